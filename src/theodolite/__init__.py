@@ -1,0 +1,1 @@
+"""3D geometry from ordinary cameras, on an ordinary computer."""

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, devices, limits, the cache folder and safe writes."""

@@ -1,0 +1,36 @@
+"""The one exception and the one warning that Theodolite gives to its users."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class TheodoliteError(Exception):
+    """Something that the user can mend. The message names the input, the cause and the remedy."""
+
+
+class TheodoliteWarning(UserWarning):
+    """A result was made, but the input looks wrong."""
+
+
+@contextmanager
+def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]:
+    """Turn a library's `failures` on the file at `path` into an error that names it.
+
+    Args:
+        kind: what the file should be, with its article: "an image".
+    """
+    if not path.exists():
+        raise TheodoliteError(f"{path} does not exist; check the path.")
+    if path.is_dir():
+        raise TheodoliteError(f"{path} is a folder; give {kind}.")
+    try:
+        yield
+    except PermissionError as error:
+        raise TheodoliteError(f"{path} cannot be read: {error.strerror}.") from error
+    except (OSError, *failures) as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise TheodoliteError(
+            f"{path} cannot be read as {kind}: it is truncated, damaged or of another kind "
+            f"({cause})."
+        ) from error

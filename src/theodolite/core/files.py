@@ -1,0 +1,75 @@
+"""Writes that either happen whole or not at all."""
+
+import errno
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from theodolite.core.errors import TheodoliteError
+
+PathLike = str | os.PathLike[str]
+
+UNFINISHED = ".unfinished-"
+"""How the name of a file begins while it is being written."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write to `path` into an error that says what to do."""
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Free some space" if full else "Choose a place that you may write to"
+        raise TheodoliteError(
+            f"cannot write {path}: {error.strerror or error}. {remedy} and try again."
+        ) from error
+
+
+def write_atomically(contents: Mapping[Path, bytes], *, staging: Path | None = None) -> None:
+    """Write files so that none appears under its name until all are safely on disk.
+
+    Args:
+        contents: the bytes of each file. Missing folders are made.
+        staging: where files wait, on the same file system. By default beside their targets.
+    """
+    staged: dict[Path, Path] = {}
+    try:
+        for path, data in contents.items():
+            with writing(path):
+                if path.is_dir():
+                    raise IsADirectoryError(errno.EISDIR, "it is a folder")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                staged[path] = (staging or path.parent) / f"{UNFINISHED}{secrets.token_hex(8)}"
+                with staged[path].open("xb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+        for path, waiting in staged.items():
+            with writing(path):
+                waiting.replace(path)
+            _flush_folder(path.parent)
+    finally:
+        for waiting in staged.values():
+            with suppress(OSError):
+                waiting.unlink()
+
+
+def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    """Raise if any output is one of the inputs, under whatever name."""
+    sources = [source for source in inputs if source is not None and source.exists()]
+    for output in outputs:
+        if output.exists() and any(output.samefile(source) for source in sources):
+            raise TheodoliteError(f"{output} is also an input; choose another output.")
+
+
+def _flush_folder(folder: Path) -> None:
+    """Make a rename survive a power cut. Windows and some network file systems cannot."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

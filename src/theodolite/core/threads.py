@@ -1,0 +1,31 @@
+"""Run kernels that release the interpreter lock on all cores.
+
+Plain threads stand in for numba's own pool, which aborts in a process that was forked after
+using it and competes with PyTorch's.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    """How many cores this process may use. `OMP_NUM_THREADS` lowers it, as it does for torch."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    wanted = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(wanted))) if wanted.isdigit() else cores or 1
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], *, at_most: int | None = None
+) -> list[Result]:
+    """Apply `function` to every item, `at_most` at a time, and return the results in order."""
+    pool = ThreadPoolExecutor(min(core_count(), at_most or core_count()))
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

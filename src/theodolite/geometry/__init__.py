@@ -1,0 +1,1 @@
+"""Cameras, rigs and point clouds. Frames are x right, y down, z forward; units are metres."""

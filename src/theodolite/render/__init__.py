@@ -1,0 +1,1 @@
+"""Pictures: of results, and of generated scenes to train on."""

@@ -1,0 +1,1 @@
+"""One package for each task. Tasks import the layers below them, never each other."""

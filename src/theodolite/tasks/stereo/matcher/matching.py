@@ -1,0 +1,88 @@
+"""Match two views both ways, keep what they agree on, and say how far it can be trusted."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numba import njit
+
+from theodolite.tasks.stereo.matcher.holes import cross_check, fill_holes, remove_specks
+from theodolite.tasks.stereo.matcher.sgm import CENSUS_BYTES, CENSUS_RADIUS, View, match_views
+
+SPECK_PIXELS = 50
+BLACK = 3
+"""The brightest grey level that a compressed black border takes."""
+
+_BITS_SET = np.bitwise_count(np.arange(256, dtype=np.uint8))
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Raw disparities, each (H, W) float32 in pixels, and the views that they came from."""
+
+    left: View
+    right: View
+    unchecked: np.ndarray
+    """The left view's best guess everywhere."""
+    checked: np.ndarray
+    """The same, with NaN where the views disagree."""
+    of_right: np.ndarray
+    """The right view's best guess, with NaN where it saw nothing."""
+
+    def dense(self) -> np.ndarray:
+        """The checked map with its holes filled."""
+        return cv2.medianBlur(fill_holes(self.checked), 5)
+
+    def confidence(self) -> np.ndarray:
+        """From 0 in holes and on blank surfaces to 1 where the census codes nearby agree."""
+        costs = _match_costs(self.left.census, self.right.census, self.checked)
+        agreement = np.clip((24 - cv2.blur(costs, (5, 5)).astype(np.float32)) / 16, 0, 1)
+        return agreement * ~np.isnan(self.checked)
+
+
+def view_of(image: np.ndarray) -> View:
+    """The matcher's view of an (H, W, 3) uint8 RGB picture."""
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    return View.of(grey, black_border(grey))
+
+
+def black_border(grey: np.ndarray) -> np.ndarray | None:
+    """The black that rectification leaves along the frame, and the pixels whose census sees it.
+
+    Its outline is the strongest edge in both views, and has nothing to do with the scene.
+    """
+    frame = np.ones(grey.shape, bool)
+    frame[1:-1, 1:-1] = False
+    black = grey <= BLACK
+    enough = min(grey.shape) // 4
+    if np.count_nonzero(black & frame) <= enough:
+        return None
+    count, regions = cv2.connectedComponents(black.view(np.uint8), connectivity=8)
+    is_border = np.bincount(regions[frame & black], minlength=count) > enough
+    reach = np.ones((2 * CENSUS_RADIUS + 1,) * 2, np.uint8)
+    return cv2.dilate(is_border[regions].view(np.uint8), reach)
+
+
+def match(left: View, right: View, low: int, high: int) -> Matches:
+    """Search the disparities from `low` to `high`, both included."""
+    of_left, of_right = (cv2.medianBlur(side, 5) for side in match_views(left, right, low, high))
+    of_right[right.unseen] = np.nan
+    checked = cross_check(of_left, of_right)
+    checked[left.unseen] = np.nan
+    return Matches(left, right, of_left, remove_specks(checked, SPECK_PIXELS), of_right)
+
+
+@njit(cache=True, nogil=True)
+def _match_costs(left: np.ndarray, right: np.ndarray, checked: np.ndarray) -> np.ndarray:
+    """How many census bits differ across each match. A hole or a blank counts as chance, 24."""
+    costs = np.full(checked.shape, 24, np.uint8)
+    for y in range(checked.shape[0]):
+        for x in range(checked.shape[1]):
+            if not np.isnan(checked[y, x]):
+                column, cost, code = int(x - checked[y, x] + 0.5), 0, 0
+                for plane in range(CENSUS_BYTES):
+                    cost += _BITS_SET[left[y, plane, x] ^ right[y, plane, column]]
+                    code |= left[y, plane, x]
+                if code:
+                    costs[y, x] = cost
+    return costs

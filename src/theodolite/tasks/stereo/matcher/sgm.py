@@ -1,0 +1,260 @@
+"""Semi-global matching (Hirschmüller, 2008) of census codes, 32 disparities an instruction.
+
+Costs are aggregated along four paths: down, up, rightwards and leftwards. Everything is a byte
+and sums saturate, which loses nothing, because only sums near a pixel's least one are ever read.
+The picture is matched in bands of rows that are independent of each other. So memory does not
+grow with the height, all cores can help, and the result does not depend on how many there are.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numba import njit
+
+from theodolite.core.threads import thread_map
+from theodolite.tasks.stereo.matcher import lanes
+from theodolite.tasks.stereo.matcher.lanes import LANES
+
+CENSUS_RADIUS = 3
+CENSUS_BYTES = 6
+CENSUS_WINDOW = np.array(
+    sorted(
+        ((y, x) for y in range(-3, 4) for x in range(-3, 4) if y or x),
+        key=lambda offset: max(map(abs, offset)),
+    )
+)
+"""The (y, x) offset of each bit, ring by ring: the first 24 are the 5 x 5 window's."""
+
+UNSEEN_COST = 20
+"""The cost of matching what a camera did not see: worse than a match, better than chance."""
+SLANT_PENALTY = 22
+"""P1, for a step of one disparity."""
+JUMP_PENALTY = np.maximum(SLANT_PENALTY, 130 / (1 + np.arange(256) / 14)).astype(np.uint8)
+"""P2, for any larger step, by the change of grey level: depth edges lie on image edges."""
+
+BAND_ROWS = 64
+RUN_IN_ROWS = 12
+"""Rows beyond its band over which a vertical path gathers evidence."""
+BAND_BYTES = 256 << 20
+ALL_BANDS_BYTES = 1024 << 20
+
+
+@dataclass(frozen=True)
+class View:
+    """One picture as the matcher sees it."""
+
+    grey: np.ndarray
+    """(H, W) uint8."""
+    census: np.ndarray
+    """(H, 7, W) uint8: six bytes of census code, then one that is 1 where nothing was seen."""
+
+    @classmethod
+    def of(cls, grey: np.ndarray, unseen: np.ndarray | None = None) -> "View":
+        """Describe an (H, W) uint8 picture, of which the `unseen` pixels hold no scene."""
+        height, width = grey.shape
+        census = np.zeros((height, CENSUS_BYTES + 1, width), np.uint8)
+        padded = cv2.copyMakeBorder(grey, *[CENSUS_RADIUS] * 4, cv2.BORDER_REPLICATE)
+        _census(padded, CENSUS_WINDOW + CENSUS_RADIUS, census)
+        if unseen is not None:
+            census[:, CENSUS_BYTES] = unseen
+        return cls(np.ascontiguousarray(grey), census)
+
+    @property
+    def unseen(self) -> np.ndarray:
+        """(H, W) bool."""
+        return self.census[:, CENSUS_BYTES].view(bool)
+
+
+def match_views(left: View, right: View, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
+    """The best disparity in `low..high` for each pixel of each view: two (H, W) float32 maps."""
+    height, width = left.grey.shape
+    count = high - low + 1
+    row_bytes = width * (count + -count % LANES)
+    bands = -(-height // int(np.clip(BAND_BYTES // row_bytes, 4, BAND_ROWS)))
+    rows = -(-height // bands)
+    shifts = np.empty((2, height, width), np.float32)
+
+    def match_band(job: tuple[int, int]) -> None:
+        side, top = job
+        own, other, first = (right, left, low) if side else (left, right, -high)
+        # NumPy asks for huge pages, which numba's own allocator does not.
+        volume = np.empty((min(rows, height - top), row_bytes), np.uint8)
+        _match_band(
+            own.grey, own.census, other.census, first, count, top, volume, shifts[side]
+        )
+
+    jobs = [(side, top) for top in range(0, height, rows) for side in (0, 1)]
+    thread_map(match_band, jobs, at_most=max(1, ALL_BANDS_BYTES // (rows * row_bytes)))
+    return -shifts[0], shifts[1]
+
+
+@njit(cache=True, nogil=True)
+def _census(padded: np.ndarray, window: np.ndarray, census: np.ndarray) -> None:
+    height, _, width = census.shape
+    for y in range(height):
+        centre = padded[y + CENSUS_RADIUS, CENSUS_RADIUS:]
+        for bit in range(len(window)):
+            neighbour = padded[y + window[bit, 0], window[bit, 1] :]
+            code, value = census[y, bit // 8], np.uint8(1 << bit % 8)
+            for x in range(width):
+                code[x] |= value if neighbour[x] < centre[x] else np.uint8(0)
+
+
+@njit(cache=True, nogil=True)
+def _row_costs(
+    own: np.ndarray, other: np.ndarray, first: int, barred: np.ndarray, costs: np.ndarray
+) -> None:
+    """Fill `costs[x, k]` with the cost of matching column x to the other's x + first + k."""
+    width, depth = own.shape[1], len(barred)
+    span = width + depth
+    shifted = np.zeros((CENSUS_BYTES + 1, span), np.uint8)
+    shifted[CENSUS_BYTES] = 1
+    start, stop = max(first, 0), min(first + span, width)
+    for plane in range(CENSUS_BYTES + 1):
+        source, target = other[plane, start:], shifted[plane, start - first :]
+        for x in range(stop - start):
+            target[x] = source[x]
+
+    unseen_cost = lanes.splat(UNSEEN_COST)
+    for x in range(width):
+        own_unseen = lanes.splat(own[CENSUS_BYTES, x])
+        code = (
+            lanes.splat(own[0, x]),
+            lanes.splat(own[1, x]),
+            lanes.splat(own[2, x]),
+            lanes.splat(own[3, x]),
+            lanes.splat(own[4, x]),
+            lanes.splat(own[5, x]),
+        )
+        for k in range(0, depth, LANES):
+            cost = lanes.splat(0)
+            for plane in range(CENSUS_BYTES):
+                theirs = lanes.load(shifted, plane * span + x + k)
+                cost = lanes.add(cost, lanes.hamming(code[plane], theirs))
+            unseen = lanes.add(own_unseen, lanes.load(shifted, CENSUS_BYTES * span + x + k))
+            cost = lanes.where(unseen, unseen_cost, cost)
+            lanes.store(costs, x * depth + k, lanes.add(cost, lanes.load(barred, k)))
+
+
+@njit(inline="always")
+def _extend(
+    costs: np.ndarray, path: np.ndarray, at: int, before: int, depth: int, floor: int, jump: int
+) -> int:
+    """Extend a path from the pixel at offset `before`, whose least cost is `floor`, to `at`.
+
+    The two may be one and the same place. Returns the new least cost.
+    """
+    wall, slant, cap = lanes.splat(255), lanes.splat(SLANT_PENALTY), lanes.splat(jump)
+    base = lanes.splat(floor)
+    lowest, lower, here = wall, wall, lanes.load(path, before)
+    for k in range(0, depth, LANES):
+        higher = lanes.load(path, before + k + LANES) if k + LANES < depth else wall
+        beside = lanes.minimum(lanes.lane_before(lower, here), lanes.lane_after(here, higher))
+        penalty = lanes.subtract(lanes.minimum(here, lanes.add(beside, slant)), base)
+        total = lanes.add(lanes.load(costs, at + k), lanes.minimum(penalty, cap))
+        lanes.store(path, at + k, total)
+        lowest = lanes.minimum(lowest, total)
+        lower, here = here, higher
+    return lanes.least(lowest)
+
+
+@njit(cache=True, nogil=True)
+def _extend_vertically(
+    costs: np.ndarray, grey: np.ndarray, grey_before: np.ndarray, path: np.ndarray, floors: np.ndarray
+) -> None:
+    depth = len(costs) // len(grey)
+    for x in range(len(grey)):
+        jump = JUMP_PENALTY[abs(np.int64(grey[x]) - np.int64(grey_before[x]))]
+        floors[x] = _extend(costs, path, x * depth, x * depth, depth, floors[x], jump)
+
+
+@njit(cache=True, nogil=True)
+def _extend_horizontally(
+    costs: np.ndarray, grey: np.ndarray, rightwards: np.ndarray, leftwards: np.ndarray
+) -> None:
+    """Both directions advance together, so that each hides the other's wait for its minimum."""
+    width = len(grey)
+    depth, last = len(costs) // width, width - 1
+    # With no penalty for a jump, a path forgets what came before.
+    floor_a = _extend(costs, rightwards, 0, 0, depth, 0, 0)
+    floor_b = _extend(costs, leftwards, last * depth, last * depth, depth, 0, 0)
+    for a in range(1, width):
+        b = last - a
+        jump_a = JUMP_PENALTY[abs(np.int64(grey[a]) - np.int64(grey[a - 1]))]
+        jump_b = JUMP_PENALTY[abs(np.int64(grey[b]) - np.int64(grey[b + 1]))]
+        floor_a = _extend(costs, rightwards, a * depth, (a - 1) * depth, depth, floor_a, jump_a)
+        floor_b = _extend(costs, leftwards, b * depth, (b + 1) * depth, depth, floor_b, jump_b)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _choose(
+    up: np.ndarray,
+    down: np.ndarray,
+    rightwards: np.ndarray,
+    leftwards: np.ndarray,
+    first: int,
+    count: int,
+    shift: np.ndarray,
+) -> None:
+    """Give each pixel of a row the shift with the least sum, refined by a V-shaped fit."""
+    depth = len(up) // len(shift)
+    sums = np.empty(depth, np.uint8)
+    for x in range(len(shift)):
+        lowest = lanes.splat(255)
+        for k in range(0, depth, LANES):
+            at = x * depth + k
+            total = lanes.add(
+                lanes.add(lanes.load(up, at), lanes.load(down, at)),
+                lanes.add(lanes.load(rightwards, at), lanes.load(leftwards, at)),
+            )
+            lanes.store(sums, k, total)
+            lowest = lanes.minimum(lowest, total)
+        floor, best = lanes.least(lowest), 0
+        for k in range(0, depth, LANES):
+            lane = lanes.first_equal(lanes.load(sums, k), lanes.splat(floor))
+            if lane < LANES:
+                best = k + lane
+                break
+        fraction = np.float32(0)
+        if 0 < best < count - 1:
+            before, after = np.float32(sums[best - 1]), np.float32(sums[best + 1])
+            fraction = (before - after) / (np.float32(2) * (max(before, after) - np.float32(floor)))
+        shift[x] = np.float32(first + best) + fraction
+
+
+@njit(cache=True, nogil=True)
+def _match_band(
+    grey: np.ndarray,
+    own: np.ndarray,
+    other: np.ndarray,
+    first: int,
+    count: int,
+    top: int,
+    volume: np.ndarray,
+    shift: np.ndarray,
+) -> None:
+    """Fill `len(volume)` rows of `shift` from `top`: x matches the other view's x + shift."""
+    height, width = grey.shape
+    bottom, row_bytes = top + len(volume), volume.shape[1]
+    barred = np.zeros(row_bytes // width, np.uint8)
+    barred[count:] = 255
+    costs, floors = np.empty(row_bytes, np.uint8), np.zeros(width, np.uint8)
+    vertical = np.zeros(row_bytes, np.uint8)
+    rightwards, leftwards = np.zeros_like(vertical), np.zeros_like(vertical)
+
+    for y in range(min(bottom + RUN_IN_ROWS, height) - 1, top - 1, -1):
+        _row_costs(own[y], other[y], first, barred, costs)
+        _extend_vertically(costs, grey[y], grey[min(y + 1, height - 1)], vertical, floors)
+        if y < bottom:
+            for at in range(0, row_bytes, LANES):
+                lanes.store(volume, (y - top) * row_bytes + at, lanes.load(vertical, at))
+
+    vertical[:], floors[:] = 0, 0
+    for y in range(max(top - RUN_IN_ROWS, 0), bottom):
+        # Computing the costs again is faster than fetching them from memory.
+        _row_costs(own[y], other[y], first, barred, costs)
+        _extend_vertically(costs, grey[y], grey[max(y - 1, 0)], vertical, floors)
+        if y >= top:
+            _extend_horizontally(costs, grey[y], rightwards, leftwards)
+            _choose(volume[y - top], vertical, rightwards, leftwards, first, count, shift[y])

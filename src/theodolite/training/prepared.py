@@ -1,0 +1,52 @@
+"""Data that is made once and kept: generated scenes, raw maps, frozen features."""
+
+import io
+import logging
+import os
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from theodolite.core.console import progress_bar
+from theodolite.core.errors import reading
+from theodolite.core.files import write_atomically
+from theodolite.core.threads import thread_map
+
+logger = logging.getLogger(__name__)
+
+
+def prepare_files(
+    paths: Sequence[Path], make: Callable[[int], Mapping[str, np.ndarray]], *, what: str
+) -> None:
+    """Store the arrays `make(i)` at `paths[i]` wherever that file is missing, on all cores.
+
+    Every file appears whole or not at all, so stopping loses only the ones under way. Ranks begin
+    at different places and skip what the others have made.
+    """
+    missing = [index for index, path in enumerate(paths) if not path.exists()]
+    if not missing:
+        return
+    rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    start = len(missing) * rank // ranks
+    logger.info("preparing %d of %d %s in %s", len(missing), len(paths), what, paths[0].parent)
+
+    with progress_bar(enabled=rank == 0) as bar:
+        task = bar.add_task(what, total=len(paths), completed=len(paths) - len(missing))
+
+        def prepare(index: int) -> None:
+            if not paths[index].exists():
+                buffer = io.BytesIO()
+                np.savez(buffer, allow_pickle=False, **make(index))
+                write_atomically({paths[index]: buffer.getvalue()})
+            bar.advance(task)
+
+        thread_map(prepare, missing[start:] + missing[:start])
+
+
+def read_prepared(path: Path) -> dict[str, np.ndarray]:
+    """The arrays that `prepare_files` stored."""
+    kind = "prepared data, which is made again if you delete it"
+    with reading(path, kind, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as arrays:
+        return dict(arrays)
