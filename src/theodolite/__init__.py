@@ -1,1 +1,34 @@
 """3D geometry from ordinary cameras, on an ordinary computer."""
+
+from typing import TYPE_CHECKING
+
+from theodolite.core.errors import TheodoliteError, TheodoliteWarning
+from theodolite.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from theodolite.geometry.camera import Camera
+    from theodolite.geometry.cloud import PointCloud
+    from theodolite.geometry.rig import Rig
+    from theodolite.tasks.stereo.predict import Stereo
+    from theodolite.tasks.stereo.result import StereoResult
+
+__all__ = [
+    "Camera",
+    "PointCloud",
+    "Rig",
+    "Stereo",
+    "StereoResult",
+    "TheodoliteError",
+    "TheodoliteWarning",
+]
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        ".geometry.camera": ["Camera"],
+        ".geometry.cloud": ["PointCloud"],
+        ".geometry.rig": ["Rig"],
+        ".tasks.stereo.predict": ["Stereo"],
+        ".tasks.stereo.result": ["StereoResult"],
+    },
+)

@@ -14,5 +14,14 @@ def cache_folder(kind: str, **settings: Any) -> Path:
     """
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     root = Path(os.environ.get("THEODOLITE_CACHE") or home / "theodolite")
-    key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
-    return root / f"{kind}-{key}"
+    return root / f"{kind}-{_digest(settings)[:16]}"
+
+
+def fingerprint(*files: Path) -> str:
+    """A name for what is derived from `files`, which changes when one is replaced or edited."""
+    marks = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return _digest(marks)[:32]
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -57,11 +57,15 @@ def write_atomically(contents: Mapping[Path, bytes], *, staging: Path | None = N
                 waiting.unlink()
 
 
-def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Raise if any output is one of the inputs, under whatever name."""
-    sources = [source for source in inputs if source is not None and source.exists()]
+
+    def identity(path: Path) -> tuple[int, int]:
+        return path.stat().st_dev, path.stat().st_ino
+
+    sources = {identity(source) for source in inputs if source.exists()}
     for output in outputs:
-        if output.exists() and any(output.samefile(source) for source in sources):
+        if output.exists() and identity(output) in sources:
             raise TheodoliteError(f"{output} is also an input; choose another output.")
 
 

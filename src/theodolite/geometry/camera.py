@@ -1,4 +1,4 @@
-"""A pinhole camera, and a rectified pair of them."""
+"""A pinhole camera."""
 
 from dataclasses import dataclass, replace
 from math import isfinite
@@ -58,41 +58,3 @@ class Camera:
         rows, columns = np.indices(depth.shape, depth.dtype, sparse=True)
         x, y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
         return np.stack([x * depth, y * depth, depth], axis=-1).astype(depth.dtype, copy=False)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rig:
-    """A rectified stereo pair: two cameras with the same rows, side by side."""
-
-    camera: Camera
-    """The left one."""
-    baseline: float
-    """Metres from the left camera to the right one."""
-    disparity_offset: float = 0.0
-    """The right camera's cx less the left one's, in pixels: Middlebury's `doffs`."""
-
-    def __post_init__(self) -> None:
-        if not (0 < self.baseline < np.inf and isfinite(self.disparity_offset)):
-            raise TheodoliteError(
-                f"a rig needs a positive baseline and a finite disparity offset, not "
-                f"{self.baseline:g} m and {self.disparity_offset:g} px."
-            )
-
-    def resized(self, size: Size) -> "Rig":
-        """The rig for (height, width) pictures, which must be the calibrated ones, resampled."""
-        known = self.camera.size
-        # Each side may have been rounded to a whole pixel, in either picture.
-        if known and abs(size[0] * known[1] - size[1] * known[0]) > max(sum(size), sum(known)):
-            raise TheodoliteError(
-                f"the calibration is for {describe_size(known)} pictures, and these are "
-                f"{describe_size(size)}, another aspect ratio. Give uncropped pictures, or their "
-                "own calibration."
-            )
-        camera = self.camera.resized(size)
-        offset = self.disparity_offset * camera.fx / self.camera.fx
-        return replace(self, camera=camera, disparity_offset=offset)
-
-    def depth(self, disparity: np.ndarray) -> np.ndarray:
-        """Metres along z for disparities in pixels; NaN at infinity and beyond."""
-        total = disparity + np.float32(self.disparity_offset)
-        return np.float32(self.camera.fx * self.baseline) / np.where(total > 0, total, np.nan)

@@ -102,7 +102,10 @@ def _window(corners: np.ndarray, size: tuple[int, int]) -> tuple[int, int, int, 
     """The (top, bottom, left, right) pixels that can see a box with these projected corners."""
     if corners[2].min() <= 0:
         return (0, size[0], 0, size[1]) if corners[2].max() > 0 else (0, 0, 0, 0)
-    x, y = np.clip(corners[0] / corners[2], 0, size[1] - 1), np.clip(corners[1] / corners[2], 0, size[0] - 1)
+    x, y = (
+        np.clip(corners[0] / corners[2], 0, size[1] - 1),
+        np.clip(corners[1] / corners[2], 0, size[0] - 1),
+    )
     return int(y.min()), int(y.max()) + 1, int(x.min()), int(x.max()) + 1
 
 
@@ -165,7 +168,9 @@ def _trace(
                 )
             else:
                 if shape == Shape.ROD:
-                    enter, leave = _round(dx * dx + dz * dz, ox * dx + oz * dz, ox * ox + oz * oz - 1)
+                    enter, leave = _round(
+                        dx * dx + dz * dz, ox * dx + oz * dz, ox * ox + oz * oz - 1
+                    )
                 else:
                     across, deep = _slab(ox, dx), _slab(oz, dz)
                     enter, leave = max(across[0], deep[0]), min(across[1], deep[1])
@@ -237,7 +242,11 @@ def _shade(
             frame, look = frames[owner[row, column]], looks[owner[row, column]]
             tile, gloss, distance = look[5], look[6], depth[row, column]
             dx, dy, dz = _apply(frame, column, row, 1.0)
-            x, y, z = frame[0, 3] + distance * dx, frame[1, 3] + distance * dy, frame[2, 3] + distance * dz
+            x, y, z = (
+                frame[0, 3] + distance * dx,
+                frame[1, 3] + distance * dy,
+                frame[2, 3] + distance * dz,
+            )
             normal, axis = _surface(int(look[3]), x, y, z)
             nx, ny, nz = _apply(frame[:, 4:].T, normal[0], normal[1], normal[2])
             nx, ny, nz = _unit(nx, ny, nz)
@@ -257,4 +266,6 @@ def _shade(
                 highlight = max(rx * lighting[0] + ry * lighting[1] + rz * lighting[2], 0.0) ** 24
             for channel in range(3):
                 reflected = mirror[channel] + 2 * highlight
-                colour[row, column, channel] = (1 - gloss) * light * paint[channel] + gloss * reflected
+                colour[row, column, channel] = (1 - gloss) * light * paint[
+                    channel
+                ] + gloss * reflected

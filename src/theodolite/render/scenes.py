@@ -101,10 +101,14 @@ class _Stage:
             for _ in range(rng.integers(1, 6)):
                 radius = centre[2] * self.span(0.002, 0.012)
                 size = [radius, half[1] * rng.uniform(1, 3), radius]
-                self.add(Shape.ROD, rng.normal(centre, half / 2), size, tilt=tilt + 0.2, texture=texture)
+                self.add(
+                    Shape.ROD, rng.normal(centre, half / 2), size, tilt=tilt + 0.2, texture=texture
+                )
         else:
             stencil = int(rng.integers(len(STENCILS)))
-            self.add(Shape.CARD, centre, half * 1.6, yaw=rng.normal(0, 0.5), tilt=tilt, stencil=stencil)
+            self.add(
+                Shape.CARD, centre, half * 1.6, yaw=rng.normal(0, 0.5), tilt=tilt, stencil=stencil
+            )
 
     def tree(self, x: float, ground: float, z: float) -> None:
         rng = self.rng

@@ -18,12 +18,12 @@ logger = logging.getLogger(__name__)
 
 
 def prepare_files(
-    paths: Sequence[Path], make: Callable[[int], Mapping[str, np.ndarray]], *, what: str
+    paths: Sequence[Path], make: Callable[[int], Mapping[str, np.ndarray] | None], *, what: str
 ) -> None:
     """Store the arrays `make(i)` at `paths[i]` wherever that file is missing, on all cores.
 
     Every file appears whole or not at all, so stopping loses only the ones under way. Ranks begin
-    at different places and skip what the others have made.
+    at different places and skip what the others have made. Where `make` returns None, no file is written.
     """
     missing = [index for index, path in enumerate(paths) if not path.exists()]
     if not missing:
@@ -36,9 +36,9 @@ def prepare_files(
         task = bar.add_task(what, total=len(paths), completed=len(paths) - len(missing))
 
         def prepare(index: int) -> None:
-            if not paths[index].exists():
+            if not paths[index].exists() and (arrays := make(index)) is not None:
                 buffer = io.BytesIO()
-                np.savez(buffer, allow_pickle=False, **make(index))
+                np.savez(buffer, allow_pickle=False, **arrays)
                 write_atomically({paths[index]: buffer.getvalue()})
             bar.advance(task)
 

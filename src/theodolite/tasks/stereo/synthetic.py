@@ -1,5 +1,9 @@
 """Generated stereo pairs with exact disparity."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
 import cv2
 import numpy as np
 
@@ -13,33 +17,37 @@ VERSION = 1
 """Part of the cache's key: raise it when a change here or in `render` changes the pictures."""
 
 
-class GeneratedPairs:
-    """A data set of `count` scenes, rendered once by `prepare` and then read from the cache.
+@dataclass(frozen=True, kw_only=True)
+class GeneratedPair:
+    """A scene that is rendered once, by `render_missing`, and then read from the cache."""
 
-    Scene i depends on `series` and i alone, so a larger set reuses a smaller one's files.
-    """
+    seed: tuple[int, int]
+    size: Size
+    path: Path
 
-    def __init__(self, count: int, size: Size, *, series: int = 0) -> None:
-        self.size, self.series = size, series
-        folder = cache_folder("stereo-scenes", version=VERSION, size=size, series=series)
-        self.paths = [folder / f"{index:06}.npz" for index in range(count)]
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: int) -> Pair:
-        arrays = read_prepared(self.paths[index])
+    def load(self) -> Pair:
+        arrays = read_prepared(self.path)
         truth = arrays["truth"].astype(np.float32)
         return Pair(left=arrays["left"], right=arrays["right"], truth=truth)
 
-    def prepare(self) -> None:
-        """Render the scenes that are not in the cache yet."""
 
-        def render(index: int) -> dict[str, np.ndarray]:
-            pair = generate_pair(np.random.default_rng([self.series, index]), self.size)
-            return {"left": pair.left, "right": pair.right, "truth": np.asarray(pair.truth, "f2")}
+def generated_pairs(count: int, size: Size, *, series: int = 0) -> list[GeneratedPair]:
+    """The first scenes of an endless series, so that a larger set reuses a smaller one's files."""
+    folder = cache_folder("stereo-scenes", version=VERSION, size=size, series=series)
+    return [
+        GeneratedPair(seed=(series, index), size=size, path=folder / f"{index:06}.npz")
+        for index in range(count)
+    ]
 
-        prepare_files(self.paths, render, what="generated scenes")
+
+def render_missing(scenes: Sequence[GeneratedPair]) -> None:
+    """Render the scenes that are not in the cache yet."""
+
+    def render(index: int) -> dict[str, np.ndarray]:
+        pair = generate_pair(np.random.default_rng(scenes[index].seed), scenes[index].size)
+        return {"left": pair.left, "right": pair.right, "truth": np.asarray(pair.truth, "f2")}
+
+    prepare_files([scene.path for scene in scenes], render, what="generated scenes")
 
 
 def generate_pair(rng: np.random.Generator, size: Size) -> Pair:

@@ -34,7 +34,13 @@ def measure_drift(left: np.ndarray, right: np.ndarray) -> Drift | None:
     if len(starts) < LEAST_MATCHES:
         return None
     ends, tracked, _ = cv2.calcOpticalFlowPyrLK(
-        left, right, starts, ends, winSize=(15, 15), maxLevel=0 if left.shape[1] < 1600 else 2, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
+        left,
+        right,
+        starts,
+        ends,
+        winSize=(15, 15),
+        maxLevel=0 if left.shape[1] < 1600 else 2,
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     starts, ends = starts[tracked[:, 0] == 1], ends[tracked[:, 0] == 1]
     if len(starts) < LEAST_MATCHES:

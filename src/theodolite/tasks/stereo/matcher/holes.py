@@ -53,3 +53,16 @@ def fill_holes(disparity: np.ndarray) -> np.ndarray:
     if np.isnan(filled[:, 0]).any():
         filled = np.nan_to_num(np.fmin(*nearest_in_row(filled.T)).T)
     return np.ascontiguousarray(filled)
+
+
+@njit(cache=True, nogil=True)
+def seen_from_right(disparity: np.ndarray) -> np.ndarray:
+    """Carry the left view's map over to the right view, where nearer points hide farther ones."""
+    height, width = disparity.shape
+    carried = np.full_like(disparity, np.nan)
+    for y in range(height):
+        for x in range(width):
+            column = x - disparity[y, x] + 0.5
+            if 0 <= column < width and not carried[y, int(column)] > disparity[y, x]:
+                carried[y, int(column)] = disparity[y, x]
+    return carried

@@ -8,7 +8,7 @@ import numpy as np
 from theodolite.tasks.stereo.matcher.alignment import Drift, measure_drift
 from theodolite.tasks.stereo.matcher.holes import cross_check
 from theodolite.tasks.stereo.matcher.matching import black_border
-from theodolite.tasks.stereo.matcher.sgm import View, match_views
+from theodolite.tasks.stereo.matcher.sgm import View, Workspace, match_views
 from theodolite.tasks.stereo.matcher.survey import Survey, survey
 
 LEAST_DRIFT = 0.2
@@ -29,7 +29,9 @@ class Inspection:
     """None unless undoing it improves the match."""
 
 
-def inspect_pair(left_image: np.ndarray, right_image: np.ndarray) -> Inspection:
+def inspect_pair(
+    left_image: np.ndarray, right_image: np.ndarray, workspace: Workspace | None = None
+) -> Inspection:
     """Examine two (H, W, 3) uint8 RGB pictures."""
     greys = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (left_image, right_image))
     left, right = (View.of(grey, black_border(grey)) for grey in greys)
@@ -37,12 +39,12 @@ def inspect_pair(left_image: np.ndarray, right_image: np.ndarray) -> Inspection:
     if drift is not None and drift.size >= LEAST_DRIFT:
         grey = drift.undo(right.grey)
         level = View.of(grey, black_border(grey))
-        found = survey(left, level, left_image)
+        found = survey(left, level, left_image, workspace)
         if found and _agreement(left, level, found) > _agreement(left, right, found):
             return Inspection(left, level, found, drift)
         if found and drift.size < 1:
             return Inspection(left, right, found, None)
-    return Inspection(left, right, survey(left, right, left_image), None)
+    return Inspection(left, right, survey(left, right, left_image, workspace), None)
 
 
 def _agreement(left: View, right: View, found: Survey) -> int:

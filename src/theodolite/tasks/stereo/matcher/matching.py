@@ -6,8 +6,20 @@ import cv2
 import numpy as np
 from numba import njit
 
-from theodolite.tasks.stereo.matcher.holes import cross_check, fill_holes, remove_specks
-from theodolite.tasks.stereo.matcher.sgm import CENSUS_BYTES, CENSUS_RADIUS, View, match_views
+from theodolite.core.threads import thread_map
+from theodolite.tasks.stereo.matcher.holes import (
+    cross_check,
+    fill_holes,
+    remove_specks,
+    seen_from_right,
+)
+from theodolite.tasks.stereo.matcher.sgm import (
+    CENSUS_BYTES,
+    CENSUS_RADIUS,
+    View,
+    Workspace,
+    match_views,
+)
 
 SPECK_PIXELS = 50
 BLACK = 3
@@ -28,6 +40,11 @@ class Matches:
     """The same, with NaN where the views disagree."""
     of_right: np.ndarray
     """The right view's best guess, with NaN where it saw nothing."""
+
+    @classmethod
+    def from_map(cls, left: View, right: View, raw: np.ndarray) -> "Matches":
+        """Take a left disparity map from elsewhere, such as a depth camera. NaN marks its holes."""
+        return cls(left, right, fill_holes(raw), raw, fill_holes(seen_from_right(raw)))
 
     def dense(self) -> np.ndarray:
         """The checked map with its holes filled."""
@@ -63,9 +80,12 @@ def black_border(grey: np.ndarray) -> np.ndarray | None:
     return cv2.dilate(is_border[regions].view(np.uint8), reach)
 
 
-def match(left: View, right: View, low: int, high: int) -> Matches:
+def match(
+    left: View, right: View, low: int, high: int, workspace: Workspace | None = None
+) -> Matches:
     """Search the disparities from `low` to `high`, both included."""
-    of_left, of_right = (cv2.medianBlur(side, 5) for side in match_views(left, right, low, high))
+    both = match_views(left, right, low, high, workspace)
+    of_left, of_right = thread_map(lambda side: cv2.medianBlur(side, 5), both)
     of_right[right.unseen] = np.nan
     checked = cross_check(of_left, of_right)
     checked[left.unseen] = np.nan
@@ -78,7 +98,7 @@ def _match_costs(left: np.ndarray, right: np.ndarray, checked: np.ndarray) -> np
     costs = np.full(checked.shape, 24, np.uint8)
     for y in range(checked.shape[0]):
         for x in range(checked.shape[1]):
-            if not np.isnan(checked[y, x]):
+            if 0 <= x - checked[y, x] + 0.5 < checked.shape[1]:
                 column, cost, code = int(x - checked[y, x] + 0.5), 0, 0
                 for plane in range(CENSUS_BYTES):
                     cost += _BITS_SET[left[y, plane, x] ^ right[y, plane, column]]

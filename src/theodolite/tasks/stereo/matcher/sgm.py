@@ -6,6 +6,9 @@ The picture is matched in bands of rows that are independent of each other. So m
 grow with the height, all cores can help, and the result does not depend on how many there are.
 """
 
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import cv2
@@ -60,29 +63,56 @@ class View:
             census[:, CENSUS_BYTES] = unseen
         return cls(np.ascontiguousarray(grey), census)
 
+    def resized(self, size: tuple[int, int]) -> "View":
+        """The view of this picture reduced to (height, width)."""
+
+        def shrink(picture: np.ndarray) -> np.ndarray:
+            return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
+
+        unseen = shrink(self.unseen * np.uint8(255)) > 0 if self.unseen.any() else None
+        return View.of(shrink(self.grey), unseen)
+
     @property
     def unseen(self) -> np.ndarray:
         """(H, W) bool."""
         return self.census[:, CENSUS_BYTES].view(bool)
 
 
-def match_views(left: View, right: View, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
+class Workspace:
+    """Cost volumes that are kept between calls: paging in new ones costs as much as filling them."""
+
+    def __init__(self) -> None:
+        self._spare: deque[np.ndarray] = deque()
+
+    @contextmanager
+    def borrow(self, size: int) -> Iterator[np.ndarray]:
+        """`size` bytes that no other thread is using."""
+        memory = np.empty(0, np.uint8)
+        with suppress(IndexError):
+            memory = self._spare.pop()
+        if memory.size < size:
+            memory = np.empty(size, np.uint8)
+        yield memory[:size]
+        self._spare.append(memory)
+
+
+def match_views(
+    left: View, right: View, low: int, high: int, workspace: Workspace | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The best disparity in `low..high` for each pixel of each view: two (H, W) float32 maps."""
     height, width = left.grey.shape
     count = high - low + 1
     row_bytes = width * (count + -count % LANES)
     bands = -(-height // int(np.clip(BAND_BYTES // row_bytes, 4, BAND_ROWS)))
     rows = -(-height // bands)
-    shifts = np.empty((2, height, width), np.float32)
+    shifts, volumes = np.empty((2, height, width), np.float32), workspace or Workspace()
 
     def match_band(job: tuple[int, int]) -> None:
         side, top = job
         own, other, first = (right, left, low) if side else (left, right, -high)
-        # NumPy asks for huge pages, which numba's own allocator does not.
-        volume = np.empty((min(rows, height - top), row_bytes), np.uint8)
-        _match_band(
-            own.grey, own.census, other.census, first, count, top, volume, shifts[side]
-        )
+        with volumes.borrow(rows * row_bytes) as memory:
+            volume = memory.reshape(rows, row_bytes)[: height - top]
+            _match_band(own.grey, own.census, other.census, first, count, top, volume, shifts[side])
 
     jobs = [(side, top) for top in range(0, height, rows) for side in (0, 1)]
     thread_map(match_band, jobs, at_most=max(1, ALL_BANDS_BYTES // (rows * row_bytes)))
@@ -161,7 +191,11 @@ def _extend(
 
 @njit(cache=True, nogil=True)
 def _extend_vertically(
-    costs: np.ndarray, grey: np.ndarray, grey_before: np.ndarray, path: np.ndarray, floors: np.ndarray
+    costs: np.ndarray,
+    grey: np.ndarray,
+    grey_before: np.ndarray,
+    path: np.ndarray,
+    floors: np.ndarray,
 ) -> None:
     depth = len(costs) // len(grey)
     for x in range(len(grey)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from theodolite.tasks.stereo.matcher.holes import cross_check, remove_specks
 from theodolite.tasks.stereo.matcher.matching import SPECK_PIXELS, Matches
-from theodolite.tasks.stereo.matcher.sgm import View, match_views
+from theodolite.tasks.stereo.matcher.sgm import View, Workspace, match_views
 
 WIDEST = 320
 LEAST_MATCHED_SHARE = 0.01
@@ -23,7 +23,9 @@ class Survey:
     swapped: bool
 
 
-def survey(left: View, right: View, image: np.ndarray) -> Survey | None:
+def survey(
+    left: View, right: View, image: np.ndarray, workspace: Workspace | None = None
+) -> Survey | None:
     """Search half the width each way. None means that the views have nothing in common.
 
     Args:
@@ -31,18 +33,10 @@ def survey(left: View, right: View, image: np.ndarray) -> Survey | None:
     """
     height, width = left.grey.shape
     factor = max(width / WIDEST, float(np.clip(min(width / 80, height / 24), 1, 4)))
-    size = round(width / factor), max(1, round(height / factor))
-
-    def shrink(picture: np.ndarray) -> np.ndarray:
-        return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
-
-    def small(view: View) -> View:
-        unseen = shrink(view.unseen * np.uint8(255)) > 0 if view.unseen.any() else None
-        return View.of(shrink(view.grey), unseen)
-
-    views = small(left), small(right)
-    reach = size[0] // 2
-    of_left, of_right = (cv2.medianBlur(d, 3) for d in match_views(*views, -reach, reach))
+    size = max(1, round(height / factor)), round(width / factor)
+    views, reach = (left.resized(size), right.resized(size)), size[1] // 2
+    both = match_views(*views, -reach, reach, workspace)
+    of_left, of_right = (cv2.medianBlur(side, 3) for side in both)
     checked = cross_check(of_left, of_right)
     checked[views[0].unseen] = np.nan
     checked = remove_specks(checked, min(SPECK_PIXELS, checked.size // 8))
@@ -50,9 +44,17 @@ def survey(left: View, right: View, image: np.ndarray) -> Survey | None:
     if np.mean(confidence > 0.5) <= LEAST_MATCHED_SHARE:
         return None
     found = checked[confidence > 0.2]
-    swapped = np.mean(found * factor < -1) > 0.9 and _upright(checked, shrink(image)) < 0.05
-    # A plain floor or wall often runs on past the nearest thing that matches.
-    low, high = (found.min() - 1) * factor, (found.max() + 1 + np.ptp(found) / 12) * factor
+    swapped = np.mean(found * factor < -1) > 0.9 and _upright(checked, image) < 0.05
+    # A stray far match only slows the search, but a missed near object is a gross error. So the
+    # far end needs clear matches, and the near end allows for plain floors that run on.
+    clear = remove_specks(
+        np.where(confidence > 0.5, checked, np.float32(np.nan)), SPECK_PIXELS // 2
+    )
+    least = (
+        found.min() if np.isnan(clear).all() else max(found.min(), np.nanmin(clear) - size[1] / 16)
+    )
+    most = found.max()
+    low, high = (least - 1) * factor, (most + 1 + (most - least) / 12) * factor
     return Survey(floor(low), ceil(high), bool(swapped))
 
 
@@ -68,10 +70,13 @@ def _upright(disparity: np.ndarray, image: np.ndarray) -> float:
 
     rows, columns = np.nonzero(~np.isnan(disparity))
     jump, length = np.diff(disparity[rows, columns]), np.diff(columns) - 1
-    is_occlusion = (np.diff(rows) == 0) & (jump >= 2) & (length >= jump / 2) & (length <= 1.5 * jump + 2)
+    is_occlusion = (
+        (np.diff(rows) == 0) & (jump >= 2) & (length >= jump / 2) & (length <= 1.5 * jump + 2)
+    )
     gaps = np.flatnonzero(is_occlusion)
     if not gaps.size:
         return float(ground)
+    image = cv2.resize(image, disparity.shape[::-1], interpolation=cv2.INTER_AREA)
     steps = np.abs(np.diff(image.astype(np.float32), axis=1, append=image[:, -1:])).max(axis=2)
     steps = cv2.dilate(steps, np.ones((1, 3), np.uint8))
     at_start, at_end = steps[rows[gaps], columns[gaps]], steps[rows[gaps], columns[gaps + 1] - 1]

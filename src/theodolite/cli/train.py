@@ -1,0 +1,79 @@
+"""`theodolite train`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from tyro.conf import arg
+
+from theodolite.cli import options
+from theodolite.core.errors import TheodoliteError
+
+
+def train(
+    task: Literal["stereo"],
+    /,
+    *,
+    output: Annotated[Path, arg(aliases=["-o"], metavar="RUN")],
+    preset: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
+    data: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None,
+    config: options.File = None,
+    assignments: options.Assignments = (),
+    init: options.Weights = None,
+    steps: options.Count = None,
+    seed: options.Count = None,
+    workers: options.Count = None,
+    checkpoint_every: options.Count = None,
+    time_limit: options.Number = None,
+    device: Annotated[str | None, arg(metavar="DEVICE", help_behavior_hint="")] = None,
+) -> int:
+    """Train a network. The same command again resumes the run.
+
+    Settings come from the preset, then the file, then the flags. Given neither a preset nor a
+    file, a run that exists keeps its own.
+
+    Args:
+        task: What to train.
+        output: The run's folder.
+        preset: tiny, default, published or published-kitti. Unset: default.
+        data: A folder of training data, whose layout is told from its contents.
+        config: A YAML file of settings.
+        assignments: Change any setting, such as optimizer.rate=3e-4. A run's config.yaml lists them.
+        init: Start from these weights, or from 'default'. They may fit in part.
+        steps: Updates in the whole run. A larger number takes a finished run further.
+        seed: Of the initial weights, the order of the data and its augmentation.
+        workers: Loader processes. They do not change the result.
+        checkpoint_every: Steps between checkpoints.
+        time_limit: Save and stop after this many seconds.
+        device: auto, cpu, cuda, cuda:N or mps.
+    """
+    from theodolite.io.run_folder import RunFolder
+    from theodolite.tasks.stereo.config import PRESETS
+    from theodolite.training.settings import override, parse_assignments, read_settings
+
+    if preset is not None and preset not in PRESETS:
+        raise TheodoliteError(f"{task} has no preset '{preset}'; choose from {', '.join(PRESETS)}.")
+    layers: list[dict[str, Any]] = []
+    if config is not None:
+        layers.append(read_settings(config, task=task))
+    elif preset is None and (stored := RunFolder(output).config).is_file():
+        layers.append(read_settings(stored, task=task) | {"time_limit": None})
+    flags = {
+        "data.root": data,
+        "init": init,
+        "steps": steps,
+        "seed": seed,
+        "workers": workers,
+        "checkpoint_every": checkpoint_every,
+        "time_limit": time_limit,
+        "device": device,
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
+    settings = override(
+        PRESETS[preset or "default"](), *layers, parse_assignments(assignments), given
+    )
+
+    from theodolite.tasks.stereo.recipes import make_recipe
+    from theodolite.training.trainer import train as run
+
+    run(make_recipe, settings, output)
+    return 0

@@ -1,0 +1,28 @@
+"""Turn a user's word for a device into one that exists."""
+
+import torch
+
+from theodolite.core.errors import TheodoliteError
+
+
+def choose_device(name: str | torch.device = "auto", *, index: int | None = None) -> torch.device:
+    """The device called "cpu", "cuda", "cuda:N" or "mps". "auto" is CUDA if present, else the CPU.
+
+    Args:
+        index: the GPU to take when the name gives no number.
+    """
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, number = str(name).lower().partition(":")
+    if kind not in ("cpu", "cuda", "mps") or not (number or "0").isdigit():
+        raise TheodoliteError(f"'{name}' is not a device; choose auto, cpu, cuda, cuda:N or mps.")
+    if kind == "cpu":
+        return torch.device("cpu")
+    count = torch.cuda.device_count() if kind == "cuda" else int(torch.backends.mps.is_available())
+    wanted = int(number or index or 0)
+    if wanted >= count:
+        raise TheodoliteError(
+            f"device {kind}:{wanted} is not available: this PyTorch finds {count} {kind} devices. "
+            "Choose another, or cpu."
+        )
+    return torch.device(kind, wanted)

@@ -1,0 +1,17 @@
+"""Packages that come with an extra."""
+
+import importlib
+from types import ModuleType
+
+from theodolite.core.errors import TheodoliteError
+
+
+def require(module: str, *, extra: str) -> ModuleType:
+    """Import `module`, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise TheodoliteError(
+            f"this needs the '{extra}' extra ({error}). "
+            f'In a clone of Theodolite, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,119 @@
+"""A stereo camera's output in any of its forms: files, folders or videos; apart or side by side."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.geometry.camera import describe_size
+from theodolite.io.images import ImageLike, read_image
+from theodolite.io.pairing import list_files, pair_up, split_sides
+from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
+
+Views = tuple[ImageLike, ImageLike | None]
+"""A left and a right view, or one picture that holds both."""
+
+
+@dataclass(frozen=True)
+class Footage:
+    """Named frames, in order: either `pictures` or `videos`."""
+
+    pictures: dict[str, tuple[Path, Path | None]]
+    videos: tuple[Video, ...] = ()
+
+    @classmethod
+    def find(cls, left: Path, right: Path | None = None) -> "Footage":
+        """The frames in two inputs of one kind, or in one that holds both views."""
+        given = [left] if right is None else [left, right]
+        for path in given:
+            if not path.exists():
+                raise TheodoliteError(f"{path} does not exist; check the path.")
+        kinds = ["folder" if p.is_dir() else "video" if is_video(p) else "picture" for p in given]
+        if len(set(kinds)) > 1:
+            raise TheodoliteError(
+                f"{left} is a {kinds[0]} and {right} a {kinds[1]}; give two alike."
+            )
+        if kinds[0] == "picture":
+            return cls({left.stem: (left, right)})
+        if kinds[0] == "video":
+            lengths = [len(Video(path)) for path in given]
+            if lengths[0] != lengths[-1]:
+                raise TheodoliteError(
+                    f"the frames do not pair up: {left} has {lengths[0]} and {right} has "
+                    f"{lengths[1]}. Cut the videos to the same moments."
+                )
+            return cls({}, tuple(map(Video, given)))
+        if right is None or right.samefile(left):
+            return cls._in_lone_folder(left)
+        return cls({**pair_up(_pictures_in(left), _pictures_in(right))})
+
+    @classmethod
+    def _in_lone_folder(cls, folder: Path) -> "Footage":
+        lefts, rights = split_sides(path for path in folder.iterdir() if path.is_dir())
+        if not lefts or not rights:
+            lefts, rights = split_sides(list_files(folder, VIDEO_SUFFIXES))
+        if len(lefts) == len(rights) == 1:
+            return cls.find(lefts[0], rights[0])
+        files = _pictures_in(folder)
+        lefts, rights = split_sides(files)
+        if lefts or rights:
+            return cls({**pair_up(lefts, rights)})
+        stems = [path.stem.lower() for path in files]
+        names = (
+            [path.stem for path in files]
+            if len(set(stems)) == len(stems)
+            else [p.name for p in files]
+        )
+        return cls({name: (path, None) for name, path in zip(names, files, strict=True)})
+
+    @property
+    def names(self) -> list[str]:
+        """A video's frames are named by their numbers."""
+        return [f"{index:06}" for index in range(len(self))] if self.videos else [*self.pictures]
+
+    @property
+    def files(self) -> list[Path]:
+        """Everything that is read."""
+        pictures = [path for views in self.pictures.values() for path in views if path]
+        return pictures + [video.path for video in self.videos]
+
+    def __len__(self) -> int:
+        return len(self.videos[0]) if self.videos else len(self.pictures)
+
+    def __iter__(self) -> Iterator[tuple[str, Views]]:
+        yield from self.pictures.items()
+        for index, frames in enumerate(zip_longest(*self.videos)):
+            if any(frame is None for frame in frames):
+                raise TheodoliteError(f"one of the two videos ends after {index} frames.")
+            yield f"{index:06}", (frames[0], frames[1] if len(frames) > 1 else None)
+
+
+def read_pair(left: ImageLike, right: ImageLike | None) -> tuple[np.ndarray, np.ndarray]:
+    """Two RGB pictures of one size, from two sources or the halves of one."""
+    names = [f" {view}" if isinstance(view, str | os.PathLike) else "" for view in (left, right)]
+    first = read_image(left)
+    if right is None:
+        if first.shape[1] % 2:
+            raise TheodoliteError(
+                f"the picture{names[0]} is {describe_size(first.shape)}, so it cannot hold two "
+                "views side by side; give the right view too."
+            )
+        first, second = map(np.ascontiguousarray, np.split(first, 2, axis=1))
+        return first, second
+    second = read_image(right)
+    if first.shape != second.shape:
+        raise TheodoliteError(
+            f"the left view{names[0]} is {describe_size(first.shape)} and the right view{names[1]} "
+            f"is {describe_size(second.shape)}; they must be the same size."
+        )
+    return first, second
+
+
+def _pictures_in(folder: Path) -> list[Path]:
+    if files := list_files(folder):
+        return files
+    raise TheodoliteError(f"{folder} holds no pictures.")

@@ -1,0 +1,104 @@
+"""Pictures, read as people see them."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from theodolite.core.errors import TheodoliteError, reading
+from theodolite.core.files import PathLike
+from theodolite.core.limits import MAX_PIXELS
+from theodolite.geometry.camera import Camera, describe_size
+
+ImageLike = PathLike | np.ndarray | Image.Image
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm")
+
+_EXIF_ORIENTATION = 0x0112
+
+
+def read_image(source: ImageLike) -> np.ndarray:
+    """An upright (H, W, 3) uint8 RGB picture from a path, a PIL image or an array.
+
+    Arrays are (H, W) or (H, W, 1, 3 or 4), and hold uint8, uint16, or floats from 0 to 1.
+    Sixteen bits are scaled from the fewest of 8, 10, 12, 14 and 16 that hold the brightest pixel,
+    since cameras leave the upper bits empty. Transparent pixels are laid over black.
+    """
+    if isinstance(source, np.ndarray):
+        return _from_array(source)
+    if isinstance(source, Image.Image):
+        return _from_pillow(source)
+    with open_image(Path(source)) as image:
+        return _from_pillow(image)
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Open a picture without decoding it. Whatever goes wrong inside names the file."""
+    with reading(path, "an image", ValueError, SyntaxError, Image.DecompressionBombError):
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path)
+        with image:
+            if image.width * image.height > MAX_PIXELS:
+                raise TheodoliteError(
+                    f"{path} is {describe_size(image.size[::-1])}, over the limit of "
+                    f"{MAX_PIXELS // 10**6} megapixels; make it smaller."
+                )
+            yield image
+
+
+def upright_camera(camera: Camera, path: Path) -> Camera:
+    """Turn the intrinsics of a file's stored pixels as `read_image` turns the picture."""
+    with open_image(path) as image:
+        orientation, (width, height) = image.getexif().get(_EXIF_ORIENTATION, 1), image.size
+    stored = camera.resized((height, width))
+    fx, fy, cx, cy = stored.fx, stored.fy, stored.cx, stored.cy
+    if orientation in (5, 6, 7, 8):
+        fx, fy, cx, cy, width, height = fy, fx, cy, cx, height, width
+    if orientation in (2, 3, 6, 7):
+        cx = width - 1 - cx
+    if orientation in (3, 4, 7, 8):
+        cy = height - 1 - cy
+    return Camera(fx=fx, fy=fy, cx=cx, cy=cy, size=(height, width))
+
+
+def encode_png(pixels: np.ndarray) -> bytes:
+    """A PNG file of (H, W, 3) uint8 RGB, or of (H, W) uint8 or uint16."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "png", compress_level=3)
+    return buffer.getvalue()
+
+
+def _from_pillow(image: Image.Image) -> np.ndarray:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):
+        return _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
+    if image.mode != "F":
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    return _from_array(np.array(image))
+
+
+def _from_array(array: np.ndarray) -> np.ndarray:
+    if array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] not in (1, 3, 4):
+        raise TheodoliteError(
+            f"an array of shape {array.shape} is not a picture; give (H, W) or (H, W, 3)."
+        )
+    array = np.atleast_3d(array)
+    if array.dtype == np.uint16:
+        bits = max(8, int(array[..., :3].max()).bit_length())
+        array = np.rint(np.minimum(array * np.float32(255 / (2 ** (bits + bits % 2) - 1)), 255))
+    elif array.dtype != np.uint8:
+        white = 1 if array.dtype.kind in "fb" else 255
+        if not -0.01 <= array.min() <= array.max() <= white + 0.01:
+            raise TheodoliteError(
+                f"a {array.dtype} picture must lie between 0 and {white}, and this one spans "
+                f"{array.min():g} to {array.max():g}; scale it, or give uint8."
+            )
+        array = np.rint(array.clip(0, white) * np.float32(255 / white))
+    if array.shape[2] == 4:
+        array = np.rint(array[..., :3] * (array[..., 3:] / np.float32(255)))
+    return np.ascontiguousarray(np.broadcast_to(array, (*array.shape[:2], 3)), np.uint8)

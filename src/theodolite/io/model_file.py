@@ -1,0 +1,163 @@
+"""The model file: one safetensors file that says what it holds.
+
+Its metadata has a single entry, `theodolite`, a JSON header. (With several entries safetensors
+writes them in random order, and equal models would not be equal files.) A tensor's name is
+`<part>/<name in that part's state dict>`.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from theodolite.core.errors import TheodoliteError, reading
+from theodolite.core.files import PathLike, write_atomically
+from theodolite.io.run_folder import RunFolder
+
+FORMAT_VERSION = 1
+METADATA_KEY = "theodolite"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """One network of a model."""
+
+    weights: Mapping[str, Tensor]
+    architecture: Mapping[str, Any] = field(default_factory=dict)
+    """All that is needed to build it, as plain values."""
+    preprocessing: Mapping[str, Any] = field(default_factory=dict)
+    """How its inputs are made."""
+    backbone: Mapping[str, str] | None = None
+    """The hub `id` and `revision` of a frozen network that it needs and does not contain."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFile:
+    """The trained networks of one task."""
+
+    task: str
+    parts: Mapping[str, Part]
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """Where the weights came from: the step, and for best weights the score."""
+
+    @classmethod
+    def read(cls, path: Path, *, task: str | None = None) -> "ModelFile":
+        """Read a model file or a checkpoint, which must be for `task` if one is given."""
+        failures = SafetensorError, ValueError, KeyError, TypeError, AttributeError
+        with reading(path, "a model file", *failures), safe_open(path, "pt") as file:
+            if METADATA_KEY not in (file.metadata() or {}):
+                raise TheodoliteError(
+                    f"{path} is not a Theodolite model file: it does not say what it holds."
+                )
+            header = json.loads(file.metadata()[METADATA_KEY])
+            require_known_format(path, header["format"], FORMAT_VERSION)
+            if task not in (None, header["task"]):
+                raise TheodoliteError(
+                    f"{path} holds weights for the task '{header['task']}', not for '{task}'."
+                )
+            parts, stored = {}, file.keys()
+            for name, description in header["parts"].items():
+                keys = [key for key in stored if key.startswith(f"{name}/")]
+                weights = {key.removeprefix(f"{name}/"): file.get_tensor(key) for key in keys}
+                parts[name] = Part(weights=weights, **description)
+            return cls(task=header["task"], parts=parts, notes=header["notes"])
+
+    def halved(self) -> "ModelFile":
+        """The same model with half-precision weights, as the shipped ones are."""
+
+        def halve(part: Part) -> Part:
+            weights = {k: v.half() if v.is_floating_point() else v for k, v in part.weights.items()}
+            return replace(part, weights=weights)
+
+        return replace(self, parts={name: halve(part) for name, part in self.parts.items()})
+
+    def encode(
+        self,
+        *,
+        header: Mapping[str, Any] | None = None,
+        tensors: Mapping[str, Tensor] | None = None,
+    ) -> bytes:
+        """The file's bytes. A checkpoint adds its own `header` entries and `tensors`."""
+        everything, parts = dict(tensors or {}), {}
+        for name, part in self.parts.items():
+            everything |= {f"{name}/{key}": value for key, value in part.weights.items()}
+            parts[name] = {key: value for key, value in vars(part).items() if key != "weights"}
+        own = {"format": FORMAT_VERSION, "task": self.task, "parts": parts, "notes": self.notes}
+        # safetensors takes neither shared nor channels-last tensors.
+        copies = {
+            key: value.detach().to("cpu", copy=True).contiguous()
+            for key, value in everything.items()
+        }
+        return safetensors.torch.save(copies, {METADATA_KEY: json.dumps({**(header or {}), **own})})
+
+    def save(self, path: PathLike) -> None:
+        """Write the file, whole or not at all."""
+        write_atomically({Path(path): self.encode()})
+
+
+def require_known_format(path: Path, found: object, newest: int) -> None:
+    """Refuse a file from a later release."""
+    if not isinstance(found, int) or not 1 <= found <= newest:
+        raise TheodoliteError(
+            f"{path} has format version {found}, and this release reads up to {newest}; "
+            "update Theodolite."
+        )
+
+
+def locate_weights(source: PathLike) -> Path:
+    """The file or folder behind a path or `hf://OWNER/REPO/FILE`. A run gives its best weights."""
+    if str(source).startswith("hf://"):
+        return _download(str(source))
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise TheodoliteError(f"the weights {path} do not exist; check the path.")
+    run = RunFolder(path)
+    for candidate in (run.best(), run.model):
+        if candidate.is_file():
+            return candidate
+    if run.config.is_file():
+        raise TheodoliteError(f"the run {path} has saved no weights yet; let it train further.")
+    return path
+
+
+def load_exactly(network: nn.Module, weights: Mapping[str, Tensor], source: object) -> None:
+    """Load `weights`, or raise if any is missing, unknown, misshapen or not finite."""
+    if problems := describe_mismatch(network, weights):
+        raise TheodoliteError(f"{source} does not fit the network: {problems}.")
+    if broken := [key for key, value in weights.items() if not torch.isfinite(value).all()]:
+        raise TheodoliteError(f"{source} is damaged: {broken[0]} is not finite.")
+    network.load_state_dict(weights)
+
+
+def describe_mismatch(network: nn.Module, weights: Mapping[str, Tensor], *, most: int = 3) -> str:
+    """Name up to `most` tensors of each kind that do not fit. Empty if all do."""
+    own = network.state_dict()
+    kinds = {
+        "missing": [key for key in own if key not in weights],
+        "unknown": [key for key in weights if key not in own],
+        "of another shape": [k for k in own if k in weights and weights[k].shape != own[k].shape],
+    }
+    return "; ".join(
+        f"{len(keys)} {kind} ({', '.join(keys[:most])}{', ...' if len(keys) > most else ''})"
+        for kind, keys in kinds.items()
+        if keys
+    )
+
+
+def _download(address: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    pieces = address.removeprefix("hf://").split("/", 2)
+    if len(pieces) < 3:
+        raise TheodoliteError(f"{address} names no file; write hf://OWNER/REPO/FILE.")
+    try:
+        return Path(hf_hub_download("/".join(pieces[:2]), pieces[2]))
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise TheodoliteError(f"cannot download {address}: {cause}") from error

@@ -1,0 +1,14 @@
+"""Small text files that people edit: settings, calibrations and lists."""
+
+from pathlib import Path
+
+from theodolite.core.errors import TheodoliteError, reading
+from theodolite.core.limits import MAX_TEXT_BYTES
+
+
+def read_text(path: Path, kind: str, *, limit: int = MAX_TEXT_BYTES) -> str:
+    """The contents of a UTF-8 file, which should be `kind`: "a calibration"."""
+    with reading(path, f"{kind} in UTF-8", UnicodeDecodeError):
+        if path.stat().st_size > limit:
+            raise TheodoliteError(f"{path} is over {limit >> 20} MB, too large to be {kind}.")
+        return path.read_text(encoding="utf-8-sig")

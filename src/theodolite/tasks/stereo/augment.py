@@ -1,0 +1,81 @@
+"""Turn one labelled pair into endless ones, with the flaws of real cameras."""
+
+import cv2
+import numpy as np
+
+from theodolite.geometry.camera import Size
+from theodolite.tasks.stereo.pair import Pair
+
+
+def augment(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
+    """A crop of `size`, rescaled, sheared, and photographed anew by two imperfect cameras."""
+    pair = _reframe(pair, size, rng)
+    left, right = _photograph(pair.left, pair.right, rng)
+    return Pair(left=left, right=right, truth=pair.truth)
+
+
+def _reframe(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
+    height, width = size
+    source_height, source_width = pair.left.shape[:2]
+    step = np.exp(rng.uniform(-0.45, 0.3))  # Source pixels to a pixel of the crop.
+    across = min(step, source_width / width)
+    down = min(step * np.exp(rng.normal(0, 0.1)), source_height / height)
+    x = rng.uniform(0, max(source_width - width * across, 0))
+    y = rng.uniform(0, max(source_height - height * down, 0))
+    if rng.random() < 0.15:
+        y, down = y + (height - 1) * down, -down
+    source_from_left = np.array([[across, 0, x], [0, down, y]])
+
+    def warp(picture: np.ndarray, matrix: np.ndarray, interpolation: int) -> np.ndarray:
+        flags = interpolation | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(picture, matrix, (width, height), None, flags, cv2.BORDER_REFLECT)
+
+    # Sliding the right crop takes a constant off the disparities, and shearing it tilts the scene.
+    slide, shear, truth = 0.0, rng.normal(0, 0.04) * (rng.random() < 0.3), None
+    tilt = shear * (np.arange(height)[:, None] - height / 2)
+    if pair.truth is not None:
+        truth = warp(pair.truth, source_from_left, cv2.INTER_NEAREST) / across
+        if rng.random() < 0.7 and not np.isnan(truth).all():
+            slide = min(float(np.nanmin(truth)) + rng.uniform(-5, 10), x / across)
+        truth = (truth - slide + tilt).astype(np.float32)
+    drift, roll = rng.normal(0, [0.25, 0.0006]) * (rng.random() < 0.5)
+    source_from_right = source_from_left + np.array(
+        [[0, across * shear, across * (tilt[0, 0] - slide)], [roll, 0, drift - roll * width / 2]]
+    )
+    return Pair(
+        left=warp(pair.left, source_from_left, cv2.INTER_CUBIC),
+        right=warp(pair.right, source_from_right, cv2.INTER_CUBIC),
+        truth=truth,
+    )
+
+
+def _photograph(left: np.ndarray, right: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    height, width = left.shape[:2]
+    grey = rng.random() < 0.25
+    saturation = 0 if grey else rng.uniform(0.3, 1.2)
+    mixing = saturation * np.eye(3)[rng.permutation(3)] + (1 - saturation) / 3
+    gamma, gain = np.exp(rng.normal([0, -0.05], [0.2, 0.18]))
+    blur = rng.uniform(0.3, 1.0) * (rng.random() < 0.35)
+    noise = 0.2 * 16 ** rng.random() ** 1.5
+    quality = int(rng.integers(50, 98)) if rng.random() < 0.06 else None
+    unequal = rng.choice([0.01, 0.04, 0.12], p=[0.5, 0.35, 0.15])  # How far the two cameras differ.
+
+    views = []
+    for view in (left, right):
+        curve = gain * 255 * np.linspace(0, 1, 256) ** (gamma * np.exp(rng.normal(0, unequal)))
+        light = cv2.transform(cv2.LUT(view, curve.astype(np.float32)), mixing)
+        patches = rng.normal(1, unequal, (3, 4)).astype(np.float32)
+        light *= cv2.resize(patches, (width, height), interpolation=cv2.INTER_CUBIC)[..., None]
+        if rng.random() < 0.06:  # Glare on one lens.
+            veil = rng.normal(-0.7, 1, rng.integers(2, 12, 2)).astype(np.float32)
+            veil = cv2.resize(veil, (width, height), interpolation=cv2.INTER_CUBIC).clip(0, 1.5)
+            light += veil[..., None] * np.float32(rng.uniform(30, 200))
+        if blur:
+            light = cv2.GaussianBlur(light, (5, 5), blur * rng.uniform(0.8, 1.25))
+        light += noise * rng.standard_normal((height, width, 1), np.float32)
+        view = np.rint(light.clip(0, 255)).astype(np.uint8)
+        if quality is not None:
+            packed = cv2.imencode(".jpg", view, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+            view = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))
+        views.append(view)
+    return views

@@ -1,0 +1,206 @@
+"""The settings of stereo training, and its presets."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from theodolite.training.config import (
+    BatchConfig,
+    OptimizerConfig,
+    ScheduleConfig,
+    TrainConfig,
+    require_positive,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectorConfig:
+    """The default network."""
+
+    widths: tuple[int, int, int, int, int, int] = (16, 32, 48, 64, 64, 64)
+    """Channels at strides 1, 2, 4, 8, 16 and 32."""
+    blocks: tuple[int, int, int, int] = (0, 1, 2, 3)
+    """Residual blocks in the rounds at strides 1, 2, 4 and 8. With none, a round has one layer."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "selector.", "widths")
+        require_positive(self, "selector.", "blocks", or_zero=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrdFusionConfig:
+    """The published network and its inputs, under the published names and with their values."""
+
+    baseline: bool = False
+    """The StereoNet-like variant, which predicts no visibility."""
+    multi_step_upsample: bool = True
+    """Refine at every level. Without it, at the coarsest and the finest alone."""
+    feature_downscale: Literal[1, 2, 3] = 3
+    fusion: bool = True
+    max_disp: int = 192
+    downscale: int = 1
+    imagenet_norm: bool = True
+    raw: Literal["sgbm", "bm"] = "sgbm"
+    block_size: int | None = None
+    """Of the raw matcher. Unset: 3 for SGBM, and 5, the least that it takes, for BM."""
+    full_zsad: bool = True
+    conf_threshold: float = 0.8
+    post_processing: bool = False
+    """Fill occluded pixels from their left."""
+    occ_threshold: float = 0.8
+
+    def __post_init__(self) -> None:
+        require_positive(self, "crd_fusion.", "max_disp", "downscale", "block_size")
+        unit = self.downscale << self.feature_downscale
+        if self.max_disp % unit or self.max_disp % 16:
+            raise ValueError(
+                f"crd_fusion.max_disp={self.max_disp} must be a multiple of 16 and of {unit} "
+                "(downscale x 2^feature_downscale)."
+            )
+        least = 5 if self.raw == "bm" else 1
+        if self.block_size is not None and (self.block_size < least or self.block_size % 2 == 0):
+            raise ValueError(f"crd_fusion.block_size={self.block_size} must be odd, from {least}.")
+
+    @property
+    def disparities(self) -> int:
+        """The range that the network sees: D."""
+        return self.max_disp // self.downscale
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossConfig:
+    """The published losses. The weights are those for Scene Flow."""
+
+    supervised: bool = False
+    raw: float = 0.7
+    photo: float = 3.0
+    smooth: float = 0.45
+    occ: float = 0.75
+    loss_conf: bool = True
+    """Weigh the raw and photometric terms by the confidence."""
+    occ_detection: bool = True
+    occ_epoch: int | None = None
+    """After this many epochs, visibility also weighs the raw and smoothness terms."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig:
+    """What is trained on."""
+
+    root: str | None = None
+    """A folder of real pairs, in any layout that is recognised."""
+    validation: str | None = None
+    """A folder to validate on. Unset: `root`'s own split, or else generated scenes."""
+    full: bool = False
+    """Train on KITTI's validation frames too, and so validate on none of them."""
+    generated: int = 0
+    """How many scenes to render."""
+    scene_size: tuple[int, int] = (288, 512)
+    real_share: float = 0.3
+    """Beside generated scenes, real pairs are repeated until they are this much of an epoch."""
+    crop: tuple[int, int] = (256, 512)
+    """(height, width) of a training sample."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "data.", "scene_size", "crop", "real_share")
+        require_positive(self, "data.", "generated", or_zero=True)
+        if self.real_share >= 1:
+            raise ValueError("data.real_share must be under 1; set data.generated=0 for all real.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StereoConfig(TrainConfig):
+    """A stereo run. `selector` applies to the default network; `crd_fusion` and `loss` to the other."""
+
+    network: Literal["selector", "crd_fusion"] = "selector"
+    data: DataConfig = field(default_factory=DataConfig)
+    selector: SelectorConfig = SelectorConfig()
+    crd_fusion: CrdFusionConfig = CrdFusionConfig()
+    loss: LossConfig = LossConfig()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.network != "crd_fusion":
+            return
+        if self.crd_fusion.baseline and self.loss.occ_detection:
+            raise ValueError(
+                "crd_fusion.baseline predicts no visibility; set loss.occ_detection=false."
+            )
+        stride = 1 << self.crd_fusion.feature_downscale
+        if any(side % stride for side in self.data.crop):
+            raise ValueError(f"data.crop={list(self.data.crop)} must be multiples of {stride}.")
+
+
+def tiny() -> StereoConfig:
+    """Seconds of training on a few generated scenes, to try the machinery."""
+    return StereoConfig(
+        steps=60,
+        data=DataConfig(generated=12, scene_size=(72, 128), crop=(64, 96)),
+        selector=SelectorConfig(widths=(8, 8, 8, 16, 16, 16), blocks=(0, 0, 0, 0)),
+        batch=BatchConfig(size=4),
+        optimizer=OptimizerConfig(rate=3e-3, clip=1.0),
+        best=("lowest bad2",),
+        checkpoint_every=20,
+        validate_every=(20,),
+        log_every=1,
+        previews=1,
+    )
+
+
+def default() -> StereoConfig:
+    """Makes the shipped weights, given Middlebury's pairs as `data.root`."""
+    return StereoConfig(
+        steps=5500,
+        data=DataConfig(generated=1200, crop=(160, 320)),
+        batch=BatchConfig(size=4),
+        optimizer=OptimizerConfig(
+            name="muon", rate=4e-3, betas=(0.9, 0.99), weight_decay=0.03, clip=1.0
+        ),
+        schedule=ScheduleConfig(kind="cosine", warmup=50),
+        average=0.995,
+        best=("lowest bad2",),
+        checkpoint_every=100,
+        validate_every=(500,),
+    )
+
+
+def published() -> StereoConfig:
+    """CRD-Fusion's recipe for Scene Flow."""
+    return StereoConfig(
+        network="crd_fusion",
+        epochs=15,
+        seed=75,
+        optimizer=OptimizerConfig(name="adam", rate=1e-3),
+        schedule=ScheduleConfig(kind="step", every="10 epochs", factor=0.1),
+        best=("lowest epe",),
+        keep_every="5 epochs",
+        validate_every=("1 epoch",),
+        log_every=2000,
+        early_log_every=200,
+        early_steps=4000,
+        measure_training=True,
+    )
+
+
+def published_kitti() -> StereoConfig:
+    """CRD-Fusion's recipe for KITTI, which starts from Scene Flow weights given as `init`."""
+    return replace(
+        published(),
+        epochs=1000,
+        data=DataConfig(full=True),
+        loss=LossConfig(raw=8.5, photo=0.8, smooth=0.05, occ=0.3),
+        optimizer=OptimizerConfig(name="adam", rate=1e-4),
+        schedule=ScheduleConfig(kind="step", every="200 epochs", factor=0.5),
+        keep_every="200 epochs",
+        validate_every=("20 epochs",),
+        log_every=200,
+        early_log_every=20,
+        early_steps=1000,
+    )
+
+
+PRESETS = {
+    "tiny": tiny,
+    "default": default,
+    "published": published,
+    "published-kitti": published_kitti,
+}

@@ -1,0 +1,67 @@
+"""Score a predictor on a data set."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import PathLike
+from theodolite.inference.batch import process_each
+from theodolite.tasks.stereo.datasets import Frame, find_frames
+from theodolite.tasks.stereo.metrics import METRICS, disparity_errors
+from theodolite.tasks.stereo.predict import Stereo
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """Errors by the names of `disparity_errors`. `noc_` marks those of non-occluded pixels."""
+
+    mean: dict[str, float]
+    """Over the frames, each counting once."""
+    frames: dict[str, dict[str, float]]
+    failed: dict[str, str]
+    """Why frames could not be scored."""
+
+
+def evaluate(
+    stereo: Stereo,
+    data: PathLike,
+    *,
+    split: Literal["all", "train", "val", "test"] | None = None,
+    below: float | None = None,
+) -> Evaluation:
+    """Predict and score the labelled pairs under the folder `data`.
+
+    Args:
+        split: which of them. Unset: Scene Flow's test frames, and all of any other data set.
+        below: leave out true disparities from this one up. The published figures use 192.
+    """
+    frames = [frame for frame in find_frames(data) if frame.truth is not None]
+    split = split or ("test" if any(frame.split == "test" for frame in frames) else "all")
+    frames = [frame for frame in frames if split in ("all", frame.split)]
+    if not frames:
+        where = "" if split == "all" else f" in its split '{split}'"
+        raise TheodoliteError(f"{data} has no pair with true disparities{where}.")
+
+    def score(_: str, frame: Frame) -> dict[str, float]:
+        pair = frame.load()
+        assert pair.truth is not None
+        stereo.reset()
+        disparity = stereo.predict(pair.left, pair.right).disparity
+        truth = np.where(pair.truth < (below or np.inf), pair.truth, np.nan)
+        errors = disparity_errors(disparity, truth)
+        if pair.visible is not None:
+            unoccluded = disparity_errors(disparity, np.where(pair.visible, truth, np.nan))
+            errors |= {f"noc_{name}": value for name, value in unoccluded.items()}
+        return errors
+
+    tally = process_each(((frame.name, frame) for frame in frames), score, total=len(frames))
+    rows = {name: row for name, row in tally.done.items() if row}
+    if not rows:
+        raise TheodoliteError(f"no pixel in {data} has a true disparity to score against.")
+    # A mean over some frames beside one over all of them would invite a false comparison.
+    names = [*METRICS, *(f"noc_{name}" for name in METRICS)]
+    shared = [name for name in names if all(name in row for row in rows.values())]
+    mean = {name: float(np.mean([row[name] for row in rows.values()])) for name in shared}
+    return Evaluation(mean=mean, frames=rows, failed=tally.failed)

@@ -1,0 +1,110 @@
+"""What a stereo prediction gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
+from theodolite.geometry.camera import Camera
+from theodolite.geometry.cloud import PointCloud
+from theodolite.geometry.rig import Rig
+from theodolite.io.disparity import encode_map
+from theodolite.io.images import encode_png
+from theodolite.render.colours import colourise, contact_sheet
+
+Quantity = Literal["disparity", "depth", "confidence"]
+
+OUTPUT_SUFFIXES = (".pfm", ".npy", ".png", ".ply")
+CLOUD_CONFIDENCE = 0.3
+"""Less confident points are left out of a cloud, where they would float between surfaces."""
+
+_PNG_COUNTS = {"disparity": 256, "depth": 1000, "confidence": 65535}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StereoResult:
+    """Maps of the left view, after any rectification. Each is (H, W) float32, NaN where unknown."""
+
+    disparity: np.ndarray
+    """Pixels: the point at (x, y) is at (x - disparity, y) in the right view."""
+    confidence: np.ndarray
+    """From 0 to 1. The default network's is the chance of being within 2 px of the truth."""
+    image: np.ndarray
+    """The left view, (H, W, 3) uint8 RGB."""
+    rig: Rig | None = None
+    """At the size of these maps."""
+    search_range: tuple[int, int] | None = None
+    """The least and the greatest disparity that were tried."""
+    drift: float = 0.0
+    """The vertical offset between the views that was corrected, in pixels."""
+    min_confidence: float | None = None
+    """The confidence that a pixel needed, if one was set."""
+    sources: tuple[Path, ...] = ()
+    """The input files, which `save` will not overwrite."""
+
+    @cached_property
+    def depth(self) -> np.ndarray:
+        """Metres along z. It needs a calibration."""
+        return _calibrated(self.rig).depth(self.disparity)
+
+    @property
+    def camera(self) -> Camera:
+        """The intrinsics of `image`. They need a calibration."""
+        return _calibrated(self.rig).camera
+
+    @cached_property
+    def points(self) -> PointCloud:
+        """The confident pixels in metres: x right, y down, z forward from the left camera."""
+        least = CLOUD_CONFIDENCE if self.min_confidence is None else self.min_confidence
+        kept = np.isfinite(self.depth) & (self.confidence >= least)
+        return PointCloud(
+            positions=self.camera.unproject(self.depth)[kept], colours=self.image[kept]
+        )
+
+    def picture(self) -> np.ndarray:
+        """The left view, the disparity (near is red) and the confidence, as one RGB picture."""
+        panels = [
+            self.image,
+            colourise(self.disparity),
+            colourise(self.confidence, (0, 1), "viridis"),
+        ]
+        height, width = self.disparity.shape
+        return contact_sheet(panels, columns=1 if width > 2 * height else 3)
+
+    def encode(self, path: Path, quantity: Quantity = "disparity") -> bytes:
+        """The bytes that `save` would write."""
+        check_output(path, quantity, calibrated=self.rig is not None)
+        if path.suffix.lower() == ".ply":
+            return self.points.to_ply()
+        return encode_map(getattr(self, quantity), path, scale=_PNG_COUNTS[quantity])
+
+    def save(self, path: PathLike, *, quantity: Quantity = "disparity") -> None:
+        """Write one `quantity` as `.pfm`, `.npy` or 16-bit `.png`, or the cloud as `.ply`."""
+        refuse_overwriting([Path(path)], self.sources)
+        write_atomically({Path(path): self.encode(Path(path), quantity)})
+
+    def _repr_png_(self) -> bytes:
+        return encode_png(self.picture())
+
+
+def check_output(path: Path, quantity: Quantity, *, calibrated: bool) -> None:
+    """Raise if a result could not be written to `path`, before there is one."""
+    if quantity not in get_args(Quantity):
+        raise TheodoliteError(f"'{quantity}' is not one of {', '.join(get_args(Quantity))}.")
+    if path.suffix.lower() not in OUTPUT_SUFFIXES:
+        raise TheodoliteError(f"cannot write {path}: name a .pfm, .npy, .png or .ply file.")
+    if not calibrated and (quantity == "depth" or path.suffix.lower() == ".ply"):
+        _calibrated(None)
+
+
+def _calibrated(rig: Rig | None) -> Rig:
+    if rig is None:
+        raise TheodoliteError(
+            "depth and clouds are in metres, which needs a calibration; give --calibration, or "
+            "calibration= in Python."
+        )
+    return rig
