@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from theodolite.geometry.camera import Camera
     from theodolite.geometry.cloud import PointCloud
     from theodolite.geometry.rig import Rig
+    from theodolite.tasks.stereo.chessboard import calibrate
     from theodolite.tasks.stereo.predict import Stereo
     from theodolite.tasks.stereo.result import StereoResult
 
@@ -20,6 +21,7 @@ __all__ = [
     "StereoResult",
     "TheodoliteError",
     "TheodoliteWarning",
+    "calibrate",
 ]
 
 __getattr__ = lazy_exports(
@@ -28,6 +30,7 @@ __getattr__ = lazy_exports(
         ".geometry.camera": ["Camera"],
         ".geometry.cloud": ["PointCloud"],
         ".geometry.rig": ["Rig"],
+        ".tasks.stereo.chessboard": ["calibrate"],
         ".tasks.stereo.predict": ["Stereo"],
         ".tasks.stereo.result": ["StereoResult"],
     },

@@ -9,6 +9,7 @@ from typing import Any
 
 import tyro
 
+from theodolite.cli.calibrate import calibrate
 from theodolite.cli.demo import demo
 from theodolite.cli.eval import evaluate
 from theodolite.cli.stereo import stereo
@@ -18,6 +19,7 @@ from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 COMMANDS: dict[str, Callable[..., int]] = {
     "demo": demo,
     "stereo": stereo,
+    "calibrate": calibrate,
     "train": train,
     "eval": evaluate,
 }

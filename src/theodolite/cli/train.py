@@ -28,15 +28,12 @@ def train(
 ) -> int:
     """Train a network. The same command again resumes the run.
 
-    Settings come from the preset, then the file, then the flags. Given neither a preset nor a
-    file, a run that exists keeps its own.
-
     Args:
         task: What to train.
         output: The run's folder.
-        preset: tiny, default, published or published-kitti. Unset: default.
+        preset: tiny, default, published or published-kitti. Unset: an existing run's own settings, or default.
         data: A folder of training data, whose layout is told from its contents.
-        config: A YAML file of settings.
+        config: A YAML file of settings. They override the preset's, and flags override them.
         assignments: Change any setting, such as optimizer.rate=3e-4. A run's config.yaml lists them.
         init: Start from these weights, or from 'default'. They may fit in part.
         steps: Updates in the whole run. A larger number takes a finished run further.

@@ -24,8 +24,20 @@ def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], *, at_most: int | None = None
 ) -> list[Result]:
     """Apply `function` to every item, `at_most` at a time, and return the results in order."""
-    pool = ThreadPoolExecutor(min(core_count(), at_most or core_count()))
+    threads = min(core_count(), at_most or core_count())
+    if threads == 1:
+        return list(map(function, items))
+    pool = ThreadPoolExecutor(threads)
     try:
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def together(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """Do two different things at once."""
+    if core_count() == 1:
+        return first(), second()
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(second)
+        return first(), other.result()

@@ -5,8 +5,8 @@ import numpy as np
 from theodolite.tasks.stereo.matcher.inspection import Inspection
 from theodolite.tasks.stereo.matcher.matching import Matches
 
-LEAST_CONFIRMED_SHARE = 0.25
-"""Sound pairs confirm half of their pixels or more, and ones a few rows apart under a quarter."""
+LEAST_CONFIRMED_SHARE = 0.2
+"""Sound pairs confirm about half of their pixels or more; ones many rows apart, less than this."""
 
 
 def diagnose(seen: Inspection, matches: Matches | None) -> list[str]:
@@ -16,8 +16,7 @@ def diagnose(seen: Inspection, matches: Matches | None) -> list[str]:
         return [
             "the two views are identical, so there is no depth in them; give two cameras' pictures."
         ]
-    tolerated = 1.25 * max(1, seen.left.grey.shape[1] / 1250)
-    if seen.drift is not None and seen.drift.size > tolerated:
+    if seen.drift is not None and not seen.rectified:
         faults.append(
             f"the pair is not rectified: its views are {seen.drift.size:.1f} px apart vertically. "
             "That offset was corrected, but depth is true only with a calibration of the cameras."
@@ -32,7 +31,7 @@ def diagnose(seen: Inspection, matches: Matches | None) -> list[str]:
             "left and right seem to be swapped: disparities are negative and near things come "
             "out far. Give the left view first."
         )
-    elif matches is not None:
+    elif matches is not None and not faults:
         confirmed = np.count_nonzero(~np.isnan(matches.checked))
         share = confirmed / max(np.count_nonzero(~seen.left.unseen), 1)
         if share < LEAST_CONFIRMED_SHARE:

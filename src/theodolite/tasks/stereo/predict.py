@@ -12,6 +12,7 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
 from theodolite.core.limits import MAX_DISPARITIES
+from theodolite.core.threads import together
 from theodolite.geometry.camera import describe_size
 from theodolite.geometry.rig import Rectifier, Rig
 from theodolite.io.calibration import read_rig
@@ -198,7 +199,7 @@ class Stereo:
             assert views.raw is not None
             matches = Matches.from_map(seen.left, seen.right, views.raw)
         if self.network is None:
-            return matches.dense(), matches.confidence()
+            return together(matches.dense, matches.confidence)
         from theodolite.tasks.stereo.running import run_selector
 
         return run_selector(self.network, views.left, matches)  # type: ignore[arg-type]

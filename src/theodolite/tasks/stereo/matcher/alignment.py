@@ -7,6 +7,7 @@ import numpy as np
 
 FEATURE_WIDTH = 400
 LEAST_MATCHES = 40
+TRIALS = 200
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Drift:
         return cv2.warpAffine(
             right, source_from_target, right.shape[1::-1], None, flags, cv2.BORDER_REPLICATE
         )
+
+
+def pixel_scale(width: int) -> float:
+    """How many pixels of a picture count as one: large pictures are rectified less exactly."""
+    return max(1, width / 1250)
 
 
 def measure_drift(left: np.ndarray, right: np.ndarray) -> Drift | None:
@@ -48,14 +54,21 @@ def measure_drift(left: np.ndarray, right: np.ndarray) -> Drift | None:
 
     offsets = ends[:, 1] - starts[:, 1]
     design = np.column_stack([np.ones(len(ends)), ends])
-    fitted = np.full(len(offsets), np.median(offsets))
-    for _ in range(12):
-        residuals = np.abs(offsets - fitted)
-        spread = max(float(np.median(residuals)), 0.05)
-        weights = 1 / np.sqrt(1 + (residuals / (2 * spread)) ** 4)
+    tolerance = pixel_scale(left.shape[1])
+    # Up to two matches in three can be wrong, so start from the triple that most others fit.
+    triples = np.random.default_rng(0).integers(len(ends), size=(TRIALS, 3))
+    guesses = (np.linalg.pinv(design[triples]) @ offsets[triples, None])[..., 0]
+    misfits = np.minimum(np.abs(guesses @ design.T - offsets), tolerance)
+    coefficients = guesses[misfits.sum(axis=1).argmin()]
+    for _ in range(6):
+        residuals = np.abs(offsets - design @ coefficients)
+        agreeing = residuals < 2 * tolerance
+        if np.count_nonzero(agreeing) < LEAST_MATCHES // 2:
+            return None
+        spread = max(float(np.median(residuals[agreeing])), 0.05)
+        weights = agreeing / np.sqrt(1 + (residuals / (2 * spread)) ** 4)
         coefficients = np.linalg.lstsq(design * weights[:, None], offsets * weights)[0]
-        fitted = design @ coefficients
-    return Drift(coefficients, float(np.percentile(np.abs(fitted), 95)))
+    return Drift(coefficients, float(np.percentile(np.abs(design[agreeing] @ coefficients), 95)))
 
 
 def _matched_features(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

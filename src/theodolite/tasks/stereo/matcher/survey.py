@@ -21,6 +21,8 @@ class Survey:
     low: int
     high: int
     swapped: bool
+    confirmed: float
+    """The share of the pixels that match in both directions."""
 
 
 def survey(
@@ -55,7 +57,7 @@ def survey(
     )
     most = found.max()
     low, high = (least - 1) * factor, (most + 1 + (most - least) / 12) * factor
-    return Survey(floor(low), ceil(high), bool(swapped))
+    return Survey(floor(low), ceil(high), bool(swapped), float(np.mean(~np.isnan(checked))))
 
 
 def _upright(disparity: np.ndarray, image: np.ndarray) -> float:

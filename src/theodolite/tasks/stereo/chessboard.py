@@ -1,0 +1,212 @@
+"""Calibrate a stereo camera from pictures of a chessboard."""
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from theodolite.core.errors import TheodoliteError, TheodoliteWarning
+from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
+from theodolite.geometry.camera import Size, describe_size
+from theodolite.geometry.rig import Rig
+from theodolite.inference.batch import process_each
+from theodolite.io.calibration.opencv import StereoCalibration
+from theodolite.io.footage import Footage, Views, read_pair
+
+LEAST_PAIRS = 5
+MOST_PAIRS = 60
+"""Of longer footage, this many frames are taken at even distances."""
+SEARCH_WIDTH = 1280
+
+Corners = tuple[np.ndarray, np.ndarray]
+"""(N, 2) pixels in the left view and in the right."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrationResult:
+    """A calibrated rig, and how well it fits the pictures. Errors are in pixels."""
+
+    rig: Rig
+    rms: float
+    """Of the corners' reprojection in both views."""
+    vertical_offset: float
+    """The mean distance between the rows of a corner in the two rectified views."""
+    used: dict[str, float]
+    """The RMS error of each pair that was kept."""
+    left_out: dict[str, str]
+    """Why each of the others was not."""
+    _cameras: StereoCalibration
+    _sources: tuple[Path, ...]
+
+    def save(self, path: PathLike) -> None:
+        """Write the rig file, which is OpenCV's YAML."""
+        refuse_overwriting([Path(path)], self._sources)
+        write_atomically({Path(path): self._cameras.encode()})
+
+
+def calibrate(
+    left: PathLike, right: PathLike | None = None, *, board: tuple[int, int], square: float
+) -> CalibrationResult:
+    """Calibrate from two folders or videos, or one that holds both views.
+
+    Args:
+        board: how many inner corners the board has along its two sides.
+        square: the side of a square, in metres.
+    """
+    if min(board) < 3 or not 0 < square < np.inf:
+        raise TheodoliteError(
+            f"a board of {board[0]}x{board[1]} corners with {square:g} m squares is no good; it "
+            "needs at least 3 inner corners each way, and a positive size."
+        )
+    footage = Footage.find(Path(left), None if right is None else Path(right))
+    corners, size, left_out = _find_boards(footage, board)
+    points = np.zeros((board[0] * board[1], 3), np.float32)
+    points[:, :2] = np.mgrid[: board[0], : board[1]].T.reshape(-1, 2)
+
+    while True:
+        if len(corners) < LEAST_PAIRS:
+            raise TheodoliteError(
+                f"only {len(corners)} of {len(corners) + len(left_out)} pairs are usable, and at "
+                f"least {LEAST_PAIRS} are needed. Show both cameras the whole {board[0]}x{board[1]} "
+                "board, held still, at several angles."
+            )
+        cameras, errors = _fit(points, list(corners.values()), size, square)
+        used = dict(zip(corners, errors.tolist(), strict=True))
+        worst = max(used, key=used.__getitem__)
+        if not _stands_out(worst, corners, points, size):
+            break
+        left_out[worst] = f"it does not fit the other pairs ({used[worst]:.2f} px); the board may have moved"
+        del corners[worst]
+
+    rig, rms = cameras.rectified(), float(np.sqrt(np.mean(errors**2)))
+    if rms > max(1, size[1] / 1280):
+        warnings.warn(
+            f"an error of {rms:.2f} px is high. The board may be bent, the cameras out of step, or "
+            "the lenses fisheyes, which this model does not fit.",
+            TheodoliteWarning,
+            stacklevel=2,
+        )
+    return CalibrationResult(
+        rig=rig,
+        rms=rms,
+        vertical_offset=_vertical_offset(rig, list(corners.values())),
+        used=used,
+        left_out=left_out,
+        _cameras=cameras,
+        _sources=tuple(footage.files),
+    )
+
+
+def find_corners(image: np.ndarray, board: tuple[int, int]) -> np.ndarray | None:
+    """The (N, 2) inner corners of the board in an RGB picture, row by row, or None."""
+    grey, small, scale = _greys(image)
+    flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
+    found, rough = cv2.findChessboardCorners(small, board, flags=flags)
+    if not found:
+        return None
+    rough = ((rough.reshape(-1, 2) + 0.5) * scale - 0.5).astype(np.float32)
+    spacing = np.linalg.norm(np.diff(rough.reshape(board[1], board[0], 2), axis=1), axis=2).min()
+    reach = int(np.clip(spacing / 3, 2, 5 * max(1, grey.shape[1] / 640)))
+    until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-3
+    return cv2.cornerSubPix(grey, rough, (reach, reach), (-1, -1), until).reshape(-1, 2)
+
+
+def _greys(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """A picture in grey, a copy small enough to search, and the ratio of their sizes."""
+    grey, scale = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), max(1, image.shape[1] / SEARCH_WIDTH)
+    return grey, cv2.resize(grey, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA), scale
+
+
+def _find_boards(footage: Footage, board: tuple[int, int]) -> tuple[dict[str, Corners], Size, dict[str, str]]:
+    """The corners by frame, the pictures' size, and why the other frames have none."""
+    sizes: list[Size] = []
+    seen_boards: Counter[tuple[int, ...]] = Counter()
+
+    def examine(_: str, views: Views) -> Corners | str:
+        pictures = read_pair(*views)
+        sizes.append(pictures[0].shape[:2])
+        if sizes[-1] != sizes[0]:
+            return f"it is {describe_size(sizes[-1])}, and the first is {describe_size(sizes[0])}"
+        if seen_boards.total() < 3 and (shape := _board_shape(pictures[0])):
+            seen_boards[shape] += 1
+        left, right = (find_corners(picture, board) for picture in pictures)
+        if left is None or right is None:
+            return f"the board was not found in the {'left' if left is None else 'right'} view"
+        return left, _in_order_of(left, right, board)
+
+    step = -(-len(footage) // MOST_PAIRS) or 1
+    taken = (frame for index, frame in enumerate(footage) if index % step == 0)
+    tally = process_each(taken, examine, total=-(-len(footage) // step))
+    # Part of a larger board can pass for the one asked for, and a different part in each view.
+    if seen_boards and tuple(sorted(board, reverse=True)) not in seen_boards:
+        (long, short), times = seen_boards.most_common(1)[0]
+        if times > 1 and (long * short > board[0] * board[1] or all(isinstance(v, str) for v in tally.done.values())):
+            raise TheodoliteError(
+                f"the board in the pictures has {long}x{short} inner corners, not "
+                f"{board[0]}x{board[1]}. Count where four squares meet, and give that as the board."
+            )
+    corners = {name: found for name, found in tally.done.items() if not isinstance(found, str)}
+    causes = {name: found for name, found in tally.done.items() if isinstance(found, str)}
+    return corners, sizes[0], causes | tally.failed
+
+
+def _board_shape(image: np.ndarray) -> tuple[int, ...] | None:
+    """The inner corners of whatever board is in a picture, the longer side first."""
+    found, _, grid = cv2.findChessboardCornersSBWithMeta(_greys(image)[1], (3, 3), cv2.CALIB_CB_LARGER)
+    return tuple(sorted(grid.shape, reverse=True)) if found else None
+
+
+def _in_order_of(left: np.ndarray, right: np.ndarray, board: tuple[int, int]) -> np.ndarray:
+    """A symmetric board may be read from another corner in the right view; turn it back."""
+    grid = right.reshape(board[1], board[0], 2)
+    turns = (np.rot90(grid, turn).reshape(-1, 2) for turn in range(0, 4, 1 if board[0] == board[1] else 2))
+    return max(turns, key=lambda turned: np.sum(turned * (left - left.mean(axis=0)))).copy()
+
+
+def _fit(points: np.ndarray, corners: list[Corners], size: Size, square: float) -> tuple[StereoCalibration, np.ndarray]:
+    """Each camera alone, then the pose between them. Also returns each pair's RMS error."""
+    boards, (lefts, rights) = [points] * len(corners), zip(*corners, strict=True)
+    try:
+        (k1, d1), (k2, d2) = (
+            cv2.calibrateCamera(boards, side, size[::-1], np.eye(3), np.zeros(5))[1:3]
+            for side in (lefts, rights)
+        )
+        fitted = cv2.stereoCalibrateExtended(
+            boards, lefts, rights, k1, d1, k2, d2, size[::-1], np.eye(3), np.zeros((3, 1)), flags=cv2.CALIB_FIX_INTRINSIC
+        )
+    except cv2.error as error:
+        raise TheodoliteError("these pairs do not settle the cameras; tilt the board in more ways.") from error
+    cameras = StereoCalibration(
+        matrices=(k1, k2),
+        distortions=(d1, d2),
+        rotation=fitted[5],
+        translation=fitted[6].ravel() * square,
+        size=size,
+    )
+    return cameras, np.sqrt(np.mean(fitted[-1] ** 2, axis=1))
+
+
+def _stands_out(name: str, corners: dict[str, Corners], points: np.ndarray, size: Size) -> bool:
+    """Whether the rest fit far better without this pair, whose error a joint fit spreads over all."""
+    if len(corners) < 4:
+        return False
+    with_it = _fit(points, list(corners.values()), size, 1)[1].max()
+    without = _fit(points, [found for other, found in corners.items() if other != name], size, 1)[1]
+    return bool(with_it > max(2.5 * np.median(without), 0.5))
+
+
+def _vertical_offset(rig: Rig, corners: list[Corners]) -> float:
+    rows = [
+        cv2.undistortPoints(
+            np.concatenate(side)[:, None],
+            lens.camera.matrix,
+            lens.distortion,
+            R=lens.rectified_from_camera,
+            P=rig.camera.matrix,
+        ).reshape(-1, 2)[:, 1]
+        for lens, side in zip(rig.lenses or (), zip(*corners, strict=True), strict=True)
+    ]
+    return float(np.abs(rows[0] - rows[1]).mean())

@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Generated data goes to a folder of this test run's, for subprocesses too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("THEODOLITE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Other people's data and the originals' outputs, which are not in the repository."""
+    if not os.environ.get("THEODOLITE_REFERENCE"):
+        pytest.skip("THEODOLITE_REFERENCE does not name the folder of reference data")
+    return Path(os.environ["THEODOLITE_REFERENCE"]).resolve()
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process: (exit status, standard output, standard error)."""
+    from theodolite.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def motorcycle():
+    from theodolite.tasks.stereo.sample import motorcycle
+
+    return motorcycle()

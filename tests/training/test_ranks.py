@@ -1,0 +1,73 @@
+"""Several processes under torchrun, over gloo."""
+
+import pytest
+from torch.testing import assert_close
+
+from tests.processes import TORCHRUN, TOY, finish, free_port, posix_only, started, torchrun
+from tests.training import toy
+from theodolite import TheodoliteError
+from theodolite.training.stages import plan_stages
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    toy.run(folder, plain=True, poisoned=[3], trace=str(folder))
+    return folder
+
+
+def test_two_ranks_take_over_from_one_on_the_same_batches_and_skip_together(tmp_path, alone):
+    toy.run(tmp_path, plain=True, poisoned=[3], steps=2)
+    output = torchrun(2, *TOY, tmp_path, "plain=true", "poisoned=3", f"trace={tmp_path}")
+
+    halves = zip(*(toy.lines(tmp_path, f"trace-{rank}.jsonl") for rank in (0, 1)), strict=True)
+    together = [a | {key: a[key] + b[key] for key in ("index", "own", "shared")} for a, b in halves]
+    assert together == [batch for batch in toy.lines(alone, "trace-0.jsonl") if batch["step"] >= 2]
+    assert_close(toy.weights(tmp_path), toy.weights(alone))
+    ours, theirs = toy.lines(tmp_path)[-1], toy.lines(alone)[-1]
+    assert ours["skipped"] == theirs["skipped"] > 0
+    assert ours["loss"] == pytest.approx(theirs["loss"], rel=1e-4)
+    assert ours["rate"] == theirs["rate"]
+    assert output.count("finished at step 12") == 1
+
+
+def test_two_nodes_that_share_no_folder(tmp_path, alone):
+    toy.run(tmp_path / "0", plain=True, poisoned=[3], steps=4)
+    place = "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"
+    settings = "plain=true", "poisoned=3", "batch.accumulate=2"
+    with (
+        started(*TORCHRUN, *place, "--node-rank=0", *TOY, tmp_path / "0", *settings) as first,
+        started(*TORCHRUN, *place, "--node-rank=1", *TOY, tmp_path / "1", *settings) as second,
+    ):
+        assert "on 2 x cpu" in finish(first)
+        finish(second)
+
+    assert_close(toy.weights(tmp_path / "0"), toy.weights(alone))
+    assert not (tmp_path / "1").exists()
+
+
+@pytest.mark.parametrize("batch", [1, 7], ids=["unequal shares", "a rank gets nothing"])
+def test_validation_of_the_same_weights_gives_the_same_figures(tmp_path, alone, batch):
+    still = {f"optimizer.groups.{name}.multiplier": 0 for name in ("body", "head")}
+    settings = still | {"plain": True, "steps": 1, "init": str(alone), "batch.validation": batch}
+    toy.run(tmp_path / "one", settings)
+    torchrun(2, *TOY, tmp_path / "two", *(f"{key}={value}" for key, value in settings.items()))
+
+    one, two = (toy.lines(tmp_path / name)[0]["validation"] for name in ("one", "two"))
+    assert two == one
+    assert two["index"] == 3
+
+
+@posix_only
+def test_a_signal_to_one_rank_stops_both_and_they_resume_exactly(tmp_path):
+    torchrun(2, *TOY, tmp_path / "whole")
+    output = torchrun(2, *TOY, tmp_path / "parts", "signal_at=4", "validate_every=1")
+    torchrun(2, *TOY, tmp_path / "parts")
+
+    assert "stopped by SIGTERM and saved at step 6" in output
+    assert toy.model_bytes(tmp_path / "parts") == toy.model_bytes(tmp_path / "whole")
+
+
+def test_a_batch_that_does_not_divide_over_the_ranks_is_refused():
+    with pytest.raises(TheodoliteError, match=r"batch\.size=4 cannot be split evenly over 3 ranks"):
+        plan_stages(toy.Toy, toy.config(), ranks=3)

@@ -1,0 +1,110 @@
+import pytest
+
+from tests.training import toy
+from theodolite import TheodoliteError
+from theodolite.tasks.stereo import PRESETS
+from theodolite.training import override, parse_assignments
+from theodolite.training.settings import encode_settings, read_settings, to_plain
+
+
+def assign(*words):
+    return override(toy.config(), parse_assignments(words))
+
+
+def test_values_are_read_as_people_type_them():
+    config = assign("optimizer.rate=3e-4", "best=highest ap", "keep_every=2 epochs", "init=2024")
+    assert config.optimizer.rate == 0.0003
+    assert (config.best, config.keep_every, config.init) == (("highest ap",), "2 epochs", "2024")
+
+
+def test_nested_changes_keep_their_neighbours_and_later_layers_win():
+    config = override(toy.config(), {"batch": {"size": 6, "accumulate": 2}}, {"batch": {"size": 8}})
+    assert (config.batch.size, config.batch.accumulate) == (8, 2)
+
+
+def test_epochs_replace_a_length_in_steps():
+    assert assign("epochs=3").steps is None
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("optimizer.rat=1", r"no setting optimizer\.rat\. Did you mean optimizer\.rate"),
+        ("rate=1", r"Did you mean optimizer\.rate"),
+        ("optimizer.groups.head.multiplyer=1", r"Did you mean optimizer\.groups\.head\.multiplier"),
+        ("steps.count=1", "steps is a single setting"),
+        ("steps=many", "steps=many: .*integer"),
+        ("steps=0", "steps=0 must be more than zero"),
+        ("optimizer.rate=.nan", r"optimizer\.rate=nan"),
+        ("schedule.kind=linear", r"schedule\.kind=linear: .*'cosine'"),
+        ("log_every=2 days", "log_every=2 days is not a number of steps"),
+        ("batch.accumulate=3", "cannot be split into 3"),
+        ("best=error", "'lowest METRIC'"),
+        ("keep=1", "2 or more"),
+        ("steps", "write steps=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_named(word, message):
+    with pytest.raises(TheodoliteError, match=message):
+        assign(word)
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_stored_config_restores_every_setting(tmp_path, name):
+    path = tmp_path / "config.yaml"
+    path.write_bytes(encode_settings(PRESETS[name](), task="stereo"))
+    assert override(PRESETS["default"](), read_settings(path, task="stereo")) == PRESETS[name]()
+
+
+def test_every_setting_can_be_assigned_by_its_dotted_name():
+    def words(values, prefix=""):
+        for key, value in values.items():
+            if isinstance(value, dict) and value:
+                yield from words(value, f"{prefix}{key}.")
+            else:
+                yield f"{prefix}{key}={'null' if value is None else value}"
+
+    wanted = PRESETS["published-kitti"]()
+    assert override(PRESETS["tiny"](), parse_assignments(words(to_plain(wanted)))) == wanted
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps: !!python/object/apply:os.getpid []", "not valid YAML"),
+        ("steps = 5", "lines such as"),
+        ("format: 2", "format version 2"),
+        ("task: face", "for the task 'face'"),
+        ("#" * 2_000_000, "too large"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_settings_file_is_named(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(TheodoliteError, match=rf"mine\.yaml.*{message}"):
+        read_settings(tmp_path / "mine.yaml", task="toy")
+
+
+def test_a_settings_file_from_windows(tmp_path):
+    (tmp_path / "mine.yaml").write_bytes(b"\xef\xbb\xbfsteps: 5\r\n\r\nbatch:\r\n  size: 2\r\n")
+    assert read_settings(tmp_path / "mine.yaml", task="toy") == {"steps": 5, "batch": {"size": 2}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"samples": 0}, "training set of toy is empty"),
+        ({"stages.late.settings.widht": 3}, "no setting widht"),
+        ({"init": "nowhere.safetensors"}, r"nowhere\.safetensors do not exist"),
+        ({"device": "gpu"}, "'gpu' is not a device"),
+        ({"device": "cuda:99"}, "cuda:99 is not available"),
+    ],
+    ids=str,
+)
+def test_bad_input_fails_before_the_model_is_built(tmp_path, changes, message):
+    class Unbuildable(toy.Toy):
+        def build_model(self):
+            pytest.fail("the model was built")
+
+    with pytest.raises(TheodoliteError, match=message):
+        toy.run(tmp_path, changes, recipe=Unbuildable)
