@@ -26,7 +26,7 @@ def box_on_wall(far=6, near=22, height=128, width=256):
     """A square before a wall: the left view, the right view and the true disparity."""
     left, right = wall(far, height, width)
     truth = np.full((height, width), far, np.float32)
-    rows, start, side = slice(height // 4, 3 * height // 4), width // 2 - 20, height // 2
+    rows, start, side = slice(height // 4, height // 4 + height // 2), width // 2 - 20, height // 2
     face = texture(height // 2, side, seed=1) // 2 + np.uint8([120, 0, 0])
     left[rows, start : start + side] = face
     right[rows, start - near : start - near + side] = face
@@ -50,6 +50,15 @@ def save_pfm(path, values, scale="-1.0"):
     header = f"Pf\n{values.shape[1]} {values.shape[0]}\n{scale}\n"
     path.write_bytes(header.encode() + values[::-1].astype(order).tobytes())
     return path
+
+
+def save_kitti(folder, scenes):
+    """(left, right, truth) triples, laid out as KITTI 2015."""
+    for number, (left, right, truth) in enumerate(scenes):
+        pictures = {"image_2": left, "image_3": right, "disp_occ_0": np.uint16(truth * 256)}
+        for kind, picture in pictures.items():
+            save(folder / "training" / kind / f"{number:06}_10.png", picture)
+    return folder
 
 
 def save_video(path, frames):

@@ -30,7 +30,9 @@ def test_one_cycle_is_pytorchs():
     ours = Schedule(ScheduleConfig(kind="one_cycle"), CLOCK, length=47)
     for step in range(47):
         group = optimizer.param_groups[0]
-        assert (ours.share(step), ours.beta1(step)) == pytest.approx((group["lr"], group["betas"][0]))
+        assert (ours.share(step), ours.beta1(step)) == pytest.approx(
+            (group["lr"], group["betas"][0])
+        )
         optimizer.step()
         theirs.step()
 

@@ -70,7 +70,14 @@ def test_validation_runs_at_each_of_its_intervals_and_at_the_end(tmp_path):
 
 
 def test_a_run_explains_itself(tmp_path, capsys):
-    toy.run(tmp_path, log_every=5, early_log_every=1, early_steps=2, validate_every=99, checkpoint_every=99)
+    toy.run(
+        tmp_path,
+        log_every=5,
+        early_log_every=1,
+        early_steps=2,
+        validate_every=99,
+        checkpoint_every=99,
+    )
 
     assert toy.steps(tmp_path) == [1, 2, 5, 10, 12]
     line = toy.lines(tmp_path)[2]

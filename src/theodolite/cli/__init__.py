@@ -1,4 +1,4 @@
-"""The `theodolite` command. Each module parses, calls and prints; none imports torch until it runs."""
+"""The `theodolite` command. Its modules parse, call and print, and import torch only then."""
 
 import os
 import sys

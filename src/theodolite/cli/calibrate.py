@@ -35,14 +35,17 @@ def calibrate(
     counts = re.fullmatch(r"\s*(\d+)\s*[x\N{MULTIPLICATION SIGN},*]\s*(\d+)\s*", board.lower())
     if counts is None:
         raise TheodoliteError(f"--board {board} should count the inner corners, like 9x6.")
-    result = chessboard.calibrate(left, right, board=(int(counts[1]), int(counts[2])), square=square)
+    result = chessboard.calibrate(
+        left, right, board=(int(counts[1]), int(counts[2])), square=square
+    )
     result.save(output)
     for name, cause in result.left_out.items():
         print(f"left out {name}: {cause}", file=sys.stderr)
     rig = result.rig
     print(
         f"{output}: {len(result.used)} pairs of {describe_size(rig.size or ())}, RMS error "
-        f"{result.rms:.3f} px, vertical offset after rectification {result.vertical_offset:.3f} px, "
-        f"focal length {rig.focal_length:.1f} px, baseline {rig.baseline:.4g} m"
+        f"{result.rms:.3f} px, vertical offset after rectification "
+        f"{result.vertical_offset:.3f} px, focal length {rig.focal_length:.1f} px, "
+        f"baseline {rig.baseline:.4g} m"
     )
     return 0

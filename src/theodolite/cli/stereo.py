@@ -71,7 +71,8 @@ def stereo(
         and (output.exists() or output.suffix.lower() in OUTPUT_SUFFIXES)
     ):
         raise TheodoliteError(
-            f"{left} holds many frames, so {output} must be a folder; --format chooses its files' kind."
+            f"{left} holds many frames, so {output} must be a folder; "
+            "--format chooses its files' kind."
         )
 
     def targets(name: str) -> list[Path]:

@@ -31,10 +31,11 @@ def train(
     Args:
         task: What to train.
         output: The run's folder.
-        preset: tiny, default, published or published-kitti. Unset: an existing run's own settings, or default.
+        preset: tiny, default, published or published-kitti.
+            Unset: an existing run's own settings, or default.
         data: A folder of training data, whose layout is told from its contents.
         config: A YAML file of settings. They override the preset's, and flags override them.
-        assignments: Change any setting, such as optimizer.rate=3e-4. A run's config.yaml lists them.
+        assignments: Change any setting, such as optimizer.rate=3e-4. See a run's config.yaml.
         init: Start from these weights, or from 'default'. They may fit in part.
         steps: Updates in the whole run. A larger number takes a finished run further.
         seed: Of the initial weights, the order of the data and its augmentation.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -33,7 +34,14 @@ def read_image(source: ImageLike) -> np.ndarray:
     if isinstance(source, Image.Image):
         return _from_pillow(source)
     with open_image(Path(source)) as image:
-        return _from_pillow(image)
+        pixels = _from_pillow(image)
+        if image.mode in ("RGB", "RGBA") and pixels.max() < 64:
+            # Pillow keeps only the upper byte of 16-bit colour, and this one is nearly empty.
+            flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
+            deep = cv2.imdecode(np.fromfile(source, np.uint8), flags)
+            if deep is not None and deep.dtype == np.uint16:
+                return _from_array(deep[..., ::-1])
+        return pixels
 
 
 @contextmanager

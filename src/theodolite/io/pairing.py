@@ -57,7 +57,7 @@ def pair_up(lefts: Iterable[Path], rights: Iterable[Path]) -> dict[str, tuple[Pa
 
 
 def partners_by_name(names: Sequence[str], folder: Path) -> dict[str, Path]:
-    """Each frame's depth map in `folder`, named as it is, less any `depth`. Raises if one has none."""
+    """Each frame's map in `folder`, named as it is, less any `depth`. Raises if one has none."""
     if not folder.is_dir():
         raise TheodoliteError(f"{folder} is not a folder; many frames need a folder of depth maps.")
 

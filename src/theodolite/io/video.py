@@ -30,7 +30,7 @@ class Video:
             return max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        """The frames in order. Raises after the last one that can be read, if more were promised."""
+        """The frames in order. Raises after the last readable one, if more were promised."""
         promised, count = len(self), 0
         with self._open() as capture:
             while (frame := capture.read()[1]) is not None:

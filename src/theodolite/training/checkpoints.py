@@ -77,8 +77,8 @@ def save_checkpoint(
     }
     if broken := [name for name, tensor in tensors.items() if not tensor.isfinite().all()]:
         raise TheodoliteError(
-            f"at step {position.step}, {broken[0].partition('/')[2]} is no longer finite, so nothing "
-            "was saved. Lower optimizer.rate and run again to go on from the last checkpoint."
+            f"at step {position.step}, {broken[0].partition('/')[2]} is no longer finite, so "
+            "nothing was saved. Lower optimizer.rate and run again, from the last checkpoint."
         )
     header = {"checksum": _BLANK_CHECKSUM, "training": training}
     data = model.encode(header=header, tensors=tensors)
@@ -146,7 +146,7 @@ def _decode(path: Path, data: bytes) -> Checkpoint:
 
 
 def _pack(value: Any, tensors: dict[str, Tensor], name: str) -> Any:
-    """Nested state as JSON, which knows no tuples, integer keys or tensors. Those go to `tensors`."""
+    """Nested state as JSON, which knows no tuples, integer keys or tensors. It fills `tensors`."""
     if isinstance(value, Tensor):
         tensors[name] = value
         return {"tensor": name}

@@ -44,7 +44,7 @@ class Loop:
     last: int
 
     def train(self) -> str | None:
-        """Returns the reason for stopping early, if there was one. Either way it has saved."""
+        """Returns the reason for stopping, if it was asked to. Either way it has saved."""
         position, world, config = self.position, self.world, self.stage.recipe.config
         batches = Batches(
             self.stage.recipe, self.stage.training, position.stage, world.rank, world.size
@@ -65,7 +65,7 @@ class Loop:
                     self._skipped(share, update, failures)
                     if stopping:
                         self.world.on_leader(self._save)
-                if stopping and position.step < self.last:
+                if stopping:
                     return next(filter(None, world.gather(self.stop.reason)))
         return None
 

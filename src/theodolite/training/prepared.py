@@ -23,7 +23,8 @@ def prepare_files(
     """Store the arrays `make(i)` at `paths[i]` wherever that file is missing, on all cores.
 
     Every file appears whole or not at all, so stopping loses only the ones under way. Ranks begin
-    at different places and skip what the others have made. Where `make` returns None, no file is written.
+    at different places and skip what the others have made.
+    Where `make` returns None, no file is written.
     """
     missing = [index for index, path in enumerate(paths) if not path.exists()]
     if not missing:

@@ -113,7 +113,7 @@ class Recipe(ABC, Generic[Config]):
         return build_optimizer(groups, self.config.optimizer)
 
     def rate(self, group: str, step: int, length: int) -> float | None:
-        """A rate in place of the schedule's, for a `step` under `length`. Multipliers still apply."""
+        """A rate in place of the schedule's, for a `step` under `length`. Multipliers apply."""
         return None
 
     def export(self, model: nn.Module) -> ModelFile:

@@ -60,7 +60,7 @@ def plan_stages(
 
 
 def stage_bounds(stages: list[Stage], planned_steps: int) -> list[int]:
-    """The step at which each stage begins, and then the one at which the last was planned to end."""
+    """The step at which each stage begins, and then that at which the last was planned to end."""
     if planned_steps < len(stages):
         raise TheodoliteError(f"steps={planned_steps} is too few for {len(stages)} stages.")
     shares = [0, *accumulate(stage.share for stage in stages)]

@@ -2,7 +2,7 @@
 
 import logging
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -64,57 +64,69 @@ def train(recipe: Callable[[Config], Recipe[Config]], config: Config, folder: Pa
             return Outcome(step=checkpoint.position.step, finished=True, weights=run.model)
 
         position = checkpoint.position if checkpoint else Position(planned_steps=steps)
-        bounds = stage_bounds(stages, position.planned_steps)
         if world.device.type == "cuda":
-            stack.callback(
-                setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark
-            )
-            torch.backends.cudnn.benchmark = config.autotune
+            cudnn = torch.backends.cudnn
+            stack.callback(setattr, cudnn, "benchmark", cudnn.benchmark)
+            cudnn.benchmark = config.autotune
         model = _build_model(stages[position.stage].recipe, world, checkpoint)
         _report_run(run, config, world, checkpoint, steps)
+        written = {run.config: encode_settings(config, task=stages[0].recipe.task)}
 
-        for index in range(position.stage, len(stages)):
-            stage, first, planned_end = stages[index], bounds[index], bounds[index + 1]
-            last = steps if stage is stages[-1] else min(planned_end, steps)
-            learner = Learner(stage.recipe, model, world, stage.clock, planned_end - first)
-            if index != position.stage:
-                position.stage, position.batches, position.samples = index, 0, 0
-                position.memory, position.unreadable = {}, []
-            elif checkpoint is not None:
-                learner.restore(checkpoint.learner, checkpoint.path)
-            if position.step < last:
-                written = encode_settings(config, task=stage.recipe.task)
-                world.on_leader(lambda data=written: write_atomically({run.config: data}))  # type: ignore[misc]
-                _report_stage(stage, learner, last - first)
-                stage.recipe.prepare()
-                logbook = Logbook(run, position, steps, tensorboard=config.tensorboard)
-                loop = Loop(
-                    run=run,
-                    world=world,
-                    stage=stage,
-                    learner=learner,
-                    position=position,
-                    logbook=logbook,
-                    stop=stop,
-                    settings=to_plain(config),
-                    first=first,
-                    last=last,
+        for stage, learner, span in _remaining(stages, model, world, position, checkpoint, steps):
+            world.on_leader(lambda: write_atomically(written))
+            _report_stage(stage, learner, len(span))
+            stage.recipe.prepare()
+            logbook = Logbook(run, position, steps, tensorboard=config.tensorboard)
+            loop = Loop(
+                run=run,
+                world=world,
+                stage=stage,
+                learner=learner,
+                position=position,
+                logbook=logbook,
+                stop=stop,
+                settings=to_plain(config),
+                first=span.start,
+                last=span.stop,
+            )
+            with logbook if world.leads else ExitStack():
+                reason = loop.train()
+            if reason is not None and position.step < steps:
+                logger.info(
+                    "stopped by %s and saved at step %d of %d. To go on, run the same command "
+                    "again.",
+                    *(reason, position.step, steps),
                 )
-                with logbook if world.leads else ExitStack():
-                    reason = loop.train()
-                if reason is not None:
-                    logger.info(
-                        "stopped by %s and saved at step %d of %d. To go on, run the same "
-                        "command again.",
-                        *(reason, position.step, steps),
-                    )
-                    return Outcome(step=position.step, finished=False, weights=run.model)
-            if position.step == steps:
-                break
-            if learner.average is not None:
-                model.load_state_dict(learner.average.state_dict())
+                return Outcome(step=position.step, finished=False, weights=run.model)
         logger.info("finished at step %d: %s", position.step, run.model)
         return Outcome(step=position.step, finished=True, weights=run.model)
+
+
+def _remaining(
+    stages: list[Stage],
+    model: nn.Module,
+    world: World,
+    position: Position,
+    checkpoint: Checkpoint | None,
+    steps: int,
+) -> Iterator[tuple[Stage, Learner, range]]:
+    """Enter each stage that has steps left, in turn. Its range is in steps of the whole run."""
+    bounds = stage_bounds(stages, position.planned_steps)
+    for index in range(position.stage, len(stages)):
+        stage, first, planned_end = stages[index], bounds[index], bounds[index + 1]
+        last = steps if stage is stages[-1] else min(planned_end, steps)
+        learner = Learner(stage.recipe, model, world, stage.clock, planned_end - first)
+        if index != position.stage:
+            position.stage, position.batches, position.samples = index, 0, 0
+            position.memory, position.unreadable = {}, []
+        elif checkpoint is not None:
+            learner.restore(checkpoint.learner, checkpoint.path)
+        if position.step < last:
+            yield stage, learner, range(first, last)
+        if position.step == steps:
+            return
+        if learner.average is not None:
+            model.load_state_dict(learner.average.state_dict())
 
 
 def _find_checkpoint(run: RunFolder, stages: list[Stage]) -> Checkpoint | None:

@@ -40,7 +40,7 @@ def looking(model: nn.Module) -> Iterator[None]:
 
 
 def validate(recipe: Recipe[Any], model: nn.Module, data: Data, world: World) -> dict[str, float]:
-    """The mean of each metric over `data`. Ranks take turns at whole batches, and none is padded."""
+    """The mean of each metric over `data`. Ranks take turns at whole batches; none is padded."""
     batches = ValidationBatches(recipe, data, recipe.config.batch.validation)
     own = range(world.rank, len(batches), world.size)
     workers = min(recipe.config.workers, len(own) // BATCHES_WORTH_A_WORKER)

@@ -70,15 +70,17 @@ def calibrate(
         if len(corners) < LEAST_PAIRS:
             raise TheodoliteError(
                 f"only {len(corners)} of {len(corners) + len(left_out)} pairs are usable, and at "
-                f"least {LEAST_PAIRS} are needed. Show both cameras the whole {board[0]}x{board[1]} "
-                "board, held still, at several angles."
+                f"least {LEAST_PAIRS} are needed. Show both cameras the whole "
+                f"{board[0]}x{board[1]} board, held still, at several angles."
             )
         cameras, errors = _fit(points, list(corners.values()), size, square)
         used = dict(zip(corners, errors.tolist(), strict=True))
         worst = max(used, key=used.__getitem__)
         if not _stands_out(worst, corners, points, size):
             break
-        left_out[worst] = f"it does not fit the other pairs ({used[worst]:.2f} px); the board may have moved"
+        left_out[worst] = (
+            f"it does not fit the other pairs ({used[worst]:.2f} px); the board may have moved"
+        )
         del corners[worst]
 
     rig, rms = cameras.rectified(), float(np.sqrt(np.mean(errors**2)))
@@ -117,10 +119,16 @@ def find_corners(image: np.ndarray, board: tuple[int, int]) -> np.ndarray | None
 def _greys(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """A picture in grey, a copy small enough to search, and the ratio of their sizes."""
     grey, scale = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), max(1, image.shape[1] / SEARCH_WIDTH)
-    return grey, cv2.resize(grey, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA), scale
+    return (
+        grey,
+        cv2.resize(grey, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA),
+        scale,
+    )
 
 
-def _find_boards(footage: Footage, board: tuple[int, int]) -> tuple[dict[str, Corners], Size, dict[str, str]]:
+def _find_boards(
+    footage: Footage, board: tuple[int, int]
+) -> tuple[dict[str, Corners], Size, dict[str, str]]:
     """The corners by frame, the pictures' size, and why the other frames have none."""
     sizes: list[Size] = []
     seen_boards: Counter[tuple[int, ...]] = Counter()
@@ -143,7 +151,10 @@ def _find_boards(footage: Footage, board: tuple[int, int]) -> tuple[dict[str, Co
     # Part of a larger board can pass for the one asked for, and a different part in each view.
     if seen_boards and tuple(sorted(board, reverse=True)) not in seen_boards:
         (long, short), times = seen_boards.most_common(1)[0]
-        if times > 1 and (long * short > board[0] * board[1] or all(isinstance(v, str) for v in tally.done.values())):
+        if times > 1 and (
+            long * short > board[0] * board[1]
+            or all(isinstance(v, str) for v in tally.done.values())
+        ):
             raise TheodoliteError(
                 f"the board in the pictures has {long}x{short} inner corners, not "
                 f"{board[0]}x{board[1]}. Count where four squares meet, and give that as the board."
@@ -155,18 +166,25 @@ def _find_boards(footage: Footage, board: tuple[int, int]) -> tuple[dict[str, Co
 
 def _board_shape(image: np.ndarray) -> tuple[int, ...] | None:
     """The inner corners of whatever board is in a picture, the longer side first."""
-    found, _, grid = cv2.findChessboardCornersSBWithMeta(_greys(image)[1], (3, 3), cv2.CALIB_CB_LARGER)
+    found, _, grid = cv2.findChessboardCornersSBWithMeta(
+        _greys(image)[1], (3, 3), cv2.CALIB_CB_LARGER
+    )
     return tuple(sorted(grid.shape, reverse=True)) if found else None
 
 
 def _in_order_of(left: np.ndarray, right: np.ndarray, board: tuple[int, int]) -> np.ndarray:
     """A symmetric board may be read from another corner in the right view; turn it back."""
     grid = right.reshape(board[1], board[0], 2)
-    turns = (np.rot90(grid, turn).reshape(-1, 2) for turn in range(0, 4, 1 if board[0] == board[1] else 2))
+    turns = (
+        np.rot90(grid, turn).reshape(-1, 2)
+        for turn in range(0, 4, 1 if board[0] == board[1] else 2)
+    )
     return max(turns, key=lambda turned: np.sum(turned * (left - left.mean(axis=0)))).copy()
 
 
-def _fit(points: np.ndarray, corners: list[Corners], size: Size, square: float) -> tuple[StereoCalibration, np.ndarray]:
+def _fit(
+    points: np.ndarray, corners: list[Corners], size: Size, square: float
+) -> tuple[StereoCalibration, np.ndarray]:
     """Each camera alone, then the pose between them. Also returns each pair's RMS error."""
     boards, (lefts, rights) = [points] * len(corners), zip(*corners, strict=True)
     try:
@@ -175,10 +193,22 @@ def _fit(points: np.ndarray, corners: list[Corners], size: Size, square: float) 
             for side in (lefts, rights)
         )
         fitted = cv2.stereoCalibrateExtended(
-            boards, lefts, rights, k1, d1, k2, d2, size[::-1], np.eye(3), np.zeros((3, 1)), flags=cv2.CALIB_FIX_INTRINSIC
+            boards,
+            lefts,
+            rights,
+            k1,
+            d1,
+            k2,
+            d2,
+            size[::-1],
+            np.eye(3),
+            np.zeros((3, 1)),
+            flags=cv2.CALIB_FIX_INTRINSIC,
         )
     except cv2.error as error:
-        raise TheodoliteError("these pairs do not settle the cameras; tilt the board in more ways.") from error
+        raise TheodoliteError(
+            "these pairs do not settle the cameras; tilt the board in more ways."
+        ) from error
     cameras = StereoCalibration(
         matrices=(k1, k2),
         distortions=(d1, d2),
@@ -190,7 +220,7 @@ def _fit(points: np.ndarray, corners: list[Corners], size: Size, square: float) 
 
 
 def _stands_out(name: str, corners: dict[str, Corners], points: np.ndarray, size: Size) -> bool:
-    """Whether the rest fit far better without this pair, whose error a joint fit spreads over all."""
+    """Whether the rest fit far better without this pair, whose error a joint fit spreads."""
     if len(corners) < 4:
         return False
     with_it = _fit(points, list(corners.values()), size, 1)[1].max()

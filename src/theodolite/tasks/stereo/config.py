@@ -109,7 +109,7 @@ class DataConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class StereoConfig(TrainConfig):
-    """A stereo run. `selector` applies to the default network; `crd_fusion` and `loss` to the other."""
+    """A stereo run. `selector` is for the default network; `crd_fusion` and `loss` the other."""
 
     network: Literal["selector", "crd_fusion"] = "selector"
     data: DataConfig = field(default_factory=DataConfig)

@@ -20,7 +20,7 @@ from theodolite.io.pairing import frame_name, list_files, pair_up, split_sides
 from theodolite.io.text import read_text
 from theodolite.tasks.stereo.pair import Pair
 
-Split = Literal["train", "val", "test", "submission"]
+Split = Literal["train", "val", "test", "unused"]
 
 _TRUTH_WORDS = re.compile("disparity|disp|left")
 _LIST_BYTES = 64 << 20
@@ -41,7 +41,7 @@ class Frame:
     visible: Path | None = None
     """A mask that is 255, or a second truth that is known, where both cameras see."""
     split: Split = "train"
-    """KITTI has `val` and its unlabelled `submission`; Scene Flow has `test`."""
+    """KITTI has `val`, and its unlabelled test frames are `unused`. Scene Flow has `test`."""
 
     def load(self) -> Pair:
         """Read the files, which must all be of one size."""
@@ -135,7 +135,7 @@ def _kitti(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
             right=inside[right] / name,
             truth=_first_present(everywhere and everywhere / name, visible),
             visible=visible,
-            split="submission" if folder.name == "testing" else split,
+            split="unused" if folder.name == "testing" else split,
         )
 
 
@@ -158,15 +158,14 @@ def _scene_flow(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
         path = Path(place).parent.relative_to(frames)
         for left in list_files(Path(place)):
             key = folder.name.lower(), path.as_posix().lower(), left.name.lower()
-            if listed and key not in listed:
-                continue
+            unlisted: Split = "unused" if listed else "test" if "TEST" in path.parts else "train"
             yield Frame(
                 name=str(folder / path / left.stem),
                 left=left,
                 right=frames / path / "right" / left.name,
                 truth=_first_present(folder / "disparity" / path / "left" / f"{left.stem}.pfm"),
                 unsigned=True,
-                split=listed.get(key, "test" if "TEST" in path.parts else "train"),
+                split=listed.get(key, unlisted),
             )
 
 

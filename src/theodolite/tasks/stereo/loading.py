@@ -6,8 +6,6 @@ from math import lcm
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
 from theodolite.core.devices import choose_device
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
@@ -18,6 +16,8 @@ from theodolite.tasks.stereo.networks.crd_fusion import CrdFusion
 from theodolite.tasks.stereo.networks.selector import Selector
 from theodolite.tasks.stereo.published import is_published, read_published
 from theodolite.training.settings import override
+
+Network = Selector | CrdFusion
 
 DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "default.safetensors"
 
@@ -34,11 +34,11 @@ def read_network(source: PathLike) -> Part:
     )
 
 
-def load_network(source: PathLike, settings: Mapping[str, Any]) -> Selector | CrdFusion:
+def load_network(source: PathLike, settings: Mapping[str, Any]) -> Network:
     """Build the network that `source` describes, less what `settings` change, and load it."""
     part = read_network(source)
     architecture = {**part.architecture, **settings}
-    network: Selector | CrdFusion
+    network: Network
     match architecture.pop("name", None):
         case "crd_fusion":
             network = CrdFusion(override(CrdFusionConfig(), architecture))
@@ -54,14 +54,14 @@ def load_network(source: PathLike, settings: Mapping[str, Any]) -> Selector | Cr
 
 
 def ready_network(
-    weights: PathLike | nn.Module | None,
+    weights: PathLike | Network | None,
     device: str,
     settings: Mapping[str, Any],
     limits: tuple[int | None, int | None],
-) -> nn.Module:
+) -> Network:
     """A network to predict with, for the disparities within `limits`. A given one is copied."""
     chosen = choose_device(device)
-    if isinstance(weights, nn.Module):
+    if isinstance(weights, Network):
         network = copy.deepcopy(weights)
     else:
         network = load_network("default" if weights is None else weights, settings)

@@ -61,7 +61,7 @@ def _variant(weights: dict[str, Tensor]) -> dict[str, Any]:
 
 
 def _recorded_options(folder: Path) -> dict[str, Any]:
-    """The published trainer writes `opt.json`, and checkpoints in `checkpts/weights_N` beside it."""
+    """The published trainer writes `opt.json`, and `checkpts/weights_N` beside it."""
     folder = folder.resolve()
     places = [folder, *(folder.parents[:2] if folder.parent.name == "checkpts" else ())]
     for file in (place / "opt.json" for place in places):

@@ -57,7 +57,7 @@ class CrdFusionRecipe(StereoRecipe):
         prepare_files([self._maps_of(source) for source in sources], make, what="raw maps")
 
     def transform(self, item: Source, draw: Draw | None) -> dict[str, np.ndarray]:
-        """Training takes a random crop, and validation the whole frame. Both pad at top and left."""
+        """A random crop for training, else the whole frame. Both are padded at top and left."""
         network, pair, maps = (
             self.config.crd_fusion,
             item.load(),

@@ -46,7 +46,7 @@ def raw_disparity(left: np.ndarray, right: np.ndarray, config: CrdFusionConfig) 
 def raw_confidence(
     left: np.ndarray, right: np.ndarray, raw: np.ndarray, *, full_zsad: bool = True
 ) -> np.ndarray:
-    """How far to trust `raw`, from 0 to 1: by its smoothness where plain, by its match elsewhere."""
+    """How far to trust `raw`, from 0 to 1: by its smoothness where plain, else by its match."""
     images = torch.from_numpy(np.stack([left, right])).permute(0, 3, 1, 2) / 255
     disparity = torch.tensor(raw)[None, None]
     mismatch = zsad(images[:1] - published_warp(images[1:], disparity), full=full_zsad)
@@ -57,7 +57,7 @@ def raw_confidence(
 
 
 def zsad(difference: Tensor, *, full: bool) -> Tensor:
-    """Zero-mean absolute differences over 3 x 3, or its centre and corners, relative to their mean."""
+    """Zero-mean absolute differences in 3 x 3, or its centre and corners, over their mean."""
     height, width = difference.shape[-2:]
     padded = F.pad(difference, (1, 1, 1, 1))
     places = [(y, x) for y in range(3) for x in range(3) if full or (y + x) % 2 == 0]
@@ -113,7 +113,7 @@ def pad_top_left(
 
 
 def fill_occlusions(disparity: np.ndarray, visibility: np.ndarray, threshold: float) -> np.ndarray:
-    """From left to right, give each hidden pixel the mean of the ten before it. Maps are (..., W)."""
+    """Going rightwards, give each hidden pixel the mean of the ten before it, in (..., W) maps."""
     filled, hidden = disparity.copy(), visibility < threshold
     for x in range(1, filled.shape[-1]):
         rows = hidden[..., x]

@@ -108,7 +108,7 @@ class SelectorRecipe(StereoRecipe):
 def summed_errors(
     disparity: Tensor, truth: Tensor, names: Mapping[str, str] | None = None
 ) -> dict[str, tuple[float, int]]:
-    """Each metric summed over the labelled pictures of a batch, or just those that `names` renames."""
+    """Each metric, or each that `names` renames, summed over a batch's labelled pictures."""
     pairs = zip(disparity[:, 0].cpu().numpy(), truth[:, 0].cpu().numpy(), strict=True)
     rows = [row for pair in pairs if (row := disparity_errors(*pair))]
     names = names or {metric: metric for row in rows for metric in row}

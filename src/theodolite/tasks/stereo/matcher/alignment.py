@@ -7,26 +7,33 @@ import numpy as np
 
 FEATURE_WIDTH = 400
 LEAST_MATCHES = 40
-TRIALS = 200
+TRIALS = 100
+
+Correspondences = tuple[np.ndarray, np.ndarray]
+"""(N, 2) float32 points of the left view and of the right one, good to a pixel or two."""
 
 
 @dataclass(frozen=True)
 class Drift:
-    """How much lower a point lies in the right view than in the left: a + b x + c y pixels."""
+    """How much lower a point lies in the right view than in the left: a + b x + c y + d x y.
+
+    To first order these are what a camera's pitch, roll, focal length and yaw do to its rows.
+    """
 
     coefficients: np.ndarray
-    """(a, b, c), for x and y of the right view."""
+    """(a, b, c, d), for x and y in pixels of the right view."""
     size: float
-    """The 95th percentile of its magnitude over the matched points."""
+    """The 95th percentile of its magnitude over the matched points, in pixels."""
+    support: float = 0.0
+    """The share of the points that it explains."""
 
     def undo(self, right: np.ndarray) -> np.ndarray:
         """Move the rows of the right view to where the left view has them."""
-        a, b, c = self.coefficients
-        source_from_target = np.array([[1, 0, 0], np.array([b, 1, a]) / (1 - c)])
-        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(
-            right, source_from_target, right.shape[1::-1], None, flags, cv2.BORDER_REPLICATE
-        )
+        a, b, c, d = self.coefficients.astype(np.float32)
+        y, x = np.indices(right.shape[:2], np.float32, sparse=True)
+        rows = (y + (a + b * x)) / (1 - c - d * x)
+        columns = np.broadcast_to(x, rows.shape)
+        return cv2.remap(right, columns, rows, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
 
 
 def pixel_scale(width: int) -> float:
@@ -34,45 +41,45 @@ def pixel_scale(width: int) -> float:
     return max(1, width / 1250)
 
 
-def measure_drift(left: np.ndarray, right: np.ndarray) -> Drift | None:
-    """Fit the drift of two (H, W) uint8 pictures. None means too few features to tell."""
-    starts, ends = _matched_features(left, right)
-    if len(starts) < LEAST_MATCHES:
+def measure_drift(left: np.ndarray, right: np.ndarray, rough: Correspondences) -> Drift | None:
+    """Fit the drift of two (H, W) uint8 pictures. None means too few points to tell."""
+    if len(rough[0]) < LEAST_MATCHES:
         return None
     ends, tracked, _ = cv2.calcOpticalFlowPyrLK(
         left,
         right,
-        starts,
-        ends,
+        rough[0],
+        rough[1].copy(),
         winSize=(15, 15),
         maxLevel=0 if left.shape[1] < 1600 else 2,
+        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02),
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
-    starts, ends = starts[tracked[:, 0] == 1], ends[tracked[:, 0] == 1]
+    starts, ends = rough[0][tracked[:, 0] == 1], ends[tracked[:, 0] == 1]
     if len(starts) < LEAST_MATCHES:
         return None
 
-    offsets = ends[:, 1] - starts[:, 1]
-    design = np.column_stack([np.ones(len(ends)), ends])
-    tolerance = pixel_scale(left.shape[1])
-    # Up to two matches in three can be wrong, so start from the triple that most others fit.
+    offsets, tolerance = ends[:, 1] - starts[:, 1], pixel_scale(left.shape[1])
+    design = np.column_stack([np.ones(len(ends)), ends, ends.prod(axis=1)])
+    # Up to two matches in three can be wrong, so start from the plane that most of them fit.
     triples = np.random.default_rng(0).integers(len(ends), size=(TRIALS, 3))
-    guesses = (np.linalg.pinv(design[triples]) @ offsets[triples, None])[..., 0]
-    misfits = np.minimum(np.abs(guesses @ design.T - offsets), tolerance)
-    coefficients = guesses[misfits.sum(axis=1).argmin()]
-    for _ in range(6):
-        residuals = np.abs(offsets - design @ coefficients)
+    planes = (np.linalg.pinv(design[triples, :3]) @ offsets[triples, None])[..., 0]
+    misfits = np.abs(np.einsum("tk,nk->tn", planes, design[:, :3]) - offsets)
+    residuals = misfits[np.minimum(misfits, tolerance).sum(axis=1).argmin()]
+    for _ in range(8):
         agreeing = residuals < 2 * tolerance
         if np.count_nonzero(agreeing) < LEAST_MATCHES // 2:
             return None
         spread = max(float(np.median(residuals[agreeing])), 0.05)
         weights = agreeing / np.sqrt(1 + (residuals / (2 * spread)) ** 4)
         coefficients = np.linalg.lstsq(design * weights[:, None], offsets * weights)[0]
-    return Drift(coefficients, float(np.percentile(np.abs(design[agreeing] @ coefficients), 95)))
+        residuals = np.abs(offsets - design @ coefficients)
+    size = float(np.percentile(np.abs(design[agreeing] @ coefficients), 95))
+    return Drift(coefficients, size, float(np.mean(residuals < tolerance / 2)))
 
 
-def _matched_features(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Corresponding (N, 2) points in the two pictures, good to a few pixels."""
+def match_features(left: np.ndarray, right: np.ndarray) -> Correspondences:
+    """Corners that look alike in two (H, W) uint8 pictures, whichever rows they are in."""
     factor = max(1, round(left.shape[1] / FEATURE_WIDTH))
     height, width = (side // factor for side in left.shape)
     nothing = np.empty((0, 2), np.float32)

@@ -2,21 +2,27 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from theodolite.core.threads import together
-from theodolite.tasks.stereo.matcher.alignment import Drift, measure_drift, pixel_scale
+from theodolite.core.threads import thread_map
+from theodolite.tasks.stereo.matcher.alignment import (
+    Drift,
+    match_features,
+    measure_drift,
+    pixel_scale,
+)
 from theodolite.tasks.stereo.matcher.holes import cross_check
-from theodolite.tasks.stereo.matcher.matching import black_border
+from theodolite.tasks.stereo.matcher.matching import black_border, view_of
 from theodolite.tasks.stereo.matcher.sgm import View, Workspace, match_views
 from theodolite.tasks.stereo.matcher.survey import Survey, survey
 
 LEAST_DRIFT = 0.2
 """Below this many pixels, resampling costs more than it gains."""
 TRIAL_ROWS = 16
+CONVINCING = 0.7
+"""Rows correspond if a survey confirms this share, and one drift explains most of its landmarks."""
 DOUBTFUL = 0.5
-"""A survey that confirms less than this share may be looking at rows that do not correspond."""
+"""If a survey confirms less than this share, whole offsets are tried as well."""
 SEARCH_WIDTH = 200
 
 
@@ -35,35 +41,33 @@ class Inspection:
     @property
     def rectified(self) -> bool:
         """Whether the drift is no more than a well rectified pair can have."""
-        return self.drift is None or self.drift.size <= 1.25 * pixel_scale(self.left.grey.shape[1])
+        return self.drift is None or self.drift.size <= 1.5 * pixel_scale(self.left.grey.shape[1])
 
 
 def inspect_pair(
     left_image: np.ndarray, right_image: np.ndarray, workspace: Workspace | None = None
 ) -> Inspection:
     """Examine two (H, W, 3) uint8 RGB pictures."""
-    greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (left_image, right_image)]
+    left, right = thread_map(view_of, (left_image, right_image))
+    found = survey(left, right, workspace)
+    drift = measure_drift(left.grey, right.grey, found.landmarks) if found else None
+    if not (found and drift and found.confirmed >= CONVINCING and drift.support > 0.5):
+        by_features = measure_drift(left.grey, right.grey, match_features(left.grey, right.grey))
+        drift = by_features if by_features and (not drift or by_features.size > 2) else drift
 
-    def as_given() -> tuple[View, View, Survey | None]:
-        left, right = (View.of(grey, black_border(grey)) for grey in greys)
-        return left, right, survey(left, right, left_image, workspace)
-
-    def levelled() -> tuple[Drift, View] | None:
-        drift = measure_drift(*greys)
-        return (drift, _levelled(greys[1], drift)) if drift and drift.size >= LEAST_DRIFT else None
-
-    (left, right, found), correction = together(as_given, levelled)
-    if correction is not None:
-        drift, level = correction
-        # The survey's picture is so small that a drift of under a pixel means nothing to it.
-        anew = found if drift.size < 1 else survey(left, level, left_image, workspace)
-        if anew and _agreement(left, level, anew.low, anew.high) > _agreement(left, right, anew.low, anew.high):
-            return Inspection(left, level, anew, drift)
-    if (found is None or found.confirmed < DOUBTFUL) and (drift_by_rows := _search_rows(left, right)):
-        level = _levelled(right.grey, drift_by_rows)
-        anew = survey(left, level, left_image, workspace)
+    if drift and drift.size >= LEAST_DRIFT:
+        level = _levelled(right.grey, drift)
+        # The survey's picture is so small that a drift of a pixel means nothing to it.
+        anew = found if drift.size < 1.5 else survey(left, level, workspace)
+        if anew:
+            before, after = (_agreement(left, view, anew.low, anew.high) for view in (right, level))
+            if after > before:
+                return Inspection(left, level, anew, drift)
+    if (found is None or found.confirmed < DOUBTFUL) and (drift := _search_rows(left, right)):
+        level = _levelled(right.grey, drift)
+        anew = survey(left, level, workspace)
         if anew and anew.confirmed > 1.25 * (found.confirmed if found else 0.15):
-            return Inspection(left, level, anew, drift_by_rows)
+            return Inspection(left, level, anew, drift)
     return Inspection(left, right, found, None)
 
 
@@ -86,7 +90,7 @@ def _search_rows(left: View, right: View) -> Drift | None:
 
     best = max(sorted(range(-size[0] // 10, size[0] // 10 + 1), key=abs), key=agreement)
     offset = best * height / size[0]
-    return Drift(np.array([offset, 0, 0]), abs(offset)) if best else None
+    return Drift(np.array([offset, 0, 0, 0]), abs(offset)) if best else None
 
 
 def _agreement(left: View, right: View, low: int, high: int) -> int:

@@ -79,7 +79,7 @@ class View:
 
 
 class Workspace:
-    """Cost volumes that are kept between calls: paging in new ones costs as much as filling them."""
+    """Cost volumes, kept between calls: paging in new ones costs as much as filling them."""
 
     def __init__(self) -> None:
         self._spare: deque[np.ndarray] = deque()

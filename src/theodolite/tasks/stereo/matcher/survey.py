@@ -6,12 +6,14 @@ from math import ceil, floor
 import cv2
 import numpy as np
 
-from theodolite.tasks.stereo.matcher.holes import cross_check, remove_specks
+from theodolite.tasks.stereo.matcher.alignment import Correspondences
+from theodolite.tasks.stereo.matcher.holes import cross_check, remove_specks, seen_from_right
 from theodolite.tasks.stereo.matcher.matching import SPECK_PIXELS, Matches
 from theodolite.tasks.stereo.matcher.sgm import View, Workspace, match_views
 
 WIDEST = 320
 LEAST_MATCHED_SHARE = 0.01
+LANDMARKS = 600
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,12 @@ class Survey:
     swapped: bool
     confirmed: float
     """The share of the pixels that match in both directions."""
+    landmarks: Correspondences
+    """Matches that are spread evenly over the picture."""
 
 
-def survey(
-    left: View, right: View, image: np.ndarray, workspace: Workspace | None = None
-) -> Survey | None:
-    """Search half the width each way. None means that the views have nothing in common.
-
-    Args:
-        image: the left view in colour, (H, W, 3) uint8.
-    """
+def survey(left: View, right: View, workspace: Workspace | None = None) -> Survey | None:
+    """Search half the width each way. None means that the views have nothing in common."""
     height, width = left.grey.shape
     factor = max(width / WIDEST, float(np.clip(min(width / 80, height / 24), 1, 4)))
     size = max(1, round(height / factor)), round(width / factor)
@@ -46,7 +44,7 @@ def survey(
     if np.mean(confidence > 0.5) <= LEAST_MATCHED_SHARE:
         return None
     found = checked[confidence > 0.2]
-    swapped = np.mean(found * factor < -1) > 0.9 and _upright(checked, image) < 0.05
+    swapped = np.mean(found * factor < -1) > 0.9 and _upright(*views, checked) < 0
     # A stray far match only slows the search, but a missed near object is a gross error. So the
     # far end needs clear matches, and the near end allows for plain floors that run on.
     clear = remove_specks(
@@ -57,29 +55,44 @@ def survey(
     )
     most = found.max()
     low, high = (least - 1) * factor, (most + 1 + (most - least) / 12) * factor
-    return Survey(floor(low), ceil(high), bool(swapped), float(np.mean(~np.isnan(checked))))
+    confirmed = float(np.mean(~np.isnan(checked)))
+    landmarks = _landmarks(checked, np.float32([width / size[1], height / size[0]]))
+    return Survey(floor(low), ceil(high), bool(swapped), confirmed, landmarks)
 
 
-def _upright(disparity: np.ndarray, image: np.ndarray) -> float:
+def _landmarks(disparity: np.ndarray, scale: np.ndarray) -> Correspondences:
+    """A grid of the small map's matches, in pixels of a picture that is (x, y) `scale` larger."""
+    step = max(1, round((disparity.size / LANDMARKS) ** 0.5))
+    y, x = np.nonzero(~np.isnan(disparity[step // 2 :: step, step // 2 :: step]))
+    y, x = y * step + step // 2, x * step + step // 2
+    left, right = (
+        np.stack([columns, y], 1, dtype=np.float32) for columns in (x, x - disparity[y, x])
+    )
+    return (left + 0.5) * scale - 0.5, (right + 0.5) * scale - 0.5
+
+
+def _upright(left: View, right: View, disparity: np.ndarray) -> float:
     """Positive where depth runs the right way round, negative where near and far are exchanged.
 
     Negative disparities alone prove nothing, since converged cameras make them too. But floors
-    come nearer towards the bottom, and the left camera's occlusions end at an object's outline.
+    come nearer towards the bottom, and an occlusion has an object's outline at its near end.
     """
     rise = disparity[8:] - disparity[:-8]
     rise = rise[np.abs(rise) > 0.25]
-    ground = np.sign(rise).mean() if rise.size else 0.0
+    mirrored = right.grey[:, ::-1], seen_from_right(disparity)[:, ::-1]
+    outlines = np.concatenate([_outlines(left.grey, disparity), _outlines(*mirrored)])
+    # The added counts keep a handful of pixels from deciding.
+    return float(np.sign(rise).sum() / (rise.size + 1) + 2 * outlines.sum() / (outlines.size + 10))
 
+
+def _outlines(grey: np.ndarray, disparity: np.ndarray) -> np.ndarray:
+    """For each occlusion in a left view: from -1 if its outline is at the far end, to 1."""
     rows, columns = np.nonzero(~np.isnan(disparity))
     jump, length = np.diff(disparity[rows, columns]), np.diff(columns) - 1
-    is_occlusion = (
+    gaps = np.flatnonzero(
         (np.diff(rows) == 0) & (jump >= 2) & (length >= jump / 2) & (length <= 1.5 * jump + 2)
     )
-    gaps = np.flatnonzero(is_occlusion)
-    if not gaps.size:
-        return float(ground)
-    image = cv2.resize(image, disparity.shape[::-1], interpolation=cv2.INTER_AREA)
-    steps = np.abs(np.diff(image.astype(np.float32), axis=1, append=image[:, -1:])).max(axis=2)
+    steps = np.abs(np.diff(grey.astype(np.float32), axis=1, append=grey[:, -1:]))
     steps = cv2.dilate(steps, np.ones((1, 3), np.uint8))
     at_start, at_end = steps[rows[gaps], columns[gaps]], steps[rows[gaps], columns[gaps + 1] - 1]
-    return float(ground + 1.5 * np.mean((at_end - at_start) / (at_end + at_start + 4)))
+    return (at_end - at_start) / (at_end + at_start + 4)

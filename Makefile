@@ -1,0 +1,37 @@
+# Every target makes the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PEERS := .venv-peers
+
+.PHONY: demo test lint benchmarks
+
+demo: $(VENV)/installed
+	$(BIN)/theodolite demo
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+benchmarks: $(VENV)/installed $(PEERS)/installed
+	$(BIN)/python benchmarks/stereo.py --peer-python $(PEERS)/bin/python
+	$(BIN)/python benchmarks/trainer.py --peer-python $(PEERS)/bin/python
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# OpenCV's contrib wheel overwrites cv2, so the peers live apart.
+$(PEERS)/installed: benchmarks/peers.txt constraints.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --constraint constraints.txt --requirement benchmarks/peers.txt
+	touch $@

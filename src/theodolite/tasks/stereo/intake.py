@@ -1,0 +1,74 @@
+"""From what a camera gives to a pair that can be matched."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import PathLike
+from theodolite.geometry.camera import describe_size
+from theodolite.geometry.rig import Rectifier, Rig
+from theodolite.io.calibration import read_rig
+from theodolite.io.disparity import read_map
+from theodolite.io.footage import read_pair
+from theodolite.io.images import ImageLike
+from theodolite.tasks.stereo.pair import Pair
+
+Calibration = Rig | PathLike | Sequence[PathLike] | None
+DepthLike = PathLike | np.ndarray
+
+
+class Intake:
+    """Reads, splits and rectifies one camera's frames. Its maps last while their size does."""
+
+    def __init__(self, calibration: Calibration = None) -> None:
+        self._given = calibration if isinstance(calibration, Rig) else None
+        files = [calibration] if isinstance(calibration, str | os.PathLike) else calibration
+        self.files = [] if files is None or isinstance(files, Rig) else [*map(Path, files)]
+        if self.files:
+            read_rig(self.files)  # A bad file should fail now, not at the first frame.
+        self._fitted: tuple[Rig, Rectifier | None] | None = None
+
+    def read(
+        self, left: ImageLike, right: ImageLike | None = None, raw_depth: DepthLike | None = None
+    ) -> Pair:
+        """The rectified pair, with its rig and a depth camera's map as disparity."""
+        first, second = read_pair(left, right)
+        depth = None if raw_depth is None else _read_depth(raw_depth, first.shape[:2])
+        if not self.files and self._given is None:
+            if depth is not None:
+                raise TheodoliteError("a raw depth map needs a calibration, to become disparity.")
+            return Pair(left=first, right=second)
+
+        rig, rectifier = self._fit(first)
+        if rectifier is not None:
+            first, second = rectifier.pictures(first, second)
+            depth = None if depth is None else rectifier.depth(depth)
+        raw = None if depth is None else rig.disparity(depth)
+        return Pair(left=first, right=second, raw=raw, rig=rig)
+
+    def _fit(self, picture: np.ndarray) -> tuple[Rig, Rectifier | None]:
+        size = picture.shape[:2]
+        if self._fitted is None or self._fitted[0].size != size:
+            grey = bool((picture[::8, ::8, 0] == picture[::8, ::8, 1]).all())
+            rig = (self._given or read_rig(self.files, size=size, grey=grey)).resized(size)
+            self._fitted = rig, Rectifier(rig) if rig.lenses else None
+        return self._fitted
+
+
+def _read_depth(source: DepthLike, size: tuple[int, ...]) -> np.ndarray:
+    """A depth camera's map in metres, which must be of the left view's `size`."""
+    if isinstance(source, np.ndarray):
+        name, depth = "the raw depth", np.squeeze(source).astype(np.float32)
+        depth /= 1 if source.dtype.kind == "f" else 1000
+    else:
+        name, depth = str(source), read_map(Path(source), scale=1000)
+    if depth.shape != size:
+        shape = describe_size(depth.shape) if depth.ndim == 2 else depth.shape
+        raise TheodoliteError(
+            f"{name} is {shape} and the left view is {describe_size(size)}; give a depth map "
+            "that is aligned with the left view."
+        )
+    return depth

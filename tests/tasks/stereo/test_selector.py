@@ -1,0 +1,105 @@
+"""The default network, its inputs, its loss and its training data."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from tests.scenes import bad, box_on_wall
+from theodolite import Stereo
+from theodolite.tasks.stereo.augment import augment
+from theodolite.tasks.stereo.guides import make_guides
+from theodolite.tasks.stereo.loading import load_network
+from theodolite.tasks.stereo.losses import selector_loss
+from theodolite.tasks.stereo.matcher.matching import match, view_of
+from theodolite.tasks.stereo.networks import candidates, selector
+from theodolite.tasks.stereo.pair import Pair
+from theodolite.tasks.stereo.running import batch_of_one
+from theodolite.tasks.stereo.synthetic import generate_pair
+
+
+@pytest.fixture
+def network():
+    return load_network("default", {})
+
+
+@pytest.fixture
+def guides(network):
+    left, right, _ = box_on_wall(height=123, width=171)
+    return batch_of_one(make_guides(left, match(view_of(left), view_of(right), 0, 30)), network)
+
+
+def test_the_shipped_weights_beat_the_matcher_on_a_real_pair(motorcycle):
+    matcher, network = (
+        Stereo(method=method).predict(motorcycle.left, motorcycle.right)
+        for method in ("matcher", "network")
+    )
+    assert bad(matcher.disparity, motorcycle.truth) < 8
+    assert bad(network.disparity, motorcycle.truth) < 0.85 * bad(
+        matcher.disparity, motorcycle.truth
+    )
+
+    known = np.isfinite(motorcycle.truth)
+    right = np.abs(network.disparity - motorcycle.truth)[known] <= 2
+    confidence = network.confidence[known]
+    assert right[confidence > 0.9].mean() > 0.97
+    assert right[confidence < 0.5].mean() < 0.6
+
+
+def test_predicting_in_bands_gives_the_numbers_of_training(network, guides, monkeypatch):
+    monkeypatch.setattr(selector, "BAND_CELLS", 1)
+    belief = torch.cat(network.predict(guides), dim=1)
+    assert torch.isclose(belief, network(guides)[0].belief, atol=1e-3).float().mean() > 0.999
+
+
+def test_no_label_gives_a_zero_loss_and_a_zero_gradient(network, guides):
+    loss = sum(selector_loss(network(guides), torch.full((1, 1, 123, 171), torch.nan)).values())
+    loss.backward()
+    assert loss == 0
+    assert not any(parameter.grad.any() for parameter in network.parameters())
+
+
+def test_the_loss_is_least_for_the_true_disparity(network, guides):
+    truth, choices = (
+        torch.tensor(box_on_wall(height=123, width=171)[2])[None, None],
+        network(guides),
+    )
+    losses = [sum(selector_loss(choices, truth + error).values()) for error in (0, 1, 4)]
+    assert losses[0] < losses[1] < losses[2]
+
+
+def test_a_fitted_plane_bridges_what_has_no_weight():
+    y, x = torch.meshgrid(torch.arange(20.0), torch.arange(30.0), indexing="ij")
+    plane, weight = (40 + 0.5 * x - 0.3 * y)[None, None], torch.ones(1, 1, 20, 30)
+    weight[..., 8:12, :3] = 0
+    assert_close(candidates.fit_planes(plane * weight, weight, 6), plane, atol=0.1, rtol=0)
+
+
+def test_bits_are_counted():
+    words = np.random.default_rng(0).integers(1 << 24, size=(2, 100), dtype=np.int32)
+    counted = candidates._count_bits(list(torch.tensor(words)))
+    assert counted.tolist() == np.bitwise_count(words).sum(axis=0).tolist()
+
+
+def misfit(pair, error):
+    """How unlike the two views are, if the disparity is the truth plus `error`."""
+    left, right = (cv2.Laplacian(view.mean(axis=2), cv2.CV_64F) for view in (pair.left, pair.right))
+    y, x = np.indices(left.shape, np.float32)
+    return np.abs(left - cv2.remap(right, x - pair.truth - error, y, cv2.INTER_LINEAR)).mean()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_generated_pairs_truth_aligns_its_views(seed):
+    pair = generate_pair(np.random.default_rng(seed), (96, 160))
+    assert misfit(pair, 0) < min(misfit(pair, -0.5), misfit(pair, 0.5))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_augmentation_keeps_the_truth_true(seed):
+    left, right, truth = box_on_wall()
+    pair = augment(
+        Pair(left=left, right=right, truth=truth), (80, 160), np.random.default_rng(seed)
+    )
+    found = match(view_of(pair.left), view_of(pair.right), -25, 45).checked
+    assert np.nanmedian(np.abs(found - pair.truth)) < 0.3
