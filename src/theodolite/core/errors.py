@@ -24,11 +24,12 @@ def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]
         raise TheodoliteError(f"{path} does not exist; check the path.")
     if path.is_dir():
         raise TheodoliteError(f"{path} is a folder; give {kind}.")
+    expected: tuple[type[Exception], ...] = OSError, *failures
     try:
         yield
     except PermissionError as error:
         raise TheodoliteError(f"{path} cannot be read: {error.strerror}.") from error
-    except (OSError, *failures) as error:
+    except expected as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise TheodoliteError(
             f"{path} cannot be read as {kind}: it is truncated, damaged or of another kind "

@@ -102,7 +102,7 @@ def _photo(rng: np.random.Generator) -> np.ndarray:
     photo = _load_photo(PHOTOS[rng.integers(len(PHOTOS))])
     side = rng.integers(120, min(photo.shape[:2]))
     top, left = (rng.integers(length - side) for length in photo.shape[:2])
-    crop = np.rot90(photo[top : top + side, left : left + side], rng.integers(4))
+    crop = np.rot90(photo[top : top + side, left : left + side], int(rng.integers(4)))
     crop = cv2.resize(crop, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
     return np.atleast_3d(crop) / 255 * rng.uniform(0.6, 1.2, 3)
 

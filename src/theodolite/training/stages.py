@@ -33,7 +33,8 @@ def plan_stages(
 ) -> list[Stage]:
     """Make each stage's recipe and data sets, and raise if any of them cannot run."""
     stages = []
-    for name, stage in list(config.stages.items()) or [(None, StageConfig())]:
+    named: list[tuple[str | None, StageConfig]] = [*config.stages.items()]
+    for name, stage in named or [(None, StageConfig())]:
         own = override(config, stage.settings) if stage.settings else config
         if own.batch.size % (ranks * own.batch.accumulate):
             raise TheodoliteError(

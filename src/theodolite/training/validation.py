@@ -76,7 +76,8 @@ def previews(
     recipe: Recipe[Any], model: nn.Module, data: Data, device: torch.device
 ) -> dict[str, np.ndarray | bytes]:
     """The recipe's previews of samples spread over `data`, the same ones each time."""
-    batches, shown = ValidationBatches(recipe, data, 1), {}
+    batches = ValidationBatches(recipe, data, 1)
+    shown: dict[str, np.ndarray | bytes] = {}
     count = min(recipe.config.previews, len(data))
     with looking(model):
         for index in (len(data) * place // count for place in range(count)):

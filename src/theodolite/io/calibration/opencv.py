@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -169,7 +170,7 @@ def parse_rig(texts: Iterable[str], size: Size | None) -> Rig:
     ).rectified()
 
 
-def _entries(text: str) -> dict[str, object]:
+def _entries(text: str) -> dict[str, Any]:
     """The top level of a file, by names in lower case and without underscores."""
 
     def value(node: cv2.FileNode) -> object:

@@ -63,7 +63,7 @@ def _photograph(left: np.ndarray, right: np.ndarray, rng: np.random.Generator) -
     views = []
     for view in (left, right):
         curve = gain * 255 * np.linspace(0, 1, 256) ** (gamma * np.exp(rng.normal(0, unequal)))
-        light = cv2.transform(cv2.LUT(view, curve.astype(np.float32)), mixing)
+        light: np.ndarray = cv2.transform(cv2.LUT(view, curve.astype(np.float32)), mixing)
         patches = rng.normal(1, unequal, (3, 4)).astype(np.float32)
         light *= cv2.resize(patches, (width, height), interpolation=cv2.INTER_CUBIC)[..., None]
         if rng.random() < 0.06:  # Glare on one lens.

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Frame:
 
     def load(self) -> Pair:
         """Read the files, which must all be of one size."""
-        arrays = {"left": read_image(self.left), "right": read_image(self.right)}
+        arrays: dict[str, Any] = {"left": read_image(self.left), "right": read_image(self.right)}
         if self.truth is not None:
             truth = read_map(self.truth, eight_bit_scale=self.scale)
             truth = np.abs(truth) if self.unsigned else truth

@@ -33,7 +33,7 @@ def diagnose(seen: Inspection, matches: Matches | None) -> list[str]:
         )
     elif matches is not None and not faults:
         confirmed = np.count_nonzero(~np.isnan(matches.checked))
-        share = confirmed / max(np.count_nonzero(~seen.left.unseen), 1)
+        share = confirmed / (np.count_nonzero(~seen.left.unseen) or 1)
         if share < LEAST_CONFIRMED_SHARE:
             faults.append(
                 f"only {share:.0%} of the pixels match in both directions. Check that the views "

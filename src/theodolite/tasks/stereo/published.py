@@ -28,7 +28,7 @@ def read_published(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     the checkpoint is in, if there is one.
     """
     folder = path if path.is_dir() else path.parent
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for stem in FILES:
         file = folder / f"{stem}.pth"
         if not file.is_file():

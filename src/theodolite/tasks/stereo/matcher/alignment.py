@@ -30,8 +30,8 @@ class Drift:
     def undo(self, right: np.ndarray) -> np.ndarray:
         """Move the rows of the right view to where the left view has them."""
         a, b, c, d = self.coefficients.astype(np.float32)
-        y, x = np.indices(right.shape[:2], np.float32, sparse=True)
-        rows = (y + (a + b * x)) / (1 - c - d * x)
+        y, x = (np.arange(side, dtype=np.float32) for side in right.shape[:2])
+        rows = (y[:, None] + (a + b * x)) / (1 - c - d * x)
         columns = np.broadcast_to(x, rows.shape)
         return cv2.remap(right, columns, rows, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
 
@@ -95,6 +95,6 @@ def match_features(left: np.ndarray, right: np.ndarray) -> Correspondences:
             return nothing, nothing
         points.append((np.asarray(cv2.KeyPoint.convert(found)) + 0.5) * factor - 0.5)
         codes.append(described)
-    neighbours = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(*codes, k=2)
+    neighbours = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(codes[0], codes[1], k=2)
     clear = [best for best, next_best in neighbours if best.distance < 0.85 * next_best.distance]
     return points[0][[m.queryIdx for m in clear]], points[1][[m.trainIdx for m in clear]]

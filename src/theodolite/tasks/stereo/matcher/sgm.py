@@ -57,7 +57,7 @@ class View:
         """Describe an (H, W) uint8 picture, of which the `unseen` pixels hold no scene."""
         height, width = grey.shape
         census = np.zeros((height, CENSUS_BYTES + 1, width), np.uint8)
-        padded = cv2.copyMakeBorder(grey, *[CENSUS_RADIUS] * 4, cv2.BORDER_REPLICATE)
+        padded = np.pad(grey, CENSUS_RADIUS, "edge")
         _census(padded, CENSUS_WINDOW + CENSUS_RADIUS, census)
         if unseen is not None:
             census[:, CENSUS_BYTES] = unseen

@@ -56,7 +56,7 @@ def survey(left: View, right: View, workspace: Workspace | None = None) -> Surve
     most = found.max()
     low, high = (least - 1) * factor, (most + 1 + (most - least) / 12) * factor
     confirmed = float(np.mean(~np.isnan(checked)))
-    landmarks = _landmarks(checked, np.float32([width / size[1], height / size[0]]))
+    landmarks = _landmarks(checked, np.array([width / size[1], height / size[0]], np.float32))
     return Survey(floor(low), ceil(high), bool(swapped), confirmed, landmarks)
 
 

@@ -1,0 +1,50 @@
+"""What the benchmarks share. It needs no package, so that the peers' environment can use it."""
+
+import json
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+
+class Contestant:
+    """A script in a process of its own, which answers each request with a line of JSON.
+
+    Contestants take turns, so that whatever else slows the machine slows them all alike.
+    """
+
+    def __init__(self, python, script, *arguments):
+        command = [python, script, *map(str, arguments)]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def ask(self, **request):
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        return json.loads(self._process.stdout.readline())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.communicate()
+
+
+def serve(answer):
+    """The other end of a `Contestant`."""
+    for line in sys.stdin:
+        print(json.dumps(answer(**json.loads(line))), flush=True)
+
+
+def peak_megabytes():
+    """The most memory that this process has held."""
+    status = Path("/proc/self/status")
+    if status.exists():  # On Linux `ru_maxrss` would include the parent's.
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def print_table(title, columns, rows):
+    print(f"\n{title}\n")
+    for row in (columns, ["---"] * len(columns), *rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)

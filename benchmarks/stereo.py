@@ -1,0 +1,121 @@
+"""Time and memory of both stereo methods, beside OpenCV's SGBM + WLS."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+from unittest import mock
+
+import cv2
+import numpy as np
+from measuring import Contestant, print_table
+
+from theodolite.io.images import read_image
+from theodolite.tasks.stereo.sample import motorcycle
+
+METHODS = ("peer", "matcher", "network")
+
+
+class Bench:
+    def __init__(self, peer_python, folder):
+        self.peer_python, self.folder = peer_python, folder
+
+    def start(self, method):
+        python = self.peer_python if method == "peer" else sys.executable
+        return Contestant(python, Path(__file__).with_name("stereo_contestant.py"), method)
+
+    def job(self, name, views, disparities):
+        np.save(self.folder / f"{name}.npy", np.stack(views))
+        return {"file": str(self.folder / f"{name}.npy"), "disparities": disparities}
+
+    def motorcycle(self, width, height, disparities):
+        pair = motorcycle()
+        views = [cv2.resize(view, (width, height)) for view in (pair.left, pair.right)]
+        return self.job(f"motorcycle-{width}", views, disparities)
+
+    def race(self, jobs, rounds):
+        """Each method's median time for all the jobs, its median ratio, and its peak memory."""
+        with ExitStack() as stack:
+            running = {method: stack.enter_context(self.start(method)) for method in METHODS}
+            answers = {method: [] for method in METHODS}
+            for _ in range(1 + rounds):
+                for method, contestant in running.items():
+                    answers[method].append([contestant.ask(**job) for job in jobs])
+        times = {m: [sum(a["seconds"] for a in turn) for turn in answers[m][1:]] for m in METHODS}
+        for method in METHODS:
+            ratio = median(np.divide(times[method], times["peer"]))
+            yield (
+                method,
+                median(times[method]),
+                f"{ratio:.2f}",
+                round(answers[method][-1][-1]["peak"]),
+            )
+
+    def kitti(self):
+        """On the real KITTI pairs if `THEODOLITE_REFERENCE` has them, else on a stretched one."""
+        jobs = [self.motorcycle(1242, 375, 128)]
+        if reference := os.environ.get("THEODOLITE_REFERENCE"):
+            data = Path(reference) / "data/stereo"
+            jobs = [
+                self.job(
+                    name,
+                    [read_image(data / name / f"{s}.png") for s in ("left", "right")],
+                    scene["max_disp"],
+                )
+                for name, scene in json.loads((data / "scenes.json").read_text()).items()
+                if name.startswith("kitti")
+            ]
+        rows = [(m, f"{time / len(jobs):.3f}", *rest) for m, time, *rest in self.race(jobs, 7)]
+        columns = "method", "seconds a pair", "against the peer", "peak MB"
+        print_table(f"KITTI size, {len(jobs)} pairs", columns, rows)
+
+    def camera(self):
+        job = self.motorcycle(640, 480, 64)
+        rows = []
+        for method, seconds, ratio, _ in self.race([job | {"frames": 10}], 7):
+            with self.start(method) as fresh:
+                first = fresh.ask(**job)["age"]
+            with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(self.folder / method)):
+                with self.start(method) as installed:
+                    very_first = installed.ask(**job)["age"]
+            rows.append((method, f"{10 / seconds:.1f}", ratio, f"{first:.1f}", f"{very_first:.1f}"))
+        columns = "method", "frames a second", "time against the peer", "first result, s", "once, s"
+        print_table("640 x 480; `once` is the first result after installing", columns, rows)
+
+    def stream(self):
+        job, rows = self.motorcycle(640, 480, 64), []
+        for method in METHODS[1:]:
+            with self.start(method) as contestant:
+                peaks = [contestant.ask(**job, frames=frames)["peak"] for frames in (100, 900)]
+            rows.append((method, *map(round, peaks)))
+        print_table("Peak MB at 640 x 480", ("method", "100 frames", "1,000 frames"), rows)
+
+    def large(self):
+        pair = motorcycle()
+        # A crop of 450 px, enlarged so, has 400 px of disparity.
+        scene = [
+            cv2.resize(view[100:400, 150:600], (3000, 2000)) for view in (pair.left, pair.right)
+        ]
+        tiles = np.tile(np.random.default_rng(0).integers(256, size=(2000, 90, 3)), (1, 40, 1))
+        repeating = [tiles[:, start : start + 3000].astype(np.uint8) for start in (0, 400)]
+        rows = []
+        for name, views in ("motorcycle", scene), ("repeating texture", repeating):
+            for method in METHODS:
+                with self.start(method) as contestant:
+                    answer = contestant.ask(**self.job("large", views, 416))
+                rows.append((name, method, f"{answer['seconds']:.1f}", round(answer["peak"])))
+        print_table("3000 x 2000, 400 px", ("scene", "method", "seconds", "peak MB"), rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python", required=True, help="one with opencv-contrib-python")
+    parser.add_argument("parts", nargs="*", default=["kitti", "camera", "large", "stream"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in options.parts:
+            getattr(Bench(options.peer_python, Path(scratch)), part)()
