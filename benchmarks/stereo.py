@@ -79,9 +79,9 @@ class Bench:
         for method, seconds, ratio, _ in self.race([job | {"frames": 10}], 7):
             with self.start(method) as fresh:
                 first = fresh.ask(**job)["age"]
-            with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(self.folder / method)):
-                with self.start(method) as installed:
-                    very_first = installed.ask(**job)["age"]
+            uncompiled = mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(self.folder / method))
+            with uncompiled, self.start(method) as installed:
+                very_first = installed.ask(**job)["age"]
             rows.append((method, f"{10 / seconds:.1f}", ratio, f"{first:.1f}", f"{very_first:.1f}"))
         columns = "method", "frames a second", "time against the peer", "first result, s", "once, s"
         print_table("640 x 480; `once` is the first result after installing", columns, rows)

@@ -17,10 +17,14 @@ def cache_folder(kind: str, **settings: Any) -> Path:
     return root / f"{kind}-{_digest(settings)[:16]}"
 
 
-def fingerprint(*files: Path) -> str:
-    """A name for what is derived from `files`, which changes when one is replaced or edited."""
+def fingerprint(*files: Path, part: int | None = None) -> str:
+    """A name for what is derived from `files`, which changes when one is replaced or edited.
+
+    Args:
+        part: which of several things in the same files, such as a video's frame.
+    """
     marks = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return _digest(marks)[:32]
+    return _digest([marks, part])[:32]
 
 
 def _digest(value: Any) -> str:

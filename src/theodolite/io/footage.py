@@ -53,11 +53,19 @@ class Footage:
 
     @classmethod
     def _in_lone_folder(cls, folder: Path) -> "Footage":
+        videos = list_files(folder, VIDEO_SUFFIXES)
         lefts, rights = split_sides(path for path in folder.iterdir() if path.is_dir())
         if not lefts or not rights:
-            lefts, rights = split_sides(list_files(folder, VIDEO_SUFFIXES))
+            lefts, rights = split_sides(videos)
         if len(lefts) == len(rights) == 1:
             return cls.find(lefts[0], rights[0])
+        if videos and not list_files(folder):
+            if len(videos) > 1 or lefts or rights:
+                raise TheodoliteError(
+                    f"the videos in {folder} do not pair up; give one with both views side by "
+                    "side, or one with 'left' and one with 'right' in its name."
+                )
+            return cls.find(videos[0])
         files = _pictures_in(folder)
         lefts, rights = split_sides(files)
         if lefts or rights:

@@ -1,5 +1,7 @@
 """Turn one labelled pair into endless ones, with the flaws of real cameras."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -11,7 +13,7 @@ def augment(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
     """A crop of `size`, rescaled, sheared, and photographed anew by two imperfect cameras."""
     pair = _reframe(pair, size, rng)
     left, right = _photograph(pair.left, pair.right, rng)
-    return Pair(left=left, right=right, truth=pair.truth)
+    return replace(pair, left=left, right=right)
 
 
 def _reframe(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
@@ -31,13 +33,15 @@ def _reframe(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
         return cv2.warpAffine(picture, matrix, (width, height), None, flags, cv2.BORDER_REFLECT)
 
     # Sliding the right crop takes a constant off the disparities, and shearing it tilts the scene.
-    slide, shear, truth = 0.0, rng.normal(0, 0.04) * (rng.random() < 0.3), None
+    slide, shear = 0.0, rng.normal(0, 0.04) * (rng.random() < 0.3)
     tilt = shear * (np.arange(height)[:, None] - height / 2)
-    if pair.truth is not None:
-        truth = warp(pair.truth, source_from_left, cv2.INTER_NEAREST) / across
-        if rng.random() < 0.7 and not np.isnan(truth).all():
-            slide = min(float(np.nanmin(truth)) + rng.uniform(-5, 10), x / across)
-        truth = (truth - slide + tilt).astype(np.float32)
+    truth, raw = (
+        None if values is None else warp(values, source_from_left, cv2.INTER_NEAREST) / across
+        for values in (pair.truth, pair.raw)
+    )
+    if truth is not None and rng.random() < 0.7 and not np.isnan(truth).all():
+        slide = min(float(np.nanmin(truth)) + rng.uniform(-5, 10), x / across)
+    truth, raw = (None if v is None else (v - slide + tilt).astype("f4") for v in (truth, raw))
     drift, roll = rng.normal(0, [0.25, 0.0006]) * (rng.random() < 0.5)
     source_from_right = source_from_left + np.array(
         [[0, across * shear, across * (tilt[0, 0] - slide)], [roll, 0, drift - roll * width / 2]]
@@ -46,6 +50,7 @@ def _reframe(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
         left=warp(pair.left, source_from_left, cv2.INTER_CUBIC),
         right=warp(pair.right, source_from_right, cv2.INTER_CUBIC),
         truth=truth,
+        raw=raw,
     )
 
 

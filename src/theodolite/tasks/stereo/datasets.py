@@ -5,77 +5,60 @@ import os
 import random
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
-
-import numpy as np
 
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.files import PathLike
-from theodolite.geometry.camera import describe_size
-from theodolite.io.disparity import MAP_SUFFIXES, read_map
-from theodolite.io.images import open_image, read_image
+from theodolite.io.disparity import MAP_SUFFIXES
+from theodolite.io.footage import Footage
+from theodolite.io.images import IMAGE_SUFFIXES, open_image
 from theodolite.io.pairing import frame_name, list_files, pair_up, split_sides
 from theodolite.io.text import read_text
-from theodolite.tasks.stereo.pair import Pair
-
-Split = Literal["train", "val", "test", "unused"]
+from theodolite.io.video import VIDEO_SUFFIXES
+from theodolite.tasks.stereo.diagnosis import LEAST_CONFIRMED_SHARE
+from theodolite.tasks.stereo.frame import Frame, Split
+from theodolite.tasks.stereo.matcher.inspection import inspect_pair
 
 _TRUTH_WORDS = re.compile("disparity|disp|left")
 _LIST_BYTES = 64 << 20
 
 
-@dataclass(frozen=True, kw_only=True)
-class Frame:
-    """The files of one pair."""
-
-    name: str
-    left: Path
-    right: Path
-    truth: Path | None = None
-    scale: float | None = None
-    """Counts to a pixel in an 8-bit truth."""
-    unsigned: bool = False
-    """The truth's sign means nothing."""
-    visible: Path | None = None
-    """A mask that is 255, or a second truth that is known, where both cameras see."""
-    split: Split = "train"
-    """KITTI has `val`, and its unlabelled test frames are `unused`. Scene Flow has `test`."""
-
-    def load(self) -> Pair:
-        """Read the files, which must all be of one size."""
-        arrays: dict[str, Any] = {"left": read_image(self.left), "right": read_image(self.right)}
-        if self.truth is not None:
-            truth = read_map(self.truth, eight_bit_scale=self.scale)
-            truth = np.abs(truth) if self.unsigned else truth
-            arrays["truth"] = np.where(truth == 0, np.float32(np.nan), truth)
-        if self.visible is not None:
-            arrays["visible"] = read_map(self.visible, eight_bit_scale=255, scale=1) >= 1
-        for kind, array in arrays.items():
-            if array.shape[:2] != arrays["left"].shape[:2]:
-                raise TheodoliteError(
-                    f"{getattr(self, kind)} is {describe_size(array.shape)}, and its left view is "
-                    f"{describe_size(arrays['left'].shape)}; they must be the same size."
-                )
-        return Pair(**arrays)
-
-
 def find_frames(folder: PathLike) -> list[Frame]:
-    """Every pair in a folder and below it. Raises if it is missing or holds none."""
+    """Every pair in a folder and below it, or in a video. Raises if it is missing or holds none."""
     root = Path(folder).expanduser()
-    if not root.is_dir():
+    if not root.exists():
         raise TheodoliteError(f"the data folder {root} does not exist; check the path.")
-    frames = list(_search(root, set()))
-    if not frames:
-        raise TheodoliteError(
-            f"{root} holds no stereo pairs. Give a folder with left/ and right/ in it, or one laid "
-            "out as KITTI, Scene Flow, Middlebury or ETH3D."
-        )
+    frames = list(_search(root, set())) if root.is_dir() else []
     for frame in frames:
-        if not frame.right.is_file():
+        if frame.right is not None and not frame.right.is_file():
             raise TheodoliteError(f"{frame.left} has no right view: {frame.right} is missing.")
-    return [replace(f, name=os.path.relpath(f.name, root).replace("\\", "/")) for f in frames]
+    named = [replace(f, name=os.path.relpath(f.name, root).replace("\\", "/")) for f in frames]
+    if frames := named or _footage(root):
+        return frames
+    raise TheodoliteError(
+        f"{root} holds no stereo pairs. Give a folder with left/ and right/ in it, a left and a "
+        "right video, side-by-side frames, or KITTI, Scene Flow, Middlebury or ETH3D."
+    )
+
+
+def _footage(root: Path) -> list[Frame]:
+    """Videos and side-by-side pictures, which are told from ordinary ones by matching a few."""
+    if root.is_dir() and not list_files(root, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)):
+        return []
+    footage = Footage.find(root)
+    frames = [Frame(name=name, left=a, right=b) for name, (a, b) in footage.pictures.items()]
+    if footage.videos:
+        left, right, *_ = *(video.path for video in footage.videos), None
+        assert left is not None
+        frames = [Frame(name=n, left=left, right=right, index=int(n)) for n in footage.names]
+
+    def matches(frame: Frame) -> bool:
+        pair = frame.load()
+        found = inspect_pair(pair.left, pair.right).survey
+        return found is not None and found.confirmed >= LEAST_CONFIRMED_SHARE
+
+    return frames if any(f.right or matches(f) for f in frames[:: len(frames) // 5 + 1]) else []
 
 
 def _search(folder: Path, visited: set[Path]) -> Iterator[Frame]:

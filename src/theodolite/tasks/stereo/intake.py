@@ -50,12 +50,12 @@ class Intake:
         return Pair(left=first, right=second, raw=raw, rig=rig)
 
     def _fit(self, picture: np.ndarray) -> tuple[Rig, Rectifier | None]:
-        size = picture.shape[:2]
-        if self._fitted is None or self._fitted[0].size != size:
+        size, fitted = picture.shape[:2], self._fitted
+        if fitted is None or fitted[0].size != size:
             grey = bool((picture[::8, ::8, 0] == picture[::8, ::8, 1]).all())
             rig = (self._given or read_rig(self.files, size=size, grey=grey)).resized(size)
-            self._fitted = rig, Rectifier(rig) if rig.lenses else None
-        return self._fitted
+            self._fitted = fitted = rig, Rectifier(rig) if rig.lenses else None
+        return fitted
 
 
 def _read_depth(source: DepthLike, size: tuple[int, ...]) -> np.ndarray:

@@ -15,7 +15,7 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.io.model_file import Part
 from theodolite.render.colours import colourise, contact_sheet
 from theodolite.tasks.stereo import raw
-from theodolite.tasks.stereo.datasets import Frame
+from theodolite.tasks.stereo.frame import Frame
 from theodolite.tasks.stereo.networks.crd_fusion import CrdFusion, Pyramid
 from theodolite.tasks.stereo.published_losses import self_supervised_loss, supervised_loss
 from theodolite.tasks.stereo.recipe import Batch, StereoRecipe, summed_errors

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.tasks.stereo.config import DataConfig
-from theodolite.tasks.stereo.datasets import Frame, find_frames
+from theodolite.tasks.stereo.datasets import find_frames
+from theodolite.tasks.stereo.frame import Frame
 from theodolite.tasks.stereo.synthetic import GeneratedPair, generated_pairs, render_missing
 
 Source = Frame | GeneratedPair

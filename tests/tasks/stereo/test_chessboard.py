@@ -1,0 +1,98 @@
+"""Calibration from chessboards: real ones, and rendered ones of a known camera."""
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.rigs import Cameras, distance_to_plane
+from tests.scenes import save, save_video
+from theodolite import Stereo, calibrate
+from theodolite.tasks.stereo.chessboard import find_corners
+
+BOARD = "--board", "9x6", "--square", 0.04
+
+
+@pytest.fixture(scope="module")
+def boards():
+    return Cameras().boards(10)
+
+
+def save_folders(root, pairs):
+    for number, pair in enumerate(pairs):
+        for side, view in zip(("left", "right"), pair, strict=True):
+            save(root / side / f"{number}.png", view)
+    return root / "left", root / "right"
+
+
+@pytest.mark.parametrize("method", ["matcher", "network"])
+def test_real_boards_calibrate_and_their_squares_measure_true(tmp_path, reference, method):
+    folder = reference / "data/stereo/chessboard"
+    fitted = calibrate(folder, board=(9, 6), square=0.025)
+    fitted.save(tmp_path / "rig.yaml")
+    assert len(fitted.used) == 13
+    assert fitted.rms <= 0.3
+    assert fitted.vertical_offset <= 0.2
+
+    stereo = Stereo(calibration=tmp_path / "rig.yaml", method=method)
+    result = stereo.predict(folder / "left01.jpg", folder / "right01.jpg")
+    places = find_corners(result.image, (9, 6)).reshape(6, 9, 2)
+    corners = cv2.remap(result.camera.unproject(result.depth), places, None, cv2.INTER_LINEAR)
+    for axis in (0, 1):
+        sides = np.linalg.norm(np.diff(corners, axis=axis), axis=2)
+        assert sides.mean() == pytest.approx(0.025, rel=0.02)
+
+
+@pytest.mark.parametrize("form", ["folders", "lone folder", "side by side", "video"])
+def test_a_known_camera_is_found_again(tmp_path, cli, boards, form):
+    joined = [np.hstack(pair) for pair in boards]
+    if form == "video":
+        inputs = [save_video(tmp_path / "boards.avi", joined)]
+    elif form == "side by side":
+        inputs = {save(tmp_path / f"in/{n}.png", both).parent for n, both in enumerate(joined)}
+    else:
+        inputs = save_folders(tmp_path, boards)
+        inputs = inputs if form == "folders" else [tmp_path]
+
+    status, printed, _ = cli("calibrate", *inputs, *BOARD, "-o", tmp_path / "rig.yaml")
+
+    assert status == 0
+    assert "RMS error 0." in printed
+    result = Stereo(calibration=tmp_path / "rig.yaml", method="matcher").predict(*Cameras().wall())
+    assert result.rig.baseline == pytest.approx(0.1, rel=0.01)
+    assert distance_to_plane(result.points.positions) == pytest.approx(1.5, rel=0.02)
+
+
+def test_poor_pairs_are_named_and_left_out(tmp_path, cli, boards):
+    moved = boards[0][0], np.roll(boards[0][1], (3, 4), axis=(0, 1))
+    covered = boards[1][0], np.full_like(boards[1][1], 90)
+    inputs = save_folders(tmp_path, [*boards, moved, covered])
+
+    status, printed, said = cli("calibrate", *inputs, *BOARD, "-o", tmp_path / "rig.yaml")
+
+    assert status == 0
+    assert "10 pairs" in printed
+    assert "left out 10: it does not fit" in said
+    assert "left out 11: the board was not found in the right view" in said
+
+
+@pytest.mark.parametrize(
+    ("count", "board", "cause"),
+    [
+        (4, "9x6", "only 4 of 4 pairs are usable, and at least 5"),
+        (6, "10x7", "has 9x6 inner corners, not 10x7"),
+        (6, "7x6", "has 9x6 inner corners, not 7x6"),
+        (6, "54", "like 9x6"),
+    ],
+)
+def test_a_wrong_board_or_too_few_pairs_are_refused(tmp_path, cli, boards, count, board, cause):
+    inputs, rig = save_folders(tmp_path, boards[:count]), tmp_path / "rig.yaml"
+    status, _, said = cli("calibrate", *inputs, "--board", board, "--square", 0.04, "-o", rig)
+    assert (status, rig.exists()) == (2, False)
+    assert cause in said
+
+
+def test_swapped_cameras_are_refused(tmp_path, cli, boards):
+    left, right = save_folders(tmp_path, boards)
+    status, _, said = cli("calibrate", right, left, *BOARD, "-o", tmp_path / "rig.yaml")
+    assert status == 2
+    assert "swapped" in said
