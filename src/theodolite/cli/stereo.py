@@ -1,6 +1,7 @@
 """`theodolite stereo`."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,6 +12,8 @@ from theodolite.core.errors import TheodoliteError
 
 if TYPE_CHECKING:
     from theodolite.tasks.stereo.result import StereoResult
+
+ADAPTING_FRAMES = 8
 
 
 def stereo(
@@ -29,6 +32,7 @@ def stereo(
     max_disparity: options.Count = None,
     min_confidence: options.Number = None,
     raw_depth: options.File = None,
+    adapt: bool = False,
     picture: bool = False,
     weights: options.Weights = None,
     device: options.Device = "auto",
@@ -48,6 +52,7 @@ def stereo(
         max_disparity: The greatest. Give it if a small, near object is missed.
         min_confidence: Leave less confident pixels unknown. Unset: 0 in maps, 0.3 in clouds.
         raw_depth: A depth camera's own map, or a folder of them, in place of the matcher's.
+        adapt: First tune the network to these frames. It takes some seconds and needs no truth.
         picture: Also write a picture to look at, NAME-picture.png.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint's folder.
         device: auto, cpu, cuda, cuda:N or mps.
@@ -55,7 +60,7 @@ def stereo(
     """
     from theodolite.core.files import refuse_overwriting, write_atomically
     from theodolite.inference.batch import process_each
-    from theodolite.io.footage import Footage, Views
+    from theodolite.io.footage import Footage, Views, read_pair
     from theodolite.io.images import encode_png
     from theodolite.io.pairing import partners_by_name
     from theodolite.tasks.stereo.predict import NOTABLE_DRIFT, Stereo
@@ -95,6 +100,14 @@ def stereo(
         min_confidence=min_confidence,
         settings=parse_assignments(assignments),
     )
+
+    if adapt:
+        lessons = {}
+        for name, views in footage.sample(ADAPTING_FRAMES):
+            with suppress(TheodoliteError):  # A bad frame is reported when its turn comes.
+                lessons[name] = read_pair(*views)
+        if lessons:
+            predictor.adapt(lessons.values(), raw_depths=map(depths.get, lessons))
 
     def convert(name: str, views: Views) -> None:
         result = predictor.predict(*views, raw_depth=depths.get(name))

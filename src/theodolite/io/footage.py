@@ -1,10 +1,11 @@
 """A stereo camera's output in any of its forms: files, folders or videos; apart or side by side."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from theodolite.io.images import ImageLike, read_image
 from theodolite.io.pairing import list_files, pair_up, split_sides
 from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
 
+Item = TypeVar("Item")
 Views = tuple[ImageLike, ImageLike | None]
 """A left and a right view, or one picture that holds both."""
 
@@ -98,6 +100,18 @@ class Footage:
             if any(frame is None for frame in frames):
                 raise TheodoliteError(f"one of the two videos ends after {index} frames.")
             yield f"{index:06}", (frames[0], frames[1] if len(frames) > 1 else None)
+
+    def sample(self, most: int) -> Iterator[tuple[str, Views]]:
+        """Up to `most` frames, evenly spaced. The others are not decoded."""
+        for name in evenly_spaced(self.names, most):
+            frames = [video.frame(int(name)) for video in self.videos]
+            yield name, self.pictures.get(name) or (frames[0], (*frames, None)[1])
+
+
+def evenly_spaced(items: Sequence[Item], most: int | None) -> list[Item]:
+    """The middle item of each of `most` equal stretches, or all if there are no more than that."""
+    count = len(items) if most is None else min(most, len(items))
+    return [items[(2 * stretch + 1) * len(items) // (2 * count)] for stretch in range(count)]
 
 
 def read_pair(left: ImageLike, right: ImageLike | None) -> tuple[np.ndarray, np.ndarray]:

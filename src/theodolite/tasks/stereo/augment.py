@@ -1,11 +1,14 @@
 """Turn one labelled pair into endless ones, with the flaws of real cameras."""
 
 from dataclasses import replace
+from math import ceil, floor
 
 import cv2
 import numpy as np
 
 from theodolite.geometry.camera import Size
+from theodolite.tasks.stereo.guides import make_guides
+from theodolite.tasks.stereo.matcher.matching import Matches, match, view_of
 from theodolite.tasks.stereo.pair import Pair
 
 
@@ -14,6 +17,25 @@ def augment(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
     pair = _reframe(pair, size, rng)
     left, right = _photograph(pair.left, pair.right, rng)
     return replace(pair, left=left, right=right)
+
+
+def training_sample(pair: Pair, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """The default network's guides for a labelled pair, and its `truth`.
+
+    The matcher searches the true range and some more, as it does when it finds a pair's range.
+    """
+    truth, left, right = np.asarray(pair.truth), view_of(pair.left), view_of(pair.right)
+    raw = pair.raw
+    if raw is None:
+        known = truth[np.isfinite(truth)]
+        low, high = (known.min(), known.max()) if known.size else (0, 32)
+        low, high = floor(low - rng.uniform(1, 12)), ceil(high + rng.uniform(1, 20))
+        matches = match(left, right, low, high)
+        if rng.random() < 0.06:  # A depth camera gives a map with holes, and nothing else.
+            raw = matches.checked
+    if raw is not None:
+        matches = Matches.from_map(left, right, raw)
+    return make_guides(pair.left, matches) | {"truth": truth[None]}
 
 
 def _reframe(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:

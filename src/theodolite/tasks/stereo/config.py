@@ -90,6 +90,12 @@ class DataConfig:
     """A folder of real pairs, in any layout that is recognised."""
     validation: str | None = None
     """A folder to validate on. Unset: `root`'s own split, or else generated scenes."""
+    calibration: tuple[str, ...] = ()
+    """The one or two files that describe the cameras of `root`, whose frames are then rectified."""
+    raw_depth: str | None = None
+    """A folder with a depth camera's map for each frame of `root`, in place of the matcher's."""
+    most_unlabelled: int = 100
+    """How many of the frames without truth the default network tunes itself on, evenly spaced."""
     full: bool = False
     """Train on KITTI's validation frames too, and so validate on none of them."""
     generated: int = 0
@@ -101,8 +107,10 @@ class DataConfig:
     """(height, width) of a training sample."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "data.", "scene_size", "crop", "real_share")
+        require_positive(self, "data.", "scene_size", "crop", "real_share", "most_unlabelled")
         require_positive(self, "data.", "generated", or_zero=True)
+        if self.raw_depth is not None and not self.calibration:
+            raise ValueError("data.raw_depth needs data.calibration, to become disparity.")
         if self.real_share >= 1:
             raise ValueError("data.real_share must be under 1; set data.generated=0 for all real.")
 
@@ -163,6 +171,20 @@ def default() -> StereoConfig:
     )
 
 
+def adapt() -> StereoConfig:
+    """Tunes trained weights to the footage in `data.root`, which needs no truth."""
+    return replace(
+        default(),
+        steps=1000,
+        init="default",
+        data=DataConfig(crop=(160, 320)),
+        optimizer=replace(default().optimizer, rate=1e-3, weight_decay=0.0),
+        schedule=ScheduleConfig(kind="cosine", warmup=10),
+        average=0.98,
+        best=(),
+    )
+
+
 def published() -> StereoConfig:
     """CRD-Fusion's recipe for Scene Flow."""
     return StereoConfig(
@@ -201,6 +223,7 @@ def published_kitti() -> StereoConfig:
 PRESETS = {
     "tiny": tiny,
     "default": default,
+    "adapt": adapt,
     "published": published,
     "published-kitti": published_kitti,
 }

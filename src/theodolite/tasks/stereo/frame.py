@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from theodolite.core.cache import fingerprint
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.camera import describe_size
 from theodolite.io.disparity import read_map
@@ -41,9 +42,10 @@ class Frame:
     """KITTI has `val`, and its unlabelled test frames are `unused`. Scene Flow has `test`."""
 
     @property
-    def inputs(self) -> list[Path]:
-        """The files that the views and the raw map come from."""
-        return [*filter(None, (self.left, self.right, self.raw_depth)), *self.intake.files]
+    def fingerprint(self) -> str:
+        """A name for what is derived from the views and the raw map. It changes when they do."""
+        files = filter(None, (self.left, self.right, self.raw_depth))
+        return fingerprint(*files, *self.intake.files, part=self.index)
 
     def load(self) -> Pair:
         """Read the files, which must all be of one size."""

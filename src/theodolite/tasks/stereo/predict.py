@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -129,6 +129,36 @@ class Stereo:
             min_confidence=self._min_confidence,
             sources=(*files, *self._intake.files),
         )
+
+    def adapt(
+        self,
+        pairs: Iterable[tuple[ImageLike, ImageLike | None]],
+        *,
+        raw_depths: Iterable[DepthLike | None] | None = None,
+        steps: int | None = None,
+    ) -> None:
+        """Tune this object's network to a few typical pairs, with no ground truth.
+
+        All of them are held in memory. For many, or to keep the weights, use `theodolite train`.
+
+        Args:
+            pairs: (left, right) as `predict` takes them.
+            raw_depths: one for each pair.
+            steps: how many updates to make. Unset: enough for some twenty CPU-seconds.
+        """
+        if self.network is None:
+            raise TheodoliteError("the matcher has nothing to adapt; use the method network.")
+        from theodolite.tasks.stereo import adaptation
+
+        pairs = list(pairs)
+        depths = [None] * len(pairs) if raw_depths is None else list(raw_depths)
+        if not pairs or len(depths) != len(pairs) or (steps is not None and steps < 1):
+            raise TheodoliteError(
+                "adapting needs one pair or more, one step or more, and a raw depth map for "
+                "every pair or for none."
+            )
+        read = [self._intake.read(*views, raw) for views, raw in zip(pairs, depths, strict=True)]
+        adaptation.adapt(self.network, read, steps or adaptation.STEPS)
 
     def reset(self) -> None:
         """Forget the range of earlier frames, before a pair that has nothing to do with them."""

@@ -30,8 +30,8 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 class CrdFusionRecipe(StereoRecipe):
     """The published recipe. Raw maps and confidences are made once, from whole frames."""
 
-    def needs_truth(self) -> bool:
-        return self.config.loss.supervised
+    def most_unlabelled(self) -> int | None:
+        return 0 if self.config.loss.supervised else None
 
     def build_model(self) -> nn.Module:
         return CrdFusion(self.config.crd_fusion)
@@ -48,11 +48,16 @@ class CrdFusionRecipe(StereoRecipe):
                 if not self.config.max_unreadable:
                     raise
                 return None  # The loop counts it when its turn comes.
-            disparity = raw.raw_disparity(pair.left, pair.right, network)
+            disparity = (
+                raw.raw_disparity(pair.left, pair.right, network)
+                if pair.raw is None
+                else np.nan_to_num(pair.raw, nan=raw.UNMATCHED)
+            )
             confidence = raw.raw_confidence(
                 pair.left, pair.right, disparity, full_zsad=network.full_zsad
             )
-            return {"sixteenths": (disparity * 16).astype(np.int16), "confidence": confidence}
+            sixteenths = np.rint(disparity * 16).clip(-(2**15), 2**15 - 1).astype(np.int16)
+            return {"sixteenths": sixteenths, "confidence": confidence}
 
         prepare_files([self._maps_of(source) for source in sources], make, what="raw maps")
 
@@ -154,8 +159,8 @@ class CrdFusionRecipe(StereoRecipe):
             opencv=cv2.__version__,
             **{name: settings[name] for name in ("raw", "block_size", "max_disp", "full_zsad")},
         )
-        files = (source.left, source.right) if isinstance(source, Frame) else (source.path,)
-        return folder / f"{fingerprint(*files)}.npz"
+        name = source.fingerprint if isinstance(source, Frame) else fingerprint(source.path)
+        return folder / f"{name}.npz"
 
 
 def jitter_colour(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

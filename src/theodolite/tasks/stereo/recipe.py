@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict
-from math import ceil, floor
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,18 @@ from torch import Tensor, nn
 from theodolite.io.model_file import ModelFile, Part
 from theodolite.render.colours import colourise, contact_sheet, value_range
 from theodolite.tasks.stereo import guides
-from theodolite.tasks.stereo.augment import augment
+from theodolite.tasks.stereo.augment import augment, training_sample
 from theodolite.tasks.stereo.config import StereoConfig
+from theodolite.tasks.stereo.consensus import prepare_labels, with_labels
+from theodolite.tasks.stereo.frame import Frame
 from theodolite.tasks.stereo.loading import read_network
 from theodolite.tasks.stereo.losses import selector_loss
 from theodolite.tasks.stereo.matcher.inspection import inspect_pair
-from theodolite.tasks.stereo.matcher.matching import Matches, match, view_of
+from theodolite.tasks.stereo.matcher.matching import Matches, match
 from theodolite.tasks.stereo.metrics import disparity_errors
 from theodolite.tasks.stereo.networks.selector import Selector
-from theodolite.tasks.stereo.pair import Pair
 from theodolite.tasks.stereo.sources import Source, Sources
+from theodolite.training.prepared import read_prepared
 from theodolite.training.recipe import Data, Draw, Progress, Recipe
 
 Batch = dict[str, Tensor]
@@ -34,11 +35,11 @@ class StereoRecipe(Recipe[StereoConfig]):
 
     def __init__(self, config: StereoConfig) -> None:
         super().__init__(config)
-        self.sources = Sources.find(config.data, need_truth=self.needs_truth())
+        self.sources = Sources.find(config.data, unlabelled=self.most_unlabelled())
 
-    def needs_truth(self) -> bool:
-        """Whether pairs without true disparities are of no use."""
-        return True
+    @abstractmethod
+    def most_unlabelled(self) -> int | None:
+        """How many pairs without true disparities are of use. None: all."""
 
     @abstractmethod
     def describe(self, model: nn.Module) -> Part:
@@ -61,20 +62,36 @@ class StereoRecipe(Recipe[StereoConfig]):
 
 
 class SelectorRecipe(StereoRecipe):
-    """Each sample is augmented and then matched, so the network meets new mistakes every time."""
+    """Each sample is augmented and then matched, so the network meets new mistakes every time.
+
+    Given `init`, pairs without truth are labelled by the consensus of those weights.
+    """
+
+    def most_unlabelled(self) -> int | None:
+        return 0 if self.config.init is None else self.config.data.most_unlabelled
 
     def build_model(self) -> nn.Module:
         return Selector(self.config.selector)
 
+    def prepare(self) -> None:
+        super().prepare()
+        sources = dict.fromkeys(self.sources.training)
+        bare = [source for source in sources if isinstance(source, Frame) and not source.truth]
+        self._labels = prepare_labels(bare, self.config)
+
     def transform(self, item: Source, draw: Draw | None) -> dict[str, np.ndarray]:
         pair = item.load()
-        if draw is None:
-            seen = inspect_pair(pair.left, pair.right)
-            low, high = (seen.survey.low, seen.survey.high) if seen.survey else (0, 0)
-            matches = match(seen.left, seen.right, low, high)
-        else:
-            pair = augment(pair, self.config.data.crop, draw.rng)
-            matches = _match_for_training(pair, draw.rng)
+        if pair.truth is None:
+            pair = with_labels(pair, read_prepared(self._labels[item]))
+        if draw is not None:
+            return training_sample(augment(pair, self.config.data.crop, draw.rng), draw.rng)
+        seen = inspect_pair(pair.left, pair.right)
+        low, high = (seen.survey.low, seen.survey.high) if seen.survey else (0, 0)
+        matches = (
+            match(seen.left, seen.right, low, high)
+            if pair.raw is None
+            else Matches.from_map(seen.left, seen.right, pair.raw)
+        )
         return guides.make_guides(pair.left, matches) | {"truth": np.asarray(pair.truth)[None]}
 
     def loss(self, model: nn.Module, batch: Batch, progress: Progress) -> Mapping[str, Tensor]:
@@ -113,15 +130,3 @@ def summed_errors(
     rows = [row for pair in pairs if (row := disparity_errors(*pair))]
     names = names or {metric: metric for row in rows for metric in row}
     return {name: (sum(row[metric] for row in rows), len(rows)) for metric, name in names.items()}
-
-
-def _match_for_training(pair: Pair, rng: np.random.Generator) -> Matches:
-    """Match over the true range and some more, as the range that is found for a real pair is."""
-    truth = np.asarray(pair.truth)
-    known = truth[np.isfinite(truth)]
-    low, high = (known.min(), known.max()) if known.size else (0, 32)
-    low, high = floor(low - rng.uniform(1, 12)), ceil(high + rng.uniform(1, 20))
-    matches = match(view_of(pair.left), view_of(pair.right), low, high)
-    if rng.random() < 0.06:  # A depth camera gives a map with holes, and nothing else.
-        return Matches.from_map(matches.left, matches.right, matches.checked)
-    return matches

@@ -27,16 +27,15 @@ def run_selector(
     return cv2.medianBlur(disparity[0, 0].cpu().numpy(), 5), confidence[0, 0].cpu().numpy()
 
 
-@torch.inference_mode()
-def run_crd_fusion(
+def crd_fusion_inputs(
     network: CrdFusion, left: np.ndarray, right: np.ndarray, given: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The (H, W) disparity, and the visibility or, for the baseline, the raw map's confidence.
+) -> dict[str, Tensor]:
+    """The network's arguments for a whole pair, padded at the top and left.
 
     Args:
         given: a raw map in place of OpenCV's, with NaN in its holes.
     """
-    config, (height, width) = network.config, left.shape[:2]
+    config = network.config
     rough = (
         raw.raw_disparity(left, right, config)
         if given is None
@@ -50,9 +49,18 @@ def run_crd_fusion(
     (rows, columns), stride = arrays[0].shape[:2], 2**config.feature_downscale
     size = rows + -rows % stride, columns + -columns % stride
     padded_left, padded_right, rough, trust = (raw.pad_top_left(array, size) for array in arrays)
-    inputs = batch_of_one(
-        raw.network_inputs(padded_left, padded_right, rough, trust, config), network
-    )
+    arguments = raw.network_inputs(padded_left, padded_right, rough, trust, config)
+    return batch_of_one(arguments, network)
+
+
+@torch.inference_mode()
+def run_crd_fusion(
+    network: CrdFusion, left: np.ndarray, right: np.ndarray, given: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (H, W) disparity, and the visibility or, for the baseline, the raw map's confidence."""
+    config, (height, width) = network.config, left.shape[:2]
+    rows, columns = raw.shrink(left[..., 0], config.downscale).shape
+    inputs = crd_fusion_inputs(network, left, right, given)
     pyramid = network(**inputs)
     maps = pyramid.disparity[0], pyramid.visibility.get(0, inputs["confidence"])
     disparity, confidence = (values[0, 0, -rows:, -columns:].cpu().numpy() for values in maps)

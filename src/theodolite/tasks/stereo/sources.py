@@ -1,12 +1,16 @@
 """The pairs that a run trains and validates on: real ones, generated ones, or both."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from theodolite.core.errors import TheodoliteError
+from theodolite.io.footage import evenly_spaced
+from theodolite.io.pairing import partners_by_name
 from theodolite.tasks.stereo.config import DataConfig
 from theodolite.tasks.stereo.datasets import find_frames
 from theodolite.tasks.stereo.frame import Frame
+from theodolite.tasks.stereo.intake import Intake
 from theodolite.tasks.stereo.synthetic import GeneratedPair, generated_pairs, render_missing
 
 Source = Frame | GeneratedPair
@@ -23,16 +27,26 @@ class Sources:
     validation: Sequence[Source]
 
     @classmethod
-    def find(cls, data: DataConfig, *, need_truth: bool) -> "Sources":
-        """List the pairs without reading any. Raises if there is nothing to train on."""
+    def find(cls, data: DataConfig, *, unlabelled: int | None) -> "Sources":
+        """List the pairs without reading any. Raises if there is nothing to train on.
+
+        Args:
+            unlabelled: how many training pairs without truth are of use. None: all.
+        """
         if data.root is None and not data.generated:
             raise TheodoliteError("there is nothing to train on; give a folder with --data.")
-        frames = [] if data.root is None else find_frames(data.root)
+        frames = _own_frames(data)
         splits = ("train", "val") if data.full or data.validation else ("train",)
-        real = [f for f in frames if f.split in splits and (f.truth or not need_truth)]
+        offered = [frame for frame in frames if frame.split in splits]
+        bare = set(evenly_spaced([frame for frame in offered if not frame.truth], unlabelled))
+        real = [frame for frame in offered if frame.truth or frame in bare]
+        if offered and not real:
+            raise TheodoliteError(
+                f"{data.root} holds no training pair with true disparities. Without them, tune "
+                "the shipped weights (--init default) or use the self-supervised published recipe."
+            )
         if frames and not real:
-            kind = "training pair with true disparities" if need_truth else "training pair"
-            raise TheodoliteError(f"{data.root} holds no {kind}.")
+            raise TheodoliteError(f"{data.root} holds no training pair.")
 
         validation: Sequence[Source] = [f for f in frames if f.truth and f.split not in splits]
         if data.validation is not None:
@@ -51,3 +65,16 @@ class Sources:
         """Render the generated scenes that are not in the cache."""
         everything = (*self.training, *self.validation)
         render_missing([source for source in everything if isinstance(source, GeneratedPair)])
+
+
+def _own_frames(data: DataConfig) -> list[Frame]:
+    """The frames of `data.root`, each with the cameras' calibration and its depth map."""
+    if data.root is None:
+        return []
+    frames, intake = find_frames(data.root), Intake(data.calibration)
+    names = [Path(frame.name).name for frame in frames]
+    maps = {} if data.raw_depth is None else partners_by_name(names, Path(data.raw_depth))
+    return [
+        replace(frame, intake=intake, raw_depth=maps.get(name))
+        for frame, name in zip(frames, names, strict=True)
+    ]

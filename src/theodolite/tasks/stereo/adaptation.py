@@ -1,0 +1,69 @@
+"""Tune a network to a few pairs in seconds, with no ground truth and no run folder."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from theodolite.core.console import progress_bar
+from theodolite.tasks.stereo.augment import augment, training_sample
+from theodolite.tasks.stereo.config import published_kitti
+from theodolite.tasks.stereo.consensus import make_labels, with_labels
+from theodolite.tasks.stereo.loading import Network
+from theodolite.tasks.stereo.losses import selector_loss
+from theodolite.tasks.stereo.networks.crd_fusion import CrdFusion
+from theodolite.tasks.stereo.networks.selector import Selector
+from theodolite.tasks.stereo.pair import Pair
+from theodolite.tasks.stereo.published_losses import self_supervised_loss
+from theodolite.tasks.stereo.running import batch_of_one, crd_fusion_inputs
+
+STEPS = 60
+CROP = 160, 320
+RATE = 2e-4
+
+Lesson = Callable[[np.random.Generator], dict[str, Tensor]]
+"""The terms of the loss on a random crop of one pair."""
+
+
+def adapt(network: Network, pairs: Sequence[Pair], steps: int) -> None:
+    """Change the weights in place, in evaluation mode: batch norm is frozen."""
+    lessons = [
+        _for_selector(network, pair)
+        if isinstance(network, Selector)
+        else _for_crd_fusion(network, pair)
+        for pair in pairs
+    ]
+    rng, optimizer = np.random.default_rng(0), torch.optim.Adam(network.parameters(), RATE)
+    with progress_bar() as bar, torch.enable_grad():
+        for step in bar.track(range(steps), description="adapting"):
+            torch.stack([*lessons[step % len(lessons)](rng).values()]).sum().backward()
+            if torch.nn.utils.clip_grad_norm_(network.parameters(), 1).isfinite():
+                optimizer.step()
+            optimizer.zero_grad()
+
+
+def _for_selector(network: Selector, pair: Pair) -> Lesson:
+    pair = with_labels(pair, make_labels(network, pair))
+
+    def lesson(rng: np.random.Generator) -> dict[str, Tensor]:
+        batch = batch_of_one(training_sample(augment(pair, CROP, rng), rng), network)
+        return selector_loss(network(batch), batch["truth"])
+
+    return lesson
+
+
+def _for_crd_fusion(network: CrdFusion, pair: Pair) -> Lesson:
+    whole = crd_fusion_inputs(network, pair.left, pair.right, pair.raw)
+    weights = replace(published_kitti().loss, occ_detection=not network.config.baseline)
+
+    def lesson(rng: np.random.Generator) -> dict[str, Tensor]:
+        top, first = rng.integers(np.maximum(np.subtract(whole["raw"].shape[2:], CROP), 0) + 1)
+        crop = np.s_[..., top : top + CROP[0], first : first + CROP[1]]
+        inputs = {name: values[crop] for name, values in whole.items()}
+        return self_supervised_loss(
+            network(**inputs), inputs, weights, disparities=network.config.disparities
+        )
+
+    return lesson

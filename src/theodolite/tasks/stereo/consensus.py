@@ -1,0 +1,138 @@
+"""Disparities for a pair that has none: what the network says of it from several points of view.
+
+A map of the pair turned over, rescaled or seen from the right has other mistakes than the plain
+one. Their median is better than any of them, so the network has something to learn from it.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, floor
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from theodolite.core.cache import cache_folder
+from theodolite.core.errors import TheodoliteError
+from theodolite.tasks.stereo.config import StereoConfig
+from theodolite.tasks.stereo.frame import Frame
+from theodolite.tasks.stereo.loading import load_network
+from theodolite.tasks.stereo.matcher.alignment import Drift
+from theodolite.tasks.stereo.matcher.holes import seen_from_right
+from theodolite.tasks.stereo.matcher.inspection import Inspection, inspect_pair
+from theodolite.tasks.stereo.matcher.matching import Matches, match, view_of
+from theodolite.tasks.stereo.networks.selector import Selector
+from theodolite.tasks.stereo.pair import Pair
+from theodolite.tasks.stereo.running import run_selector
+from theodolite.training.prepared import prepare_files
+
+VERSION = 1
+"""Part of the cache's key: raise it when a change here changes the labels."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Viewpoint:
+    """A change to a pair that leaves it a rectified pair of the same scene."""
+
+    across: float = 1.0
+    down: float = 1.0
+    upside_down: bool = False
+    from_right: bool = False
+
+
+VIEWPOINTS = (
+    Viewpoint(),
+    Viewpoint(upside_down=True),
+    Viewpoint(from_right=True),
+    Viewpoint(across=1.4, down=1.4),
+    Viewpoint(across=0.75, down=1.5),
+    Viewpoint(across=0.7, down=0.7),
+)
+
+
+def make_labels(network: Selector, pair: Pair) -> dict[str, np.ndarray]:
+    """A pair's `disparity` by consensus, and the `drift` that was undone for it."""
+    seen = inspect_pair(pair.left, pair.right)
+    drift = np.zeros(4) if seen.drift is None else seen.drift.coefficients
+    disparity = consensus(network, with_labels(pair, {"drift": drift}), seen)
+    return {"disparity": disparity, "drift": drift}
+
+
+def with_labels(pair: Pair, labels: Mapping[str, np.ndarray]) -> Pair:
+    """The pair with its drift undone, and the consensus as its truth."""
+    right = Drift(labels["drift"], 0).undo(pair.right) if labels["drift"].any() else pair.right
+    return replace(pair, right=right, truth=labels.get("disparity"))
+
+
+def prepare_labels(frames: Sequence[Frame], config: StereoConfig) -> dict[object, Path]:
+    """Label frames with the weights of `config.init`, unless the cache has. Returns the files."""
+    if not frames or config.init is None:
+        return {}
+    teacher = load_network(config.init, {}).eval()
+    if not isinstance(teacher, Selector):
+        raise TheodoliteError(f"{config.init} is CRD-Fusion; tune it with a published preset.")
+    weights = b"".join(tensor.numpy().tobytes() for tensor in teacher.state_dict().values())
+    key = hashlib.sha256(weights).hexdigest()
+    folder = cache_folder("stereo-consensus", version=VERSION, weights=key)
+    paths = [folder / f"{frame.fingerprint}.npz" for frame in frames]
+
+    def make(index: int) -> dict[str, np.ndarray] | None:
+        try:
+            pair = frames[index].load()
+        except TheodoliteError:
+            if not config.max_unreadable:
+                raise
+            return None  # The loop counts it when its turn comes.
+        return make_labels(teacher, pair)
+
+    prepare_files(paths, make, what="labels")
+    return dict(zip(frames, paths, strict=True))
+
+
+def consensus(network: Selector, pair: Pair, seen: Inspection) -> np.ndarray:
+    """An (H, W) float32 disparity for a pair whose drift is undone. NaN where nothing was seen."""
+    if seen.survey is None:
+        return np.full(pair.left.shape[:2], np.nan, np.float32)
+    limits = seen.survey.low, seen.survey.high
+    opinions = [opinion(network, pair, limits, viewpoint) for viewpoint in VIEWPOINTS]
+    if pair.raw is not None:
+        given = Matches.from_map(seen.left, seen.right, pair.raw)
+        opinions.append(run_selector(network, pair.left, given))
+    maps, weights = (np.stack(arrays) for arrays in zip(*opinions, strict=True))
+    return np.where(seen.left.unseen, np.float32(np.nan), weighted_median(maps, weights))
+
+
+def opinion(
+    network: Selector, pair: Pair, limits: tuple[int, int], viewpoint: Viewpoint
+) -> tuple[np.ndarray, np.ndarray]:
+    """The disparity and confidence from one viewpoint, carried back to the left view."""
+    height, width = pair.left.shape[:2]
+    size = max(1, round(width * viewpoint.across)), max(1, round(height * viewpoint.down))
+    scale = size[0] / width
+    turn = np.s_[:: -1 if viewpoint.upside_down else 1, :: -1 if viewpoint.from_right else 1]
+    left, right = (
+        cv2.resize(view[turn], size, interpolation=cv2.INTER_CUBIC)
+        for view in (pair.left, pair.right)[turn[1]]
+    )
+    low, high = floor(limits[0] * scale), ceil(limits[1] * scale)
+    found = run_selector(network, left, match(view_of(left), view_of(right), low, high))
+    disparity, confidence = (
+        cv2.resize(values, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        for values in found
+    )
+    disparity /= scale
+    if viewpoint.from_right:
+        disparity = seen_from_right(disparity)
+        columns = np.rint(np.arange(width) + np.nan_to_num(disparity)).clip(0, width - 1)
+        confidence = np.take_along_axis(confidence, columns.astype(int), axis=1)
+        confidence *= ~np.isnan(disparity)
+    return disparity[turn], confidence[turn]
+
+
+def weighted_median(maps: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Over the first axis. NaN, which sorts last, must have no weight."""
+    order = maps.argsort(axis=0)
+    below = np.take_along_axis(weights, order, axis=0).cumsum(axis=0)
+    middle = (below < below[-1] / 2).sum(axis=0, keepdims=True)
+    return np.take_along_axis(maps, np.take_along_axis(order, middle, axis=0), axis=0)[0]
