@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from theodolite.tasks.stereo.chessboard import calibrate
     from theodolite.tasks.stereo.predict import Stereo
     from theodolite.tasks.stereo.result import StereoResult
+    from theodolite.tasks.surface.predict import Surface
+    from theodolite.tasks.surface.result import SurfaceResult
 
 __all__ = [
     "Camera",
@@ -19,6 +21,8 @@ __all__ = [
     "Rig",
     "Stereo",
     "StereoResult",
+    "Surface",
+    "SurfaceResult",
     "TheodoliteError",
     "TheodoliteWarning",
     "calibrate",
@@ -33,5 +37,7 @@ __getattr__ = lazy_exports(
         ".tasks.stereo.chessboard": ["calibrate"],
         ".tasks.stereo.predict": ["Stereo"],
         ".tasks.stereo.result": ["StereoResult"],
+        ".tasks.surface.predict": ["Surface"],
+        ".tasks.surface.result": ["SurfaceResult"],
     },
 )

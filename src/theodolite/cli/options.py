@@ -14,6 +14,9 @@ Weights = Annotated[str | None, arg(metavar="WEIGHTS", help_behavior_hint="")]
 RightInput = Annotated[Path | None, arg(metavar="RIGHT", help_behavior_hint="")]
 LeftInput = Annotated[Path, arg(metavar="LEFT", help_behavior_hint="")]
 Device = Annotated[str, arg(metavar="DEVICE")]
+Calibration = Annotated[
+    tuple[Path, ...], UseAppendAction, arg(metavar="FILE", help_behavior_hint="")
+]
 Assignments = Annotated[
     tuple[str, ...], UseAppendAction, arg(name="set", metavar="KEY=VALUE", help_behavior_hint="")
 ]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from tyro.conf import UseAppendAction, arg
+from tyro.conf import arg
 
 from theodolite.cli import options
 from theodolite.core.errors import TheodoliteError
@@ -25,9 +25,7 @@ def stereo(
     method: Literal["network", "matcher"] = "network",
     quantity: Literal["disparity", "depth", "confidence"] = "disparity",
     format: Literal["pfm", "npy", "png", "ply"] = "pfm",
-    calibration: Annotated[
-        tuple[Path, ...], UseAppendAction, arg(metavar="FILE", help_behavior_hint="")
-    ] = (),
+    calibration: options.Calibration = (),
     min_disparity: options.Count = None,
     max_disparity: options.Count = None,
     min_confidence: options.Number = None,

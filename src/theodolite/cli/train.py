@@ -1,5 +1,6 @@
 """`theodolite train`."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,12 +11,14 @@ from theodolite.core.errors import TheodoliteError
 
 
 def train(
-    task: Literal["stereo"],
+    task: Literal["stereo", "surface"],
     /,
     *,
     output: Annotated[Path, arg(aliases=["-o"], metavar="RUN")],
     preset: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
     data: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None,
+    calibration: options.Calibration = (),
+    raw_depth: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None,
     config: options.File = None,
     assignments: options.Assignments = (),
     init: options.Weights = None,
@@ -31,9 +34,11 @@ def train(
     Args:
         task: What to train.
         output: The run's folder.
-        preset: tiny, default, published or published-kitti.
-            Unset: an existing run's own settings, or default.
+        preset: tiny, default, published, or another of the task's. Unset: an existing run's own
+            settings, or default; for stereo with --init and --data, adapt.
         data: A folder of training data, whose layout is told from its contents.
+        calibration: For stereo: the cameras' calibration, if the frames are not rectified.
+        raw_depth: For stereo: a depth camera's own maps, in place of the matcher's.
         config: A YAML file of settings. They override the preset's, and flags override them.
         assignments: Change any setting, such as optimizer.rate=3e-4. See a run's config.yaml.
         init: Start from these weights, or from 'default'. They may fit in part.
@@ -45,11 +50,12 @@ def train(
         device: auto, cpu, cuda, cuda:N or mps.
     """
     from theodolite.io.run_folder import RunFolder
-    from theodolite.tasks.stereo.config import PRESETS
     from theodolite.training.settings import override, parse_assignments, read_settings
 
-    if preset is not None and preset not in PRESETS:
-        raise TheodoliteError(f"{task} has no preset '{preset}'; choose from {', '.join(PRESETS)}.")
+    presets = import_module(f"theodolite.tasks.{task}.config").PRESETS
+    if preset is not None and preset not in presets:
+        raise TheodoliteError(f"{task} has no preset '{preset}'; choose from {', '.join(presets)}.")
+    usual = "adapt" if init and data and "adapt" in presets else "default"
     layers: list[dict[str, Any]] = []
     if config is not None:
         layers.append(read_settings(config, task=task))
@@ -57,6 +63,8 @@ def train(
         layers.append(read_settings(stored, task=task) | {"time_limit": None})
     flags = {
         "data.root": data,
+        "data.calibration": [*map(str, calibration)] or None,
+        "data.raw_depth": raw_depth,
         "init": init,
         "steps": steps,
         "seed": seed,
@@ -66,12 +74,9 @@ def train(
         "device": device,
     }
     given = {name: value for name, value in flags.items() if value is not None}
-    settings = override(
-        PRESETS[preset or "default"](), *layers, parse_assignments(assignments), given
-    )
+    settings = override(presets[preset or usual](), *layers, parse_assignments(assignments), given)
 
-    from theodolite.tasks.stereo.recipes import make_recipe
     from theodolite.training.trainer import train as run
 
-    run(make_recipe, settings, output)
+    run(import_module(f"theodolite.tasks.{task}.recipes").make_recipe, settings, output)
     return 0

@@ -6,3 +6,7 @@ MAX_DISPARITIES = 4096
 """From the least disparity that is searched to the greatest."""
 MAX_TEXT_BYTES = 1 << 20
 """In a settings or calibration file."""
+MAX_POINTS = 50_000_000
+"""In one cloud."""
+MAX_FACES = 20_000_000
+"""In a mesh that we make."""

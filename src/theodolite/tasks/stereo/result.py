@@ -62,7 +62,7 @@ class StereoResult:
         least = CLOUD_CONFIDENCE if self.min_confidence is None else self.min_confidence
         kept = np.isfinite(self.depth) & (self.confidence >= least)
         return PointCloud(
-            positions=self.camera.unproject(self.depth)[kept], colours=self.image[kept]
+            positions=self.camera.unproject(self.depth)[kept], colours=self.image[kept], up="-y"
         )
 
     def picture(self) -> np.ndarray:

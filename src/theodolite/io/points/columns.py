@@ -1,0 +1,102 @@
+"""Which columns of a file are positions, normals and colours."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.core.limits import MAX_POINTS
+from theodolite.geometry.cloud import PointCloud, Up
+
+POSITION, NORMAL, COLOUR = ("x", "y", "z"), ("nx", "ny", "nz"), ("red", "green", "blue")
+
+_SPELLINGS = {
+    **{axis: f"(pos(ition)?|points?|coord(inate)?)?{axis}(coord(inate)?|pos)?" for axis in "xyz"},
+    **{f"n{axis}": f"n(ormals?)?{axis}" for axis in "xyz"},
+    **{name: f"(diffuse|colou?r)?({name}|{name[0]}f?)" for name in COLOUR},
+}
+_SYNONYMS = {
+    "x": "e|east(ing)?|points0",
+    "y": "n|north(ing)?|points1",
+    "z": "h|height|elev(ation)?|alt(itude)?|points2",
+}
+_UNIT = re.compile(r"[(\[].*[)\]]|[\s_/](m|mm|cm|ft|in)$")
+
+
+def name_columns(titles: Iterable[str]) -> dict[str, int]:
+    """The place of each column that is recognised, by our name for it: "X (m)" gives "x"."""
+    words = [re.sub("[^a-z0-9]", "", _UNIT.sub("", title.strip().lower())) for title in titles]
+    places: dict[str, int] = {}
+    for name, spelling in (*_SPELLINGS.items(), *_SYNONYMS.items()):
+        if found := [place for place, word in enumerate(words) if re.fullmatch(spelling, word)]:
+            places.setdefault(name, found[0])
+    return places
+
+
+def from_columns(columns: Mapping[str, np.ndarray], *, up: Up | None = None) -> PointCloud:
+    """A cloud from a file's columns, under the file's own titles."""
+    titles = list(columns)
+    places = name_columns(titles)
+
+    def triple(names: tuple[str, ...]) -> np.ndarray | None:
+        if not places.keys() >= set(names):
+            return None
+        return np.stack([columns[titles[places[name]]] for name in names], axis=1)
+
+    positions, normals, colours = map(triple, (POSITION, NORMAL, COLOUR))
+    if positions is None:
+        raise ValueError(f"it has no x, y and z among {', '.join(titles)}")
+    return PointCloud(
+        positions=positions
+        if positions.dtype == np.float32
+        else positions.astype(float, copy=False),
+        normals=None if normals is None else normals.astype(np.float32, copy=False),
+        colours=None if colours is None else _eight_bits(colours),
+        up=up,
+    )
+
+
+def from_array(rows: np.ndarray, name: str) -> PointCloud:
+    """A cloud from untitled columns: x, y, z, and then whatever looks like normals and colours."""
+    if rows.dtype.names:
+        return from_columns({title: rows[title].ravel() for title in rows.dtype.names})
+    if rows.ndim < 2 or not 3 <= rows.shape[-1] <= 32 or rows.dtype.kind not in "fiu":
+        raise TheodoliteError(
+            f"{name} holds {rows.dtype} values of shape {rows.shape}; give numbers of shape N x 3."
+        )
+    rows = rows.reshape(-1, rows.shape[-1])
+    check_count(len(rows), name)
+    columns = dict(zip(POSITION, rows.T, strict=False))
+    sample = rows[:: len(rows) // 1000 + 1].astype(float)
+    sample = sample[np.isfinite(sample).all(axis=1)]
+    free = list(range(3, rows.shape[1] - 2)) if len(sample) else []
+    for first in free:
+        values = sample[:, first : first + 3]
+        if values.min() < 0 and np.mean(abs(np.linalg.norm(values, axis=1) - 1) < 0.02) > 0.9:
+            columns |= zip(NORMAL, rows.T[first:], strict=False)
+            free = [other for other in free if abs(other - first) >= 3]
+            break
+    for first in free[:2][::-1]:  # Of four such columns, the first is the intensity.
+        values = sample[:, first : first + 3]
+        whole = (values == values.round()).all() and 1 < values.max() < 1 << 16
+        if values.min() >= 0 and (whole or values.max() <= 1):
+            columns |= zip(COLOUR, rows.T[first:], strict=False)
+            break
+    return from_columns(columns)
+
+
+def check_count(count: int, name: object) -> None:
+    """Refuse a cloud that is too large, before it is read if its header tells."""
+    if count > MAX_POINTS:
+        raise TheodoliteError(f"{name} has over {MAX_POINTS:,} points; thin it or cut it in tiles.")
+
+
+def _eight_bits(colours: np.ndarray) -> np.ndarray | None:
+    """From 0 to 1, to 255 or to 65535. A file that has only zeros has no colours."""
+    if colours.dtype == np.int8:
+        colours = colours.view(np.uint8)
+    if not (most := np.nanmax(colours, initial=0)):
+        return None
+    full = 1 if most <= 1 and colours.dtype.kind == "f" else 255 if most <= 255 else 65535
+    return np.rint(np.nan_to_num(colours * np.float32(255 / full))).clip(0, 255).astype(np.uint8)

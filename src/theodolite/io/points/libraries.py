@@ -1,0 +1,133 @@
+"""The formats that another library decodes."""
+
+import io
+import struct
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from theodolite.core.optional import require
+from theodolite.geometry.cloud import PointCloud
+from theodolite.io.points.columns import COLOUR, check_count, from_array, from_columns
+
+
+def read_pcd(path: Path) -> PointCloud:
+    """PCL's format, in all three encodings."""
+    import pypcd4
+
+    with path.open("rb") as file:
+        # pypcd4 takes only version 0.7, though earlier ones differ in nothing that it reads.
+        header = []
+        while line := file.readline(4096):
+            words = line.split()
+            header += [line] if words and not line.startswith((b"#", b"VERSION")) else []
+            if words[:1] == [b"DATA"] or len(header) > 10:
+                break
+        promised = pypcd4.MetaData.parse_header([line.decode() for line in header]).points
+        check_count(promised, path)
+        body = file.read()
+    if words[1:] == [b"ascii"]:
+        body = b"\n".join(b" ".join(line.split()) for line in body.splitlines())
+    try:
+        contents: Any = io.BytesIO(b"".join([*header, body]))
+        records = np.atleast_1d(pypcd4.PointCloud.from_fileobj(contents).pc_data)
+    except (struct.error, TypeError) as error:
+        raise ValueError("its points cannot be unpacked") from error
+    if len(records) < promised:
+        raise ValueError(f"it ends after {len(records):,} of {promised:,} points")
+    columns = {name.lower(): records[name] for name in records.dtype.names or ()}
+    packed = columns.get("rgb", columns.get("rgba"))
+    if packed is not None and packed.itemsize == 4:
+        if packed.dtype.kind == "f" and np.nanmin(packed, initial=1) >= 1 and words[1] == b"ascii":
+            packed = packed.astype(np.uint32)  # PCL writes the word's bits as a whole number.
+        blue, green, red, _ = np.ascontiguousarray(packed).view(np.uint8).reshape(-1, 4).T
+        columns |= {"red": red, "green": green, "blue": blue}
+    return from_columns(columns)
+
+
+def read_obj(path: Path) -> PointCloud:
+    """The `v` lines. (trimesh would drop unused vertices and repeat those on a texture's seams.)"""
+
+    def rows(tag: str) -> np.ndarray:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            lines = [line.lstrip()[len(tag) :] for line in file if line.split(None, 1)[:1] == [tag]]
+        return np.loadtxt(lines, ndmin=2) if lines else np.empty((0, 3))
+
+    cloud, normals = from_array(rows("v"), str(path)), rows("vn")
+    fitting = len(normals) == len(cloud)
+    return replace(cloud, normals=normals.astype(np.float32) if fitting else None)
+
+
+def read_off(path: Path) -> PointCloud:
+    """The vertices of OFF, COFF and NOFF. (trimesh would drop their colours and normals.)"""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = (text for line in file if (text := line.partition("#")[0].strip()))
+        kind, found, counts = next(lines, "").upper().partition("OFF")
+        if not found:
+            raise ValueError("it does not begin with 'OFF'")
+        count = int((counts or next(lines, "")).split()[0])
+        check_count(count, path)
+        rows = np.loadtxt(lines, max_rows=count, ndmin=2) if count else np.empty((0, 3))
+    if len(rows) < count:
+        raise ValueError(f"it ends after {len(rows):,} of {count:,} vertices")
+    titles = ["x", "y", "z", *("nx", "ny", "nz") * ("N" in kind), *COLOUR * ("C" in kind)]
+    return from_columns(dict(zip(titles, rows.T, strict=False)))
+
+
+def read_las(path: Path) -> PointCloud:
+    """LAS and LAZ, with their scales and offsets applied."""
+    laspy = require("laspy", extra="lidar")
+    try:
+        with laspy.open(path) as file:
+            check_count(promised := file.header.point_count, path)
+            points = file.read_points(promised)
+    except laspy.LaspyException as error:
+        raise ValueError(str(error)) from error
+    if len(points) < promised:
+        raise ValueError(f"it ends after {len(points):,} of {promised:,} points")
+    names = ["x", "y", "z", *COLOUR * ("red" in points.point_format.dimension_names)]
+    return from_columns({name: np.asarray(points[name]) for name in names}, up="z")
+
+
+def read_e57(path: Path) -> PointCloud:
+    """All stations, each moved by its pose into the file's common frame."""
+    pye57 = require("pye57", extra="lidar")
+    try:
+        with pye57.E57(str(path)) as file:
+            headers = [file.get_header(index) for index in range(file.scan_count)]
+            check_count(sum(header.point_count for header in headers), path)
+            stations = [_station(pye57.libe57, file, h) for h in headers if h.point_count]
+    except pye57.libe57.E57Exception as error:
+        raise ValueError(str(error)) from error
+    if not stations:
+        return from_array(np.empty((0, 3)), str(path))
+    shared = [name for name in stations[0] if all(name in station for station in stations)]
+    joined = {name: np.concatenate([station[name] for station in stations]) for name in shared}
+    return from_columns(joined, up="z")
+
+
+def _station(libe57: Any, file: Any, header: Any) -> dict[str, np.ndarray]:
+    """Read with our own buffers: pye57's hold no colours of 16 bits."""
+    spherical = "cartesianX" not in header.point_fields
+    system = "spherical" if spherical else "cartesian"
+    axes = [system + a for a in (("Range", "Azimuth", "Elevation") if spherical else "XYZ")]
+    wanted = [*axes, f"{system}InvalidState", "colorRed", "colorGreen", "colorBlue"]
+    count, buffers = header.point_count, libe57.VectorSourceDestBuffer()
+    fields = {name: np.empty(count) for name in wanted if name in header.point_fields}
+    for name, values in fields.items():
+        buffers.append(libe57.SourceDestBuffer(file.image_file, name, values, count, True, True))
+    reader = header.points.reader(buffers)
+    reader.read()
+    reader.close()
+
+    local = np.stack([fields.pop(axis) for axis in axes])
+    if spherical:
+        reach, azimuth, elevation = local
+        level = np.cos(elevation)
+        local = reach * [level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)]
+    local[:, fields.pop(f"{system}InvalidState", np.zeros(count)) != 0] = np.nan
+    if header.has_pose():
+        local = header.rotation_matrix @ local + header.translation[:, None]
+    return dict(zip("xyz", local, strict=True)) | fields

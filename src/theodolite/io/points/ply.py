@@ -1,0 +1,89 @@
+"""The vertices of a PLY file.
+
+trimesh refuses binary files whose faces differ in size and makes an array of every line of a text
+one, and plyfile is under the GPL. The vertices alone are little work.
+"""
+
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from theodolite.core.limits import MAX_TEXT_BYTES
+from theodolite.geometry.cloud import UP_COMMENT, PointCloud, Up
+from theodolite.io.points.columns import check_count, from_columns
+
+_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_NUMPY_NAMES = {
+    **{"char": "int8", "uchar": "uint8", "short": "int16", "ushort": "uint16"},
+    **{"int": "int32", "uint": "uint32", "float": "float32", "double": "float64"},
+}
+
+
+@dataclass
+class _Element:
+    name: str
+    count: int
+    properties: dict[str, list[np.dtype]] = field(default_factory=dict)
+    """One type for a number; for a list, those of its length and of its items."""
+
+
+def read_ply(path: Path) -> PointCloud:
+    """Text or binary, in either byte order, wherever the vertices stand."""
+    with path.open("rb") as file:
+        text, elements, up = _read_header(file)
+        for element in elements:
+            if element.name == "vertex":
+                check_count(element.count, path)
+                return from_columns(_read_vertices(file, element, text), up=up)
+            _skip(file, element, text)
+    raise ValueError("it has no vertices")
+
+
+def _read_header(file: BinaryIO) -> tuple[bool, list[_Element], Up | None]:
+    if not file.readline(16).strip().lower().endswith(b"ply"):
+        raise ValueError("it does not begin with 'ply'")
+    order, elements = "=", []
+    up: Up | None = None
+    while (line := file.readline(MAX_TEXT_BYTES)) and file.tell() < MAX_TEXT_BYTES:
+        match line.decode("latin-1").split():
+            case ["end_header"]:
+                return order == "=", elements, up
+            case ["format", encoding, _]:
+                order = _ORDERS[encoding]
+            case ["element", name, count] if count.isdigit():
+                elements.append(_Element(name, int(count)))
+            case ["property", *kinds, name]:
+                kinds = [_NUMPY_NAMES.get(kind, kind) for kind in kinds if kind != "list"]
+                if unknown := set(kinds) - {*_NUMPY_NAMES.values(), "int64", "uint64"}:
+                    raise ValueError(f"'{unknown.pop()}' is not a type")
+                elements[-1].properties[name] = [np.dtype(k).newbyteorder(order) for k in kinds]
+            case ["comment", *words, ("-y" | "z") as axis] if " ".join(words) == UP_COMMENT:
+                up = "z" if axis == "z" else "-y"
+    raise ValueError("its header has no end")
+
+
+def _read_vertices(file: BinaryIO, element: _Element, text: bool) -> dict[str, np.ndarray]:
+    if any(len(kinds) > 1 for kinds in element.properties.values()):
+        raise ValueError("its vertices hold lists")
+    if text:  # Survey coordinates are often declared `float`, and written in full.
+        layout = np.dtype([(name, float) for name in element.properties])
+        lines = islice(filter(bytes.strip, file), element.count)
+        records = np.loadtxt(lines, layout, ndmin=1) if element.count else np.empty(0, layout)
+    else:
+        layout = np.dtype([(name, kinds[0]) for name, kinds in element.properties.items()])
+        records = np.fromfile(file, layout, element.count)
+    if len(records) < element.count:
+        raise ValueError(f"it ends after {len(records):,} of {element.count:,} vertices")
+    return {name: records[name] for name in element.properties}
+
+
+def _skip(file: BinaryIO, element: _Element, text: bool) -> None:
+    for _ in range(element.count if element.properties else 0):
+        if text and not next(filter(bytes.strip, file), None):
+            raise ValueError("it ends before its vertices")
+        for first, *items in () if text else element.properties.values():
+            value = np.frombuffer(file.read(first.itemsize), first, 1)[0]
+            file.read(max(int(value), 0) * items[0].itemsize if items else 0)

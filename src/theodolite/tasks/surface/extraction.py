@@ -1,0 +1,94 @@
+"""From a field on a grid to its surface, in units of the grid's indices."""
+
+import numpy as np
+from skimage.measure import marching_cubes
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.geometry.mesh import Mesh
+from theodolite.geometry.topology import kernel
+
+CLEARANCE = 0.01
+"""No vertex is nearer to a node than about this share of a cell, so that none coincide."""
+
+
+def level_set(field: np.ndarray) -> Mesh:
+    """The closed surface around the positive nodes of a float32 field, which is overwritten."""
+    outside = -np.abs(field[0]).max() - 1e-6
+    for axis in range(3):
+        np.moveaxis(field, axis, 0)[[0, -1]] = outside
+    crossed = _mark_crossed(field)
+    if not crossed.any():
+        raise TheodoliteError("no surface was found: the points enclose nothing.")
+    vertices, faces, _, _ = marching_cubes(field, 0, gradient_direction="ascent", mask=crossed)
+    return Mesh(vertices=np.ascontiguousarray(vertices), faces=np.ascontiguousarray(faces))
+
+
+@kernel
+def _mark_crossed(field: np.ndarray) -> np.ndarray:
+    """Mark each cell that the surface crosses at its last corner, as scikit-image expects."""
+    crossed = np.zeros(field.shape, np.bool_)
+    for x in range(1, field.shape[0]):
+        for y in range(1, field.shape[1]):
+            a, b, c, d = field[x - 1, y - 1], field[x - 1, y], field[x, y - 1], field[x, y]
+            before = 0
+            for z in range(field.shape[2]):
+                inside = int(a[z] > 0) + int(b[z] > 0) + int(c[z] > 0) + int(d[z] > 0)
+                if 0 < before + inside < 8:
+                    crossed[x, y, z] = True
+                    _keep_clear(field, x, y, z)
+                before = inside
+    return crossed
+
+
+@kernel
+def _keep_clear(field: np.ndarray, x: int, y: int, z: int) -> None:
+    most = 0.0
+    for corner in range(8):
+        most = max(most, abs(field[x - (corner >> 2), y - (corner >> 1 & 1), z - (corner & 1)]))
+    for corner in range(8):
+        node = x - (corner >> 2), y - (corner >> 1 & 1), z - (corner & 1)
+        if abs(field[node]) < CLEARANCE * most:
+            field[node] = CLEARANCE * most * (1 if field[node] > 0 else -1)
+
+
+@kernel
+def crossings(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Marching cubes' (V, 3) vertices for a cubic field, and its unit gradients there."""
+    size, found = len(field), []
+    for x in range(size):
+        for y in range(size):
+            row, after, below = (
+                field[x, y],
+                field[min(x + 1, size - 1), y],
+                field[x, min(y + 1, size - 1)],
+            )
+            for z in range(size):
+                positive = row[z] > 0
+                if (after[z] > 0) != positive:
+                    found.append((x, y, z, 0))
+                if (below[z] > 0) != positive:
+                    found.append((x, y, z, 1))
+                if z + 1 < size and (row[z + 1] > 0) != positive:
+                    found.append((x, y, z, 2))
+    places, normals = np.empty((len(found), 3), np.float32), np.empty((len(found), 3), np.float32)
+    for index, (x, y, z, axis) in enumerate(found):
+        u, v, w = x + (axis == 0), y + (axis == 1), z + (axis == 2)
+        share = field[x, y, z] / (field[x, y, z] - field[u, v, w])
+        first, second, length = _slope(field, x, y, z), _slope(field, u, v, w), 1e-30
+        for k in range(3):
+            places[index, k] = (x, y, z)[k] + share * (axis == k)
+            normals[index, k] = first[k] + share * (second[k] - first[k])
+            length += normals[index, k] ** 2
+        for k in range(3):
+            normals[index, k] /= np.sqrt(length)
+    return places, normals
+
+
+@kernel
+def _slope(field: np.ndarray, x: int, y: int, z: int) -> tuple[float, float, float]:
+    size = len(field)
+    return (
+        field[(x + 1) % size, y, z] - field[x - 1, y, z],
+        field[x, (y + 1) % size, z] - field[x, y - 1, z],
+        field[x, y, (z + 1) % size] - field[x, y, z - 1],
+    )

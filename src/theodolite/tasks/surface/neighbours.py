@@ -1,0 +1,118 @@
+"""Nearest neighbours, their shape, and the centroids of voxels."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from theodolite.core.threads import core_count
+from theodolite.geometry.topology import kernel
+
+CHUNK = 200_000
+
+
+class Neighbours:
+    """A search among (N, 3) points."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self._tree = KDTree(points, leafsize=24, balanced_tree=False, compact_nodes=False)
+
+    def of(
+        self, queries: np.ndarray, count: int = 1, *, within: float = np.inf, slack: float = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(Q, count) float32 distances and int32 indices, nearest first.
+
+        Where there is none `within` reach, the distance is infinite and the index is N. With
+        `slack`, one may be found that is further than the nearest by this share, and much sooner.
+        """
+        count = min(count, self._tree.n)
+        distances = np.empty((len(queries), count), np.float32)
+        found = np.empty((len(queries), count), np.int32)
+        for start in range(0, len(queries), CHUNK):
+            rows = np.s_[start : start + CHUNK]
+            distances[rows], found[rows] = self._tree.query(
+                queries[rows],
+                range(1, count + 1),
+                eps=slack,
+                distance_upper_bound=within,
+                workers=core_count(),
+            )
+        return distances, found
+
+
+def bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest coordinates. NumPy reduces a column faster than it does rows."""
+    return np.array([c.min() for c in points.T]), np.array([c.max() for c in points.T])
+
+
+@kernel
+def fit_planes(points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's unit normal, and its least variance over its middle one: 0 if it is flat."""
+    normals, roughness = np.empty((len(groups), 3), np.float32), np.empty(len(groups), np.float32)
+    for row, group in enumerate(groups):
+        sx = sy = sz = xx = xy = xz = yy = yz = zz = 0.0
+        for other in group:
+            x = float(points[other, 0] - points[group[0], 0])
+            y = float(points[other, 1] - points[group[0], 1])
+            z = float(points[other, 2] - points[group[0], 2])
+            sx, sy, sz = sx + x, sy + y, sz + z
+            xx, yy, zz, xy, xz, yz = (
+                xx + x * x,
+                yy + y * y,
+                zz + z * z,
+                xy + x * y,
+                xz + x * z,
+                yz + y * z,
+            )
+        n = len(group)
+        xx, yy, zz = xx - sx * sx / n, yy - sy * sy / n, zz - sz * sz / n
+        xy, xz, yz = xy - sx * sy / n, xz - sx * sz / n, yz - sy * sz / n
+        # The eigenvalues of a symmetric 3 x 3 matrix in closed form (Smith, 1961).
+        mean = (xx + yy + zz) / 3
+        a, b, c = xx - mean, yy - mean, zz - mean
+        spread = np.sqrt((a * a + b * b + c * c + 2 * (xy * xy + xz * xz + yz * yz)) / 6) + 1e-60
+        det = a * (b * c - yz * yz) - xy * (xy * c - yz * xz) + xz * (xy * yz - b * xz)
+        angle = np.arccos(min(max(det / (2 * spread**3), -1), 1)) / 3
+        least = mean + 2 * spread * np.cos(angle + 2 * np.pi / 3)
+        middle = 3 * mean - least - (mean + 2 * spread * np.cos(angle))
+        roughness[row] = (least + 1e-6 * mean) / (middle + 1e-6 * mean + 1e-60)
+        # Every row of the adjugate is along the least eigenvector; the longest is the most exact.
+        a, b, c = xx - least, yy - least, zz - least
+        aa, bb, cc = b * c - yz * yz, a * c - xz * xz, a * b - xy * xy
+        ab, ac, bc = xz * yz - xy * c, xy * yz - xz * b, xy * xz - a * yz
+        along = (aa, ab, ac) if aa >= max(bb, cc) else (ab, bb, bc) if bb >= cc else (ac, bc, cc)
+        length = np.sqrt(along[0] ** 2 + along[1] ** 2 + along[2] ** 2) + 1e-150
+        for k in range(3):
+            normals[row, k] = along[k] / length
+    return normals, roughness
+
+
+def voxel_means(
+    points: np.ndarray, cell: float, *others: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray | None]]:
+    """For each voxel with points in it: their centroid, their number, and the means of `others`."""
+    keys = _voxel_keys(points, cell)
+    order = np.argsort(keys)
+    keys.sort()
+    starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True])
+    means = [None if values is None else _run_means(values, order, starts) for values in others]
+    return _run_means(points, order, starts), np.diff(starts).astype(np.float32), means
+
+
+@kernel
+def _voxel_keys(points: np.ndarray, cell: float) -> np.ndarray:
+    keys = np.zeros(len(points), np.int64)
+    for row in range(len(points)):
+        for k in range(3):  # The odd offset keeps round coordinates off the voxels' faces.
+            keys[row] = keys[row] << 21 | int(points[row, k] / cell + 1048576.3183) & 0x1FFFFF
+    return keys
+
+
+@kernel
+def _run_means(values: np.ndarray, order: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    means = np.empty((len(starts) - 1, 3), np.float32)
+    for run in range(len(means)):
+        x = y = z = 0.0
+        for row in order[starts[run] : starts[run + 1]]:
+            x, y, z = x + values[row, 0], y + values[row, 1], z + values[row, 2]
+        count = starts[run + 1] - starts[run]
+        means[run, 0], means[run, 1], means[run, 2] = x / count, y / count, z / count
+    return means
