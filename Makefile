@@ -19,6 +19,7 @@ lint: $(VENV)/installed-dev
 
 benchmarks: $(VENV)/installed $(PEERS)/installed
 	$(BIN)/python benchmarks/stereo.py --peer-python $(PEERS)/bin/python
+	$(BIN)/python benchmarks/surface.py --peer-python $(PEERS)/bin/python
 	$(BIN)/python benchmarks/trainer.py --peer-python $(PEERS)/bin/python
 
 $(VENV)/installed: pyproject.toml constraints.txt

@@ -30,7 +30,8 @@ def simplify(mesh: Mesh, most_faces: int) -> Mesh:
         faces = _collapse(vertices, faces, quadrics, edges[order], places[order], most_faces)
         if len(faces) == before and share >= 1:
             break
-        share = 0.3 if len(faces) < 0.98 * before else 2 * share
+        usual = 0.3 if len(faces) > max(4 * most_faces, 2000) else 0.1
+        share = usual if len(faces) < 0.995 * before else 2 * share
     smaller = replace(mesh, vertices=vertices * size + centre, faces=faces)
     return smaller.select(np.ones(len(faces), bool))
 
@@ -98,19 +99,28 @@ def _plan(
             for i in range(3):
                 place[i] = (vertices[a, i] + vertices[b, i]) / 2
                 span += (vertices[a, i] - vertices[b, i]) ** 2
-            # Gradient steps from the middle find the best place, and stay put where any would do.
             scale = q[0, 0] + q[1, 1] + q[2, 2] + 1e-30
-            for _ in range(6):
-                for i in range(3):
-                    slope = q[i, 0] * place[0] + q[i, 1] * place[1] + q[i, 2] * place[2] + q[i, 3]
-                    place[i] -= slope / scale
-            cost = q[3, 3] + 1e-5 * scale * span  # On a plane, short edges go first.
+            _move_to_least(place, q, 1e-3 * scale)
+            cost = q[3, 3] + 1e-6 * scale * span  # On a plane, short edges go first.
             for i in range(3):
                 along = q[i, 0] * place[0] + q[i, 1] * place[1] + q[i, 2] * place[2]
                 cost += place[i] * (along + 2 * q[i, 3])
             edges[count, 0], edges[count, 1], costs[count] = a, b, cost
             count += 1
     return edges[:count], costs[:count], places[:count]
+
+
+@kernel
+def _move_to_least(place: np.ndarray, q: np.ndarray, pull: float) -> None:
+    """Minimise a quadric by Cramer's rule. `pull` keeps `place` where any place would do."""
+    a, b, c, d, e, f = q[0, 0] + pull, q[1, 1] + pull, q[2, 2] + pull, q[0, 1], q[0, 2], q[1, 2]
+    x, y, z = pull * place[0] - q[0, 3], pull * place[1] - q[1, 3], pull * place[2] - q[2, 3]
+    aa, bb, cc = b * c - f * f, a * c - e * e, a * b - d * d
+    ab, ac, bc = e * f - d * c, d * f - e * b, d * e - a * f
+    determinant = a * aa + d * ab + e * ac
+    place[0] = (aa * x + ab * y + ac * z) / determinant
+    place[1] = (ab * x + bb * y + bc * z) / determinant
+    place[2] = (ac * x + bc * y + cc * z) / determinant
 
 
 @kernel

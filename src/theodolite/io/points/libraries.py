@@ -25,11 +25,17 @@ def read_pcd(path: Path) -> PointCloud:
             header += [line] if words and not line.startswith((b"#", b"VERSION")) else []
             if words[:1] == [b"DATA"] or len(header) > 10:
                 break
-        promised = pypcd4.MetaData.parse_header([line.decode() for line in header]).points
-        check_count(promised, path)
+        layout = pypcd4.MetaData.parse_header([line.decode() for line in header])
+        check_count(promised := layout.points, path)
         body = file.read()
     if words[1:] == [b"ascii"]:
         body = b"\n".join(b" ".join(line.split()) for line in body.splitlines())
+        # Survey coordinates are often declared as four bytes, and written in full.
+        sizes = b" ".join(
+            b"8" if f.lower() in "xyz" else b"%d" % n
+            for f, n in zip(layout.fields, layout.size, strict=True)
+        )
+        header = [b"SIZE %s\n" % sizes if line.startswith(b"SIZE") else line for line in header]
     try:
         contents: Any = io.BytesIO(b"".join([*header, body]))
         records = np.atleast_1d(pypcd4.PointCloud.from_fileobj(contents).pc_data)

@@ -56,6 +56,12 @@ class Ground:
             roughness = 1.48 * float(np.median(np.abs(height[on]))) + 1e-6
             on = np.abs(height) < 3 * roughness
         axes[2] *= 1 if height.mean() > 0 else -1
+        # A heap's long, low skirt lifts that plane. The commonest height is the ground's own.
+        for _ in range(20):
+            height = (seen.points - origin) @ axes[2]
+            origin += axes[2] * np.average(
+                height, weights=np.exp(-np.minimum((height / roughness) ** 2, 50))
+            )
         axes[0] = np.cross(axes[1], axes[2])
         if (
             on.mean() < LEAST_GROUND
@@ -71,6 +77,11 @@ class Ground:
         """Into the frame in which the ground is z = 0."""
         return ((points - self.origin) @ self.axes.T).astype(np.float32)
 
+    def raised(self, scan: Scan) -> np.ndarray:
+        """The points of the survey's sample that are clearly above the ground."""
+        points = scan.survey.points
+        return points[self.level(points)[:, 2] > 5 * self.roughness + 1e-3]
+
     def mirrored(self, scan: Scan) -> Scan:
         """The slab. Its input frame is the ground's."""
         points = self.level(scan.cloud.positions)
@@ -80,10 +91,9 @@ class Ground:
 
     def close(self, slab: Mesh, scan: Scan) -> tuple[Mesh, Mesh]:
         """In the scan's frame: what stands on the ground, open below, and the same closed."""
-        points, height = self.level(scan.survey.points), slab.vertices[:, 2]
+        height, raised = slab.vertices[:, 2], self.level(self.raised(scan))
         flat = np.abs(height[np.abs(height) < 3 * self.roughness + 1e-3])
-        clearance = max(5 * float(np.median(flat)) if len(flat) else 0, 1e-4)
-        raised = points[points[:, 2] > clearance + 4 * self.roughness]
+        clearance = max(3.5 * float(np.median(flat)) if len(flat) else 0, 1e-4)
         above = cut(slab, height - clearance)
         if len(raised) < 20 or not len(above.faces):
             raise TheodoliteError("nothing stands on the ground: all the points lie on a plane.")

@@ -41,6 +41,8 @@ class _Piece:
     mesh: Mesh
     cell: float
     guess: coverage.Guesswork
+    points: np.ndarray
+    """Those of the survey's sample that the mesh should meet."""
 
 
 class Surface:
@@ -152,19 +154,21 @@ class Surface:
             measured, mesh = ground.close(
                 replace(mesh, vertices=slab.to_input(mesh.vertices)), scan
             )
-            cell *= slab.size
+            cell, points = cell * slab.size, ground.raised(scan)
         else:
             mesh, cell = self._reconstruct(scan, scan.size)
             measured = mesh = coverage.trim(mesh, scan, cell) if self._trim else mesh
+            points = scan.survey.points
         if not len(mesh.faces):
             raise TheodoliteError("no surface was found near the points.")
-        return _Piece(scan, mesh, cell, coverage.guesswork(measured, scan))
+        return _Piece(scan, mesh, cell, coverage.guesswork(measured, scan), points)
 
     def _reconstruct(self, scan: Scan, size: float) -> tuple[Mesh, float]:
         """`size` is the scan's in the user's units."""
         if self._published is not None:
             return self._published(scan)
-        return spectral.reconstruct(replace(scan, size=size), self._cell and self._cell / size)
+        scan = replace(scan, size=size, centre=scan.centre * size / scan.size)
+        return spectral.reconstruct(scan, self._cell and self._cell / size)
 
     def _simplified(self, pieces: list[_Piece]) -> list[_Piece]:
         """Each piece gets its share of the faces."""
@@ -188,7 +192,7 @@ def _assemble(pieces: list[_Piece], cloud: PointCloud, *, dropped: int) -> Surfa
     for piece in pieces:
         scan, seen, mesh = piece.scan, piece.scan.survey, piece.mesh
         meshes.append(coverage.paint(mesh, scan, piece.cell))
-        probes = seen.points[:: len(seen.points) // coverage.PROBES + 1]
+        probes = piece.points[:: len(piece.points) // coverage.PROBES + 1]
         distances.append(coverage.distances_to_mesh(probes, mesh) * scan.size)
         area += mesh.area * scan.size**2
         volume += mesh.signed_volume() * scan.size**3

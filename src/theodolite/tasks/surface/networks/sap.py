@@ -68,7 +68,8 @@ class _Encoder(nn.Module):
             features = block(torch.cat([features, pooled.sum(dim=0)], dim=2))
         features = self.fc_c(features)
         grids = [by_cell(features, cell, "mean").mT.unflatten(2, shape) for cell in cells]
-        return [(self.unet if config.planes else self.unet3d)(grid) for grid in grids]
+        # Group norm is less exact on channels-last tensors.
+        return [(self.unet if config.planes else self.unet3d)(grid.contiguous()) for grid in grids]
 
 
 class _Decoder(nn.Module):

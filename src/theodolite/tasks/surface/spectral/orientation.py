@@ -7,7 +7,7 @@ import numpy as np
 from theodolite.geometry.mesh import dots, lengths, unit
 from theodolite.geometry.topology import kernel
 from theodolite.tasks.surface.grid import Grid, cell_for
-from theodolite.tasks.surface.neighbours import bounds, fit_planes
+from theodolite.tasks.surface.neighbours import Neighbours, bounds, fit_planes
 from theodolite.tasks.surface.survey import Survey
 
 PADDING = 0.08
@@ -58,6 +58,26 @@ def orient(seen: Survey) -> Orientation:
     return Orientation(moments, grid, field)
 
 
+def lone_viewpoint(seen: Survey, origin: np.ndarray) -> np.ndarray | None:
+    """Where an open scan was taken from: a camera at `origin` that looks along z, or far above.
+
+    Such a scan encloses nothing for a winding number to find, but it has one point on each line
+    of sight, and they all face the viewer.
+    """
+    offsets, normals = seen.points - origin, fit_planes(seen.points, seen.neighbours)[0]
+    views = [(np.array([0, 0, 1e4]), seen.points[:, :2])]
+    if (offsets[:, 2] > 0).all():
+        views.insert(0, (origin, offsets[:, :2] / offsets[:, 2:]))
+    some = np.s_[:: len(offsets) // 2000 + 1]
+    for viewpoint, picture in views:
+        behind = seen.points[Neighbours(picture).of(picture[some], 2)[1][:, 1]]
+        depths = np.abs(dots(behind - seen.points[some], normals[some]))
+        edge_on = np.abs(dots(unit(viewpoint - seen.points[some]), normals[some])) < 0.1
+        if np.mean((depths > np.sqrt(seen.areas[some])) | edge_on) < 0.1:
+            return viewpoint
+    return None
+
+
 def trusted_normals(seen: Survey, normals: np.ndarray) -> int:
     """1 if a file's (M, 3) normals for the sample are sound, -1 if they all face in, else 0.
 
@@ -77,7 +97,7 @@ def trusted_normals(seen: Survey, normals: np.ndarray) -> int:
         offsets, axis=2
     )
     opposed = np.einsum("ijk,ik->ij", normals[around], normals) < -0.5
-    sign = -1 if winding.mean() < -0.25 else 1
+    sign = -1 if winding.mean() < -0.4 else 1
     encloses = np.percentile(sign * winding, 2) > 0.1 and np.mean(beside & opposed) < 0.05
     return sign if encloses or np.mean(beside & opposed) < 0.002 else 0
 

@@ -25,9 +25,9 @@ def polish(
     reach = 2 * cell + spacing + 3 * noise
     near = Neighbours(mesh.vertices).of(points, shared, within=reach)[1]
     edges = outgoing_edges(mesh.faces, len(mesh.vertices))
-    # Noise is averaged over about eighty points, however close they are.
-    width = max(0.7 * spacing, min(2 * noise, 4 * spacing))
-    rounds = int(np.clip(round((width / cell) ** 2 / SPREAD_OF_A_ROUND), 1, MOST_ROUNDS))
+    mesh = _without_bumps(mesh, edges, _rounds((2 * noise * max(noise, spacing)) ** 0.5, cell))
+    # Noise is averaged over a hundred points or so, however close they are.
+    rounds = max(1, _rounds(max(0.7 * spacing, min(2.3 * noise, 4 * spacing)), cell))
     limit = cell + noise / 2
     for _ in range(2 if shared == 1 else 4):
         normals = unit(diffuse(mesh.vertex_normals, *edges, 1))
@@ -38,6 +38,20 @@ def polish(
         steps = (offsets / (weights + doubt)).clip(-limit, limit)
         mesh = Mesh(vertices=mesh.vertices + normals * steps[:, None], faces=mesh.faces)
     return mesh
+
+
+def _rounds(width: float, cell: float) -> int:
+    return min(round((width / cell) ** 2 / SPREAD_OF_A_ROUND), MOST_ROUNDS)
+
+
+def _without_bumps(mesh: Mesh, edges: tuple[np.ndarray, np.ndarray], rounds: int) -> Mesh:
+    """Smooth, and add back the smooth part of what that took, so that nothing shrinks."""
+    if not rounds:
+        return mesh
+    smooth = diffuse(mesh.vertices, *edges, rounds)
+    for _ in range(2):
+        smooth += diffuse(mesh.vertices - smooth, *edges, rounds)
+    return Mesh(vertices=smooth, faces=mesh.faces)
 
 
 def subdivide(mesh: Mesh) -> Mesh:

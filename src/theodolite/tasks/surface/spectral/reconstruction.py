@@ -11,7 +11,12 @@ from theodolite.tasks.surface.extraction import level_set
 from theodolite.tasks.surface.grid import Grid, cell_for
 from theodolite.tasks.surface.neighbours import Neighbours, bounds
 from theodolite.tasks.surface.scan import LEAST_SHARE, Scan
-from theodolite.tasks.surface.spectral.orientation import fitted_normals, orient, trusted_normals
+from theodolite.tasks.surface.spectral.orientation import (
+    fitted_normals,
+    lone_viewpoint,
+    orient,
+    trusted_normals,
+)
 from theodolite.tasks.surface.spectral.polish import polish, subdivide
 from theodolite.tasks.surface.survey import Survey, find_strays
 
@@ -81,11 +86,14 @@ def _oriented_points(scan: Scan, cell: float) -> tuple[np.ndarray, np.ndarray, f
     """Points, their outward normals times their areas, and their spacing."""
     seen, given = scan.survey, scan.cloud.normals
     sign = 0 if given is None else trusted_normals(seen, given[seen.chosen])
+    viewpoint = None if sign else lone_viewpoint(seen, -scan.centre / scan.size)
     if not (scan.dense and seen.noise < 1.01 * FITTING_NOISE * cell and cell < seen.spacing):
         # Under noise, the distance to a neighbour says little about a point's area.
         areas = seen.areas if seen.noise < 0.3 * seen.spacing else _smoothed(seen)
         if given is not None and sign:
             normals = sign * np.nan_to_num(given[seen.chosen], posinf=0, neginf=0)
+        elif viewpoint is not None:
+            normals = fitted_normals(seen.points, seen.neighbours, _towards(viewpoint, seen.points))
         else:
             normals = orient(seen).moments
         return seen.points, unit(normals) * areas[:, None], seen.spacing
@@ -96,10 +104,16 @@ def _oriented_points(scan: Scan, cell: float) -> tuple[np.ndarray, np.ndarray, f
     areas = counts * np.pi * distances[:, -1] ** 2 / counts[near].sum(axis=1)
     if cloud.normals is not None and sign:
         normals = sign * unit(np.nan_to_num(cloud.normals, posinf=0, neginf=0))
+    elif viewpoint is not None:
+        normals = fitted_normals(points, near, _towards(viewpoint, points))
     else:
         normals = fitted_normals(points, near, orient(seen).near(points))
     kept = ~find_strays(points, distances, near)
     return points[kept], (normals * areas[:, None])[kept], float(np.median(areas)) ** 0.5
+
+
+def _towards(viewpoint: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return unit(viewpoint - points).astype(np.float32)
 
 
 def _smoothed(seen: Survey) -> np.ndarray:

@@ -1,0 +1,190 @@
+"""Time, memory and error of meshing, beside PyMeshLab's and Open3D's screened Poisson.
+
+The shapes are those in `data/surface/meshes` under `THEODOLITE_REFERENCE`.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+from measuring import Contestant, print_table
+
+from theodolite import Surface
+from theodolite.geometry.mesh import Mesh, unit
+from theodolite.io.meshes import read_mesh
+from theodolite.tasks.surface import solve_poisson, surface_errors
+from theodolite.tasks.surface.coverage import distances_to_mesh
+
+METHODS = ("ours", "pymeshlab", "open3d")
+CASES = {
+    "clean": (0, 0),
+    "0.5 % noise": (0.005, 0),
+    "1 % noise": (0.01, 0),
+    "outliers": (0.005, 0.1),
+}
+"""Noise as a share of the box's diagonal, and the share of the points that are outliers."""
+
+
+def shapes():
+    """By name, each centred and with a longest side of 1."""
+    for path in sorted(Path(os.environ["THEODOLITE_REFERENCE"], "data/surface/meshes").iterdir()):
+        mesh = read_mesh(path)
+        low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
+        vertices = (mesh.vertices - (low + high) / 2) / (high - low).max()
+        yield path.stem, Mesh(vertices=vertices, faces=mesh.faces)
+
+
+def cloud(shape, count, noise=0, outliers=0):
+    rng, sides = np.random.default_rng(0), np.ptp(shape.vertices, axis=0)
+    points = shape.sample(count, rng)[0] + rng.normal(0, noise * np.linalg.norm(sides), (count, 3))
+    points[: int(outliers * count)] = rng.uniform(-0.55, 0.55, (int(outliers * count), 3)) * sides
+    return points
+
+
+def chamfer(mesh, shape):
+    rng = np.random.default_rng(1)
+    return (
+        1000 * surface_errors(*mesh.sample(100_000, rng), *shape.sample(100_000, rng))["chamfer_l1"]
+    )
+
+
+def to_triangles(mesh, shape):
+    """The mean distance, both ways, from points on one surface to the other's triangles."""
+    rng = np.random.default_rng(1)
+    ways = (mesh, shape), (shape, mesh)
+    return 1000 * np.mean([distances_to_mesh(a.sample(30_000, rng)[0], b) for a, b in ways])
+
+
+class Bench:
+    def __init__(self, peer_python, folder):
+        self.peer_python, self.folder = peer_python, folder
+
+    def start(self, stack, method):
+        """A warm contestant."""
+        python = sys.executable if method == "ours" else self.peer_python
+        script = Path(__file__).with_name("surface_contestant.py")
+        contestant = stack.enter_context(Contestant(python, script, method))
+        self.run(contestant, unit(np.random.default_rng(0).normal(size=(5000, 3))), depth=5)
+        return contestant
+
+    def run(self, contestant, points, neighbours=10, depth=8):
+        file, out = self.folder / "points.npy", self.folder / "mesh.npz"
+        np.save(file, points)
+        answer = contestant.ask(file=str(file), out=str(out), neighbours=neighbours, depth=depth)
+        with np.load(out) as arrays:
+            return Mesh(vertices=arrays["vertices"], faces=np.int32(arrays["faces"])), answer
+
+    def small(self):
+        """The peers have their default depth of 8, and more neighbours under noise."""
+        seconds = {method: dict.fromkeys(CASES, 0) for method in METHODS}
+        with ExitStack() as stack:
+            running = {method: self.start(stack, method) for method in METHODS}
+            for _, shape in shapes():
+                for case, (noise, outliers) in CASES.items():
+                    points = cloud(shape, 20_000, noise, outliers)
+                    for method, contestant in running.items():
+                        answer = self.run(contestant, points, 30 if noise else 10)[1]
+                        seconds[method][case] += answer["seconds"]
+        fastest = min(sum(seconds[peer].values()) for peer in METHODS[1:])
+        rows = [
+            (m, *(f"{s:.1f}" for s in row.values()), f"{sum(row.values()) / fastest:.2f}")
+            for m, row in seconds.items()
+        ]
+        columns = "method", *CASES, "all, against the faster peer"
+        print_table("20,000 points: seconds for six shapes", columns, rows)
+
+    def large(self, methods=METHODS, names=("armadillo", "skull")):
+        rows = []
+        for name, shape in (entry for entry in shapes() if entry[0] in names):
+            points = cloud(shape, 1_000_000)
+            for method in methods:
+                with ExitStack() as stack:
+                    mesh, answer = self.run(self.start(stack, method), points)
+                error = f"{to_triangles(mesh, shape):.3f}"
+                rows.append(
+                    (
+                        name,
+                        method,
+                        f"{answer['seconds']:.1f}",
+                        round(answer["peak"]),
+                        error,
+                        mesh.closed,
+                    )
+                )
+        columns = "shape", "method", "seconds", "peak MB", "distance x 1000", "closed"
+        print_table("1,000,000 points", columns, rows)
+
+    def growth(self):
+        shape, rows = dict(shapes())["armadillo"], []
+        for count in 100_000, 1_000_000, 10_000_000:
+            with ExitStack() as stack:
+                mesh, answer = self.run(self.start(stack, "ours"), cloud(shape, count))
+            error = f"{to_triangles(mesh, shape):.3f}"
+            rows.append(
+                (
+                    f"{count:,}",
+                    f"{answer['seconds']:.1f}",
+                    round(answer["peak"]),
+                    error,
+                    mesh.closed,
+                )
+            )
+        print_table(
+            "The armadillo", ("points", "seconds", "peak MB", "distance x 1000", "closed"), rows
+        )
+
+    def solver(self):
+        normals = torch.nn.functional.normalize(torch.randn(1, 20_000, 3), dim=2)
+        inputs = (0.5 + 0.3 * normals).requires_grad_(), normals.requires_grad_()
+        grid = torch.randn(1, 128, 128, 128)
+
+        def both_passes():
+            torch.autograd.grad(solve_poisson(*inputs), inputs, grid)
+
+        def transforms():
+            for _ in range(4):  # Three one way and one back, in each pass.
+                torch.fft.irfftn(torch.fft.rfftn(grid, dim=(1, 2, 3)), dim=(1, 2, 3))
+
+        turns = [[timed(work)[1] for work in (both_passes, transforms)] for _ in range(41)][1:]
+        row = [f"{1000 * median(times):.1f}" for times in zip(*turns, strict=True)]
+        row.append(f"{median(ours / ffts for ours, ffts in turns):.2f}")
+        print_table("The solver at grid 128", ("both passes, ms", "its 8 FFTs, ms", "ratio"), [row])
+
+    def fit(self):
+        """It takes most of an hour."""
+        print_table("Chamfer-L1 x 1000 of the fit", ("shape", *CASES, "closed", "seconds"), [])
+        for name, shape in shapes():
+            clouds = [cloud(shape, 20_000, *case) for case in CASES.values()]
+            meshes, seconds = zip(
+                *(timed(Surface(method="fit").predict, c) for c in clouds), strict=True
+            )
+            errors = [f"{chamfer(mesh, shape):.2f}" for mesh in meshes]
+            closed = sum(mesh.closed and mesh.signed_volume() > 0 for mesh in meshes)
+            print(
+                "|",
+                " | ".join([name, *errors, str(closed), f"{median(seconds):.0f}"]),
+                "|",
+                flush=True,
+            )
+
+
+def timed(work, *arguments):
+    began = time.perf_counter()
+    return work(*arguments), time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python", required=True, help="one with pymeshlab and open3d")
+    parser.add_argument("parts", nargs="*", default=["small", "large", "growth", "solver"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in options.parts:
+            getattr(Bench(options.peer_python, Path(scratch)), part)()
