@@ -33,7 +33,7 @@ class PointCloud:
     def select(self, which: np.ndarray) -> "PointCloud":
         """The points that a mask or indices choose."""
         arrays = {name: v[which] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **arrays)  # type: ignore[arg-type]
+        return replace(self, **arrays)
 
     def to_ply(self, faces: np.ndarray | None = None) -> bytes:
         """A binary PLY file, in the precision that the positions have, with any (F, 3) faces."""

@@ -63,7 +63,7 @@ def encode_mesh(mesh: Mesh, path: Path, *, up: Up | None = None) -> bytes:
         level = mesh.colours / 255
         linear = np.where(level <= 0.04045, level / 12.92, ((level + 0.055) / 1.055) ** 2.4)
         shape.visual = trimesh.visual.ColorVisuals(shape, None, np.rint(255 * linear).astype("u1"))
-    shape.vertex_normals = mesh.vertex_normals @ _GLTF_FROM[up].T
+    shape.vertex_normals = mesh.vertex_normals @ _GLTF_FROM[up].T  # type: ignore[method-assign]
     scene = trimesh.Scene()
     scene.add_geometry(shape, geom_name="mesh", transform=world_from_mesh)
     return trimesh.exchange.gltf.export_glb(scene, include_normals=True)

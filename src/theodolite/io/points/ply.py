@@ -45,7 +45,8 @@ def read_ply(path: Path) -> PointCloud:
 def _read_header(file: BinaryIO) -> tuple[bool, list[_Element], Up | None]:
     if not file.readline(16).strip().lower().endswith(b"ply"):
         raise ValueError("it does not begin with 'ply'")
-    order, elements = "=", []
+    order = "="
+    elements: list[_Element] = []
     up: Up | None = None
     while (line := file.readline(MAX_TEXT_BYTES)) and file.tell() < MAX_TEXT_BYTES:
         match line.decode("latin-1").split():
@@ -59,7 +60,7 @@ def _read_header(file: BinaryIO) -> tuple[bool, list[_Element], Up | None]:
                 kinds = [_NUMPY_NAMES.get(kind, kind) for kind in kinds if kind != "list"]
                 if unknown := set(kinds) - {*_NUMPY_NAMES.values(), "int64", "uint64"}:
                     raise ValueError(f"'{unknown.pop()}' is not a type")
-                elements[-1].properties[name] = [np.dtype(k).newbyteorder(order) for k in kinds]
+                elements[-1].properties[name] = [np.dtype(order + np.dtype(k).char) for k in kinds]
             case ["comment", *words, ("-y" | "z") as axis] if " ".join(words) == UP_COMMENT:
                 up = "z" if axis == "z" else "-y"
     raise ValueError("its header has no end")

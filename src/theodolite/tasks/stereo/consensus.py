@@ -121,7 +121,7 @@ def opinion(
         cv2.resize(values, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         for values in found
     )
-    disparity /= scale
+    disparity = disparity / np.float32(scale)
     if viewpoint.from_right:
         disparity = seen_from_right(disparity)
         columns = np.rint(np.arange(width) + np.nan_to_num(disparity)).clip(0, width - 1)

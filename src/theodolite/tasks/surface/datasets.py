@@ -103,7 +103,7 @@ def _folders(place: Path) -> list[Path]:
 
 
 def _shapenet_category(place: Path) -> list[Shape]:
-    listed = [
+    listed: list[tuple[Path, Split | None]] = [
         (place / name.strip(), split)
         for split in SPLITS
         if (listing := place / f"{split}.lst").is_file()

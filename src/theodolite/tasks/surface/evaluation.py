@@ -64,7 +64,7 @@ def evaluate(
         try:
             mesh = mesh_of(corrupt(truth[0], count, rng, noise=noise, outliers=outliers))
         except TheodoliteError:  # Leaving a failure out would flatter the mean.
-            return surface_errors(*np.empty((2, 0, 3)), *truth) | {"closed": 0.0}
+            return surface_errors(np.empty((0, 3)), np.empty((0, 3)), *truth) | {"closed": 0.0}
         closed = mesh.closed and mesh.signed_volume() > 0
         return surface_errors(*mesh.sample(SAMPLES, rng), *truth) | {"closed": float(closed)}
 

@@ -32,7 +32,7 @@ class Grid:
     def places(self, points: np.ndarray) -> np.ndarray:
         """Points in units of the grid's indices, which is how the other methods take them."""
         places = (points - self.origin) / np.float32(self.cell)
-        return places.clip(1, np.float32(self.shape) - 2.001)
+        return places.clip(1, np.array(self.shape, np.float32) - 2.001)
 
     def charges(self, places: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Splat (N,) values with trilinear weights."""

@@ -86,7 +86,7 @@ class Ground:
         """The slab. Its input frame is the ground's."""
         points = self.level(scan.cloud.positions)
         points = points[points[:, 2] > -SLAB / 4]
-        image = points * np.float32([1, 1, -1]) - np.float32([0, 0, SLAB])
+        image = points * np.array([1, 1, -1], np.float32) - np.array([0, 0, SLAB], np.float32)
         return Scan.of(PointCloud(positions=np.concatenate([points, image])))
 
     def close(self, slab: Mesh, scan: Scan) -> tuple[Mesh, Mesh]:

@@ -146,7 +146,9 @@ def _solve(
     level = float(weights @ values)
     residual = direction = scales * (level - values)
     for _ in range(SCREENING_STEPS):
-        change = grid.potential(grid.charges(places, np.float32(scales * direction)), width)
+        change = grid.potential(
+            grid.charges(places, (scales * direction).astype(np.float32)), width
+        )
         values = grid.read(change, places)
         effect = scales * (values - weights @ values) + ridge * direction
         step = float(residual @ residual / (direction @ effect + 1e-30))
