@@ -13,6 +13,7 @@ from theodolite.tasks.stereo.matcher.holes import (
     remove_specks,
     seen_from_right,
 )
+from theodolite.tasks.stereo.matcher.repeats import bridge_pits
 from theodolite.tasks.stereo.matcher.sgm import (
     CENSUS_BYTES,
     CENSUS_RADIUS,
@@ -89,7 +90,9 @@ def match(
     of_right[right.unseen] = np.nan
     checked = cross_check(of_left, of_right)
     checked[left.unseen] = np.nan
-    return Matches(left, right, of_left, remove_specks(checked, SPECK_PIXELS), of_right)
+    checked = remove_specks(checked, SPECK_PIXELS)
+    bridge_pits(checked, of_right, left.grey, right.grey)
+    return Matches(left, right, of_left, checked, of_right)
 
 
 @njit(cache=True, nogil=True)
