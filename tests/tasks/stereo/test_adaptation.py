@@ -57,7 +57,8 @@ def test_the_published_network_adapts_with_its_batch_norm_frozen():
 
 
 def test_the_flag_adapts_to_a_video_with_a_blank_frame(tmp_path, cli, monkeypatch):
-    monkeypatch.setattr(adaptation, "STEPS", 4)
+    monkeypatch.setattr(adaptation, "STEPS", 2)
+    monkeypatch.setattr(adaptation, "MORE_STEPS", 2)
     frame = np.hstack(wall(7))
     video = save_video(tmp_path / "a.avi", [frame, 0 * frame])
     for name, flags in ("plain", ()), ("adapted", ("--adapt",)):

@@ -8,6 +8,7 @@ from tests.rigs import Cameras, distance_to_plane
 from tests.scenes import save, save_video
 from theodolite import Stereo, calibrate
 from theodolite.tasks.stereo.chessboard import find_corners
+from theodolite.tasks.stereo.matcher.repeats import bridge_pits
 
 BOARD = "--board", "9x6", "--square", 0.04
 
@@ -40,6 +41,17 @@ def test_real_boards_calibrate_and_their_squares_measure_true(tmp_path, referenc
     for axis in (0, 1):
         sides = np.linalg.norm(np.diff(corners, axis=axis), axis=2)
         assert sides.mean() == pytest.approx(0.025, rel=0.02)
+
+
+def test_a_repeating_pattern_is_bridged_and_a_true_gap_is_not():
+    columns = np.arange(300)
+    stripes = np.uint8(128 + 100 * np.sin(columns * 2 * np.pi / 20))[None]
+    other = np.random.default_rng(0).integers(256, size=(1, 300), dtype=np.uint8)
+    pit = np.where((columns > 120) & (columns < 160), 30, 50).astype(np.float32)[None]
+    for left, expected in (stripes, 50), (np.where(pit == 30, other, stripes), 30):
+        checked, of_right = pit.copy(), np.zeros_like(pit)
+        bridge_pits(checked, of_right, left, np.roll(stripes, -50))
+        assert checked[0, 140] == expected
 
 
 @pytest.mark.parametrize("form", ["folders", "lone folder", "side by side", "video"])

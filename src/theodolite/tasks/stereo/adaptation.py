@@ -1,4 +1,8 @@
-"""Tune a network to a few pairs in seconds, with no ground truth and no run folder."""
+"""Tune a network to a few pairs in seconds, with no ground truth and no run folder.
+
+CRD-Fusion learns from its self-supervised loss. That loss pulls towards the raw map, which the
+default network has already improved on, so the default learns from its own consensus instead.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,7 +12,7 @@ import torch
 from torch import Tensor
 
 from theodolite.core.console import progress_bar
-from theodolite.tasks.stereo.augment import augment, training_sample
+from theodolite.tasks.stereo.augment import reframe, training_sample
 from theodolite.tasks.stereo.config import published_kitti
 from theodolite.tasks.stereo.consensus import make_labels, with_labels
 from theodolite.tasks.stereo.loading import Network
@@ -18,26 +22,34 @@ from theodolite.tasks.stereo.networks.selector import Selector
 from theodolite.tasks.stereo.pair import Pair
 from theodolite.tasks.stereo.published_losses import self_supervised_loss
 from theodolite.tasks.stereo.running import batch_of_one, crd_fusion_inputs
+from theodolite.training.config import OptimizerConfig
+from theodolite.training.optimizers import build_optimizer
 
-STEPS = 60
+STEPS, MORE_STEPS = 70, 30
+"""For the first pair, and for each further one."""
 CROP = 160, 320
-RATE = 2e-4
+SELECTOR = OptimizerConfig(name="muon", rate=1e-3, betas=(0.8, 0.99))
+CRD_FUSION = OptimizerConfig(name="adam", rate=2e-4)
 
 Lesson = Callable[[np.random.Generator], dict[str, Tensor]]
 """The terms of the loss on a random crop of one pair."""
 
 
-def adapt(network: Network, pairs: Sequence[Pair], steps: int) -> None:
+def adapt(network: Network, pairs: Sequence[Pair], steps: int | None = None) -> None:
     """Change the weights in place, in evaluation mode: batch norm is frozen."""
-    lessons = [
-        _for_selector(network, pair)
-        if isinstance(network, Selector)
-        else _for_crd_fusion(network, pair)
-        for pair in pairs
-    ]
-    rng, optimizer = np.random.default_rng(0), torch.optim.Adam(network.parameters(), RATE)
+    steps = steps or STEPS + MORE_STEPS * (len(pairs) - 1)
+    config = SELECTOR if isinstance(network, Selector) else CRD_FUSION
+    optimizer = build_optimizer([{"params": list(network.parameters())}], config)
+    rng, lessons = np.random.default_rng(0), []
     with progress_bar() as bar, torch.enable_grad():
         for step in bar.track(range(steps), description="adapting"):
+            # Half way, the network is a better teacher than it was.
+            if isinstance(network, Selector) and step in (0, steps // 2):
+                lessons = [_for_selector(network, pair) for pair in pairs]
+            elif isinstance(network, CrdFusion) and step == 0:
+                lessons = [_for_crd_fusion(network, pair) for pair in pairs]
+            share = min((step + 1) / 3, 1, 2 * (1 - step / steps))
+            optimizer.param_groups[0]["lr"] = share * config.rate
             torch.stack([*lessons[step % len(lessons)](rng).values()]).sum().backward()
             if torch.nn.utils.clip_grad_norm_(network.parameters(), 1).isfinite():
                 optimizer.step()
@@ -48,7 +60,7 @@ def _for_selector(network: Selector, pair: Pair) -> Lesson:
     pair = with_labels(pair, make_labels(network, pair))
 
     def lesson(rng: np.random.Generator) -> dict[str, Tensor]:
-        batch = batch_of_one(training_sample(augment(pair, CROP, rng), rng), network)
+        batch = batch_of_one(training_sample(reframe(pair, CROP, rng), rng), network)
         return selector_loss(network(batch), batch["truth"])
 
     return lesson

@@ -14,7 +14,7 @@ from theodolite.tasks.stereo.pair import Pair
 
 def augment(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
     """A crop of `size`, rescaled, sheared, and photographed anew by two imperfect cameras."""
-    pair = _reframe(pair, size, rng)
+    pair = reframe(pair, size, rng)
     left, right = _photograph(pair.left, pair.right, rng)
     return replace(pair, left=left, right=right)
 
@@ -38,7 +38,8 @@ def training_sample(pair: Pair, rng: np.random.Generator) -> dict[str, np.ndarra
     return make_guides(pair.left, matches) | {"truth": truth[None]}
 
 
-def _reframe(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
+def reframe(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
+    """A crop of `size`, rescaled and sheared, in the pair's own light."""
     height, width = size
     source_height, source_width = pair.left.shape[:2]
     step = np.exp(rng.uniform(-0.45, 0.3))  # Source pixels to a pixel of the crop.

@@ -29,6 +29,8 @@ from theodolite.training.prepared import prepare_files
 
 VERSION = 1
 """Part of the cache's key: raise it when a change here changes the labels."""
+LARGEST_PIXELS = 3_000_000
+"""A pair is not enlarged beyond this."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +97,8 @@ def consensus(network: Selector, pair: Pair, seen: Inspection) -> np.ndarray:
     if seen.survey is None:
         return np.full(pair.left.shape[:2], np.nan, np.float32)
     limits = seen.survey.low, seen.survey.high
-    opinions = [opinion(network, pair, limits, viewpoint) for viewpoint in VIEWPOINTS]
+    most = max(1, LARGEST_PIXELS / seen.left.grey.size)
+    opinions = [opinion(network, pair, limits, v) for v in VIEWPOINTS if v.across * v.down <= most]
     if pair.raw is not None:
         given = Matches.from_map(seen.left, seen.right, pair.raw)
         opinions.append(run_selector(network, pair.left, given))

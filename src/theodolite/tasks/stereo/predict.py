@@ -144,7 +144,7 @@ class Stereo:
         Args:
             pairs: (left, right) as `predict` takes them.
             raw_depths: one for each pair.
-            steps: how many updates to make. Unset: enough for some twenty CPU-seconds.
+            steps: how many updates to make. Unset: 70, and 30 for each further pair.
         """
         if self.network is None:
             raise TheodoliteError("the matcher has nothing to adapt; use the method network.")
@@ -158,7 +158,7 @@ class Stereo:
                 "every pair or for none."
             )
         read = [self._intake.read(*views, raw) for views, raw in zip(pairs, depths, strict=True)]
-        adaptation.adapt(self.network, read, steps or adaptation.STEPS)
+        adaptation.adapt(self.network, read, steps)
 
     def reset(self) -> None:
         """Forget the range of earlier frames, before a pair that has nothing to do with them."""

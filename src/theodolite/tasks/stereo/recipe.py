@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from theodolite.io.model_file import ModelFile, Part
 from theodolite.render.colours import colourise, contact_sheet, value_range
 from theodolite.tasks.stereo import guides
-from theodolite.tasks.stereo.augment import augment, training_sample
+from theodolite.tasks.stereo.augment import augment, reframe, training_sample
 from theodolite.tasks.stereo.config import StereoConfig
 from theodolite.tasks.stereo.consensus import prepare_labels, with_labels
 from theodolite.tasks.stereo.frame import Frame
@@ -67,6 +68,10 @@ class SelectorRecipe(StereoRecipe):
     Given `init`, pairs without truth are labelled by the consensus of those weights.
     """
 
+    def __init__(self, config: StereoConfig) -> None:
+        super().__init__(config)
+        self._labels: dict[object, Path] = {}
+
     def most_unlabelled(self) -> int | None:
         return 0 if self.config.init is None else self.config.data.most_unlabelled
 
@@ -84,7 +89,9 @@ class SelectorRecipe(StereoRecipe):
         if pair.truth is None:
             pair = with_labels(pair, read_prepared(self._labels[item]))
         if draw is not None:
-            return training_sample(augment(pair, self.config.data.crop, draw.rng), draw.rng)
+            # Footage that labelled itself is tuned to as its own cameras saw it.
+            change = reframe if item in self._labels else augment
+            return training_sample(change(pair, self.config.data.crop, draw.rng), draw.rng)
         seen = inspect_pair(pair.left, pair.right)
         low, high = (seen.survey.low, seen.survey.high) if seen.survey else (0, 0)
         matches = (

@@ -41,7 +41,10 @@ def solve_poisson(
 def splat(points: Tensor, values: Tensor, resolution: int) -> Tensor:
     """Add (B, N, C) values to the eight nodes around each point: (B, C, R, R, R)."""
     nodes, sides = _corners(points, resolution)
-    return _scatter(nodes, _weights(sides), values.mT, resolution)
+    terms = (values.mT[:, :, None] * _weights(sides)[:, None]).flatten(2)
+    grid = terms.new_zeros(*terms.shape[:2], resolution**3)
+    grid.scatter_add_(2, nodes.flatten(1)[:, None].expand_as(terms), terms)
+    return grid.unflatten(2, (resolution,) * 3)
 
 
 def extract_mesh(field: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -93,21 +96,14 @@ class _Solver(torch.autograd.Function):
         nodes, sides = _corners(points, size)
         weights = _weights(sides)
         frequencies, response = _filter(size, smoothing, points.dtype, points.device)
-        spectrum = None
-        for component, frequency in zip(normals.mT.split(1, dim=1), frequencies, strict=True):
-            grid = _scatter(nodes, weights, component, size)[:, 0]
-            term = torch.view_as_real(torch.fft.rfftn(grid, dim=_SPACE))
-            spectrum = (
-                term.mul_(frequency) if spectrum is None else spectrum.addcmul_(term, frequency)
-            )
-        assert spectrum is not None
-        field = _to_space(torch.view_as_complex(spectrum).mul_(response), size)
+        field = _to_space(_divergence(nodes, weights, normals, frequencies).mul_(response), size)
 
         around = _gather(field, nodes)
         mean = (around * weights).sum(dim=(1, 2)) / points.shape[1]
         corner = field[:, 0, 0, 0] - mean
         gain = -0.5 / corner.abs()
-        field.sub_(mean[:, None, None, None]).mul_(gain[:, None, None, None])
+        for one, offset, factor in zip(field, -mean * gain, gain, strict=True):
+            torch.addcmul(offset, one, factor, out=one)
         ctx.save_for_backward(nodes, sides, weights, normals, around, field, corner, gain)
         ctx.smoothing = smoothing
         return field
@@ -122,13 +118,16 @@ class _Solver(torch.autograd.Function):
         products = [torch.dot(*pair) for pair in zip(gradient, field.flatten(1), strict=True)]
         of_corner = -torch.stack(products) / corner
         of_reading = -(gain * gradient.sum(dim=1) + of_corner)[:, None, None] / normals.shape[1]
-        of_raw = gradient * gain[:, None]
+        # One buffer holds this gradient, and then each component's spectrum.
+        term = response.new_empty(len(field), *response.shape)
+        of_raw = torch.view_as_real(term).flatten()[: field.numel()].view_as(gradient)
+        torch.mul(gradient, gain[:, None], out=of_raw)
         of_raw[:, 0] += of_corner
         of_raw.scatter_add_(1, nodes.flatten(1), (of_reading * weights).flatten(1))
 
         # The filter is imaginary, so its adjoint is its negative.
         spectrum = torch.fft.rfftn(of_raw.view_as(field), dim=_SPACE).mul_(response)
-        term, of_weights, of_normals = torch.empty_like(spectrum), of_reading * around, []
+        of_weights, of_normals = of_reading * around, []
         for component, frequency in zip(normals.mT.split(1, dim=1), frequencies, strict=True):
             torch.mul(torch.view_as_real(spectrum), -frequency, out=torch.view_as_real(term))
             of_splat = _gather(_to_space(term, size), nodes)
@@ -141,6 +140,23 @@ class _Solver(torch.autograd.Function):
             for axis, first, second in ((1, y, z), (2, x, z), (3, x, y))
         ]
         return size * torch.stack(of_points, dim=2), torch.stack(of_normals, dim=2), None, None
+
+
+def _divergence(
+    nodes: Tensor, weights: Tensor, normals: Tensor, frequencies: list[Tensor]
+) -> Tensor:
+    """The spectra of the splatted normals' components, times their frequencies, summed."""
+    size, nodes, terms = len(frequencies[0]), nodes.flatten(1), []
+    grid = weights.new_zeros(len(weights), size, size, size)
+    for component, frequency in zip(normals.mT.split(1, dim=1), frequencies, strict=True):
+        grid.flatten(1).scatter_add_(1, nodes, (weights * component).flatten(1))
+        terms.append(torch.view_as_real(torch.fft.rfftn(grid, dim=_SPACE)))
+        if len(terms) == 1:
+            terms[0].mul_(frequency)
+        else:
+            terms[0].addcmul_(terms.pop(), frequency)
+        grid.flatten(1).scatter_(1, nodes, 0)  # Far cheaper than the page faults of a new one.
+    return torch.view_as_complex(terms[0])
 
 
 def _corners(points: Tensor, size: int) -> tuple[Tensor, Tensor]:
@@ -156,14 +172,6 @@ def _corners(points: Tensor, size: int) -> tuple[Tensor, Tensor]:
 def _weights(sides: Tensor) -> Tensor:
     x, y, z = sides.unbind(1)
     return ((x[:, :, None] * y[:, None])[:, :, :, None] * z[:, None, None]).flatten(1, 3)
-
-
-def _scatter(nodes: Tensor, weights: Tensor, values: Tensor, size: int) -> Tensor:
-    """(B, C, N) values onto (B, C, R, R, R)."""
-    terms = (values[:, :, None] * weights[:, None]).flatten(2)
-    grid = terms.new_zeros(*terms.shape[:2], size**3)
-    grid.scatter_add_(2, nodes.flatten(1)[:, None].expand_as(terms), terms)
-    return grid.unflatten(2, (size, size, size))
 
 
 def _gather(field: Tensor, nodes: Tensor) -> Tensor:

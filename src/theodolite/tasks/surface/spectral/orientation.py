@@ -12,7 +12,7 @@ from theodolite.tasks.surface.survey import Survey
 
 PADDING = 0.08
 COARSE_CELL = 1 / 48
-FINE_NODES = 600_000
+FINE_NODES = 1e6
 ROUNDS = 15, 12
 SAME_PATCH = 0.97
 """The cosine between neighbours' normals."""

@@ -21,9 +21,9 @@ from theodolite.tasks.surface.spectral.polish import polish, subdivide
 from theodolite.tasks.surface.survey import Survey, find_strays
 
 PADDING = 0.04
-SPARSE_NODES, DENSE_NODES = 2.5e6, 12e6
+SPARSE_NODES, DENSE_NODES = 4e6, 12e6
 """The grid's size when the survey's sample holds all the detail, and when it does not."""
-SCREENING_STEPS = 3
+SCREENING_STEPS = 5
 FACES_A_CELL = 3
 """About how many marching cubes makes for a cell's square of surface."""
 AUTOMATIC_FACES = 4e6
