@@ -27,6 +27,14 @@ class PointCloud:
     up: Up | None = None
     """The axis that points up, if that is known: "-y" for a camera's cloud, "z" for a survey."""
 
+    def __post_init__(self) -> None:
+        for name in ("positions", "colours", "normals"):
+            values = getattr(self, name)
+            if values is not None and getattr(values, "shape", None) != (len(self.positions), 3):
+                raise TheodoliteError(f"a cloud's {name} must be a NumPy array of shape N x 3.")
+        if self.colours is not None and self.colours.dtype != np.uint8:
+            raise TheodoliteError(f"a cloud's colours are {self.colours.dtype}; give uint8.")
+
     def __len__(self) -> int:
         return len(self.positions)
 

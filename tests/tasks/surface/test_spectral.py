@@ -149,6 +149,11 @@ def test_a_simplified_mesh_stays_closed_and_near():
         Surface(max_faces=4, cell=0.1).predict(ring())
 
 
+def test_colours_from_0_to_1_are_not_taken_for_black():
+    with pytest.raises(TheodoliteError, match="float64; give uint8"):
+        PointCloud(positions=ball(), colours=abs(ball()))
+
+
 def test_colours_are_carried_to_the_mesh():
     points = ball()
     colours = np.uint8(127.5 + 127 * points)

@@ -5,6 +5,7 @@ default network has already improved on, so the default learns from its own cons
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -41,7 +42,10 @@ def adapt(network: Network, pairs: Sequence[Pair], steps: int | None = None) -> 
     config = SELECTOR if isinstance(network, Selector) else CRD_FUSION
     optimizer = build_optimizer([{"params": list(network.parameters())}], config)
     rng, lessons = np.random.default_rng(0), []
-    with progress_bar() as bar, torch.enable_grad():
+    with progress_bar() as bar, torch.enable_grad(), ExitStack() as stack:
+        if isinstance(network, Selector):  # On crops this small, more threads mostly wait.
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(max(1, torch.get_num_threads() // 3))
         for step in bar.track(range(steps), description="adapting"):
             # Half way, the network is a better teacher than it was.
             if isinstance(network, Selector) and step in (0, steps // 2):

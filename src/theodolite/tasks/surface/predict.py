@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -119,8 +120,8 @@ class Surface:
         """Mesh a `PointCloud`, a file, or an N x 3 array. Rows that are not finite are dropped."""
         sources = (Path(cloud).expanduser(),) if isinstance(cloud, str | os.PathLike) else ()
         cloud = read_cloud(cloud)
-        if sources and self._method == "fit" and (shape := read_mesh(sources[0])):
-            cloud = PointCloud(positions=shape.sample(MESH_SAMPLES, np.random.default_rng(0))[0])
+        if sources and self._method == "fit":
+            cloud = _sampled_if_mesh(sources[0]) or cloud
         finite = np.isfinite(cloud.positions).all(axis=1)
         cloud = cloud if finite.all() else cloud.select(finite)
         try:
@@ -183,6 +184,13 @@ class Surface:
                 f"this shape needs {least} faces to keep its parts and holes, not {most}."
             )
         return pieces
+
+
+def _sampled_if_mesh(path: Path) -> PointCloud | None:
+    with suppress(TheodoliteError):  # Its points were read, so it is a cloud.
+        if (mesh := read_mesh(path)) is not None:
+            return PointCloud(positions=mesh.sample(MESH_SAMPLES, np.random.default_rng(0))[0])
+    return None
 
 
 def _assemble(pieces: list[_Piece], cloud: PointCloud, *, dropped: int) -> SurfaceResult:

@@ -57,7 +57,7 @@ class Scan:
     def spacing(self) -> float:
         """Of all the points, were they spread evenly."""
         share = len(self.survey.points) / len(self.cloud) / (1 - self.survey.stray_share)
-        return self.survey.spacing * min(share, 1) ** 0.5
+        return self.survey.spacing * (min(share, 1) ** 0.5 if self.dense else 1)
 
     @property
     def dense(self) -> bool:
@@ -77,6 +77,7 @@ class Scan:
         )
         low, high = bounds(self.survey.points)
         inside = ((points > low - 0.03) & (points < high + 0.03)).all(axis=1)
+        colours = None if colours is None else np.rint(colours).astype(np.uint8)
         thinned = PointCloud(positions=points, colours=colours, normals=normals)
         return thinned.select(inside), counts[inside]
 
