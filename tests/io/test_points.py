@@ -74,7 +74,7 @@ def test_serial_numbers_are_not_taken_for_x(tmp_path):
 
 
 def test_missing_cells_become_unknown_points(tmp_path):
-    (tmp_path / "a.csv").write_text(table(",") + "1,,3\nNA,2,3\nnan,nan,nan\n1,2\n")
+    (tmp_path / "a.csv").write_text(table(",") + "1,,3\n#VALUE!,NA,3\nnan,nan,nan\n1,2\n")
     assert (
         np.isfinite(read_cloud(tmp_path / "a.csv").positions).all(axis=1).tolist()
         == [1] * 4 + [0] * 4

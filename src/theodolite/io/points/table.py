@@ -25,7 +25,8 @@ OPENING_LINES = 200
 CHUNK_LINES = 50_000
 
 _BLANK = " \t\r\n,;|\"'\x1a\N{NO-BREAK SPACE}"
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "-nan(ind)", "-1.#ind", "1.#qnan"}
+_MISSING = {"", "na", "n/a", "null", "none", "-", "-nan(ind)", "-1.#ind", "1.#qnan"}
+_SHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:([., '\xa0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 Line = tuple[int, str]
@@ -131,7 +132,12 @@ def _parse(chunk: list[Line], dialect: _Dialect, places: list[int], path: Path) 
     try:
         with warnings.catch_warnings(action="ignore"):
             return np.loadtxt(
-                texts, delimiter=dialect.separator, usecols=places, quotechar='"', ndmin=2
+                texts,
+                delimiter=dialect.separator,
+                usecols=places,
+                comments=None,
+                quotechar='"',
+                ndmin=2,
             )
     except ValueError:
         rows = (_parse_line(line, dialect, places, path) for line in chunk)
@@ -140,13 +146,13 @@ def _parse(chunk: list[Line], dialect: _Dialect, places: list[int], path: Path) 
 
 def _parse_line(line: Line, dialect: _Dialect, places: list[int], path: Path) -> list[float] | None:
     """A row, with NaN for what is missing. None for a remark, a header again, or a PTS count."""
-    cells = dialect.split(line[1])
+    cells = dialect.split(re.sub(r"\s#\s.*", "", line[1]))
     if _is_comment(line[1]) or line[1].strip(_BLANK).isdigit() or not dialect.numbers_in(line[1]):
         return None
     cells = [cells[place].strip() if place < len(cells) else "" for place in places]
     values = [dialect.number(cell) for cell in cells]
     for cell, value in zip(cells[:3], values, strict=False):
-        if value is None and cell.lower() not in _MISSING:
+        if value is None and cell.lower() not in _MISSING and not _SHEET_ERROR.match(cell):
             raise TheodoliteError(
                 f"line {line[0]} of {path} has '{cell[:40]}' for a coordinate; mend or remove it."
             )
@@ -154,7 +160,7 @@ def _parse_line(line: Line, dialect: _Dialect, places: list[int], path: Path) ->
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(("#", "//", "%")) and not line.startswith("#N/A")
+    return line.lstrip().startswith(("#", "//", "%")) and not _SHEET_ERROR.match(line)
 
 
 def _are_serial_numbers(column: np.ndarray) -> bool:
