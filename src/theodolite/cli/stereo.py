@@ -31,6 +31,8 @@ def stereo(
     min_confidence: options.Number = None,
     raw_depth: options.File = None,
     adapt: bool = False,
+    consensus: bool = False,
+    single_pass: bool = False,
     picture: bool = False,
     weights: options.Weights = None,
     device: options.Device = "auto",
@@ -51,6 +53,8 @@ def stereo(
         min_confidence: Leave less confident pixels unknown. Unset: 0 in maps, 0.3 in clouds.
         raw_depth: A depth camera's own map, or a folder of them, in place of the matcher's.
         adapt: First tune the network to these frames. It takes some seconds and needs no truth.
+        consensus: Fuse maps from six viewpoints: more accurate, and ten times as slow.
+        single_pass: No consensus, which --adapt otherwise turns on.
         picture: Also write a picture to look at, NAME-picture.png.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint's folder.
         device: auto, cpu, cuda, cuda:N or mps.
@@ -97,6 +101,7 @@ def stereo(
         max_disparity=max_disparity,
         min_confidence=min_confidence,
         settings=parse_assignments(assignments),
+        consensus=False if single_pass else consensus or None,
     )
 
     if adapt:

@@ -40,11 +40,28 @@ def test_adapting_mends_a_network_on_a_real_pair(motorcycle):
     left, right, truth = (
         a[150:342, 250:634] for a in (motorcycle.left, motorcycle.right, motorcycle.truth)
     )
-    stereo, other = Stereo(), Stereo()
+    stereo, other = Stereo(consensus=False), Stereo()
     before = stereo.predict(left, right).disparity
     stereo.adapt([(left, right)])
     assert bad(stereo.predict(left, right).disparity, truth) < bad(before, truth)
     assert np.array_equal(other.predict(left, right).disparity, before)
+
+
+def test_consensus_beats_one_pass_and_doubts_its_own_mistakes(motorcycle):
+    left, right, truth = (
+        a[150:342, 250:634] for a in (motorcycle.left, motorcycle.right, motorcycle.truth)
+    )
+    plain, fused = (Stereo(consensus=on).predict(left, right) for on in (False, True))
+    assert np.isfinite(fused.disparity).all()
+    assert bad(fused.disparity, truth) < bad(plain.disparity, truth)
+    error = np.abs(fused.disparity - truth)
+    assert fused.confidence[error > 2].mean() < 0.6 < 0.8 < fused.confidence[error < 2].mean()
+
+
+def test_consensus_needs_the_default_network():
+    for choice in {"method": "matcher"}, {"weights": CrdFusion(CrdFusionConfig(max_disp=32))}:
+        with pytest.raises(TheodoliteError, match="consensus"):
+            Stereo(consensus=True, **choice)
 
 
 def test_the_published_network_adapts_with_its_batch_norm_frozen():
@@ -61,11 +78,12 @@ def test_the_flag_adapts_to_a_video_with_a_blank_frame(tmp_path, cli, monkeypatc
     monkeypatch.setattr(adaptation, "MORE_STEPS", 2)
     frame = np.hstack(wall(7))
     video = save_video(tmp_path / "a.avi", [frame, 0 * frame])
-    for name, flags in ("plain", ()), ("adapted", ("--adapt",)):
-        assert cli("stereo", video, "-o", tmp_path / name, *flags)[0] == 0
-    plain, adapted = (read_map(tmp_path / name / "000000.pfm") for name in ("plain", "adapted"))
-    assert not np.array_equal(plain, adapted)
-    assert bad(adapted, 7) < 2
+    maps = []
+    for flags in (), ("--consensus",), ("--adapt",), ("--adapt", "--single-pass"):
+        assert cli("stereo", video, "-o", tmp_path / f"{len(maps)}", *flags)[0] == 0
+        maps.append(read_map(tmp_path / f"{len(maps)}/000000.pfm"))
+        assert bad(maps[-1], 7) < 2
+    assert len({values.tobytes() for values in maps}) == 4
 
 
 def test_the_matcher_cannot_adapt(tmp_path, cli):

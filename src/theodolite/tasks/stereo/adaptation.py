@@ -26,10 +26,10 @@ from theodolite.tasks.stereo.running import batch_of_one, crd_fusion_inputs
 from theodolite.training.config import OptimizerConfig
 from theodolite.training.optimizers import build_optimizer
 
-STEPS, MORE_STEPS = 70, 30
+STEPS, MORE_STEPS = 50, 25
 """For the first pair, and for each further one."""
 CROP = 160, 320
-SELECTOR = OptimizerConfig(name="muon", rate=1e-3, betas=(0.8, 0.99))
+SELECTOR = OptimizerConfig(name="muon", rate=4e-4, betas=(0.8, 0.99))
 CRD_FUSION = OptimizerConfig(name="adam", rate=2e-4)
 
 Lesson = Callable[[np.random.Generator], dict[str, Tensor]]
@@ -41,17 +41,18 @@ def adapt(network: Network, pairs: Sequence[Pair], steps: int | None = None) -> 
     steps = steps or STEPS + MORE_STEPS * (len(pairs) - 1)
     config = SELECTOR if isinstance(network, Selector) else CRD_FUSION
     optimizer = build_optimizer([{"params": list(network.parameters())}], config)
-    rng, lessons = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
     with progress_bar() as bar, torch.enable_grad(), ExitStack() as stack:
         if isinstance(network, Selector):  # On crops this small, more threads mostly wait.
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(max(1, torch.get_num_threads() // 3))
+        lessons = [
+            _for_selector(network, pair)
+            if isinstance(network, Selector)
+            else _for_crd_fusion(network, pair)
+            for pair in bar.track(pairs, description="labelling")
+        ]
         for step in bar.track(range(steps), description="adapting"):
-            # Half way, the network is a better teacher than it was.
-            if isinstance(network, Selector) and step in (0, steps // 2):
-                lessons = [_for_selector(network, pair) for pair in pairs]
-            elif isinstance(network, CrdFusion) and step == 0:
-                lessons = [_for_crd_fusion(network, pair) for pair in pairs]
             share = min((step + 1) / 3, 1, 2 * (1 - step / steps))
             optimizer.param_groups[0]["lr"] = share * config.rate
             torch.stack([*lessons[step % len(lessons)](rng).values()]).sum().backward()

@@ -1,7 +1,7 @@
-"""Disparities for a pair that has none: what the network says of it from several points of view.
+"""What the network says of a pair from several points of view, fused into one map.
 
 A map of the pair turned over, rescaled or seen from the right has other mistakes than the plain
-one. Their median is better than any of them, so the network has something to learn from it.
+one. What they agree on is better than any of them: a slow prediction, or a label to learn from.
 """
 
 import hashlib
@@ -45,19 +45,25 @@ class Viewpoint:
 
 VIEWPOINTS = (
     Viewpoint(),
-    Viewpoint(upside_down=True),
-    Viewpoint(from_right=True),
-    Viewpoint(across=1.4, down=1.4),
-    Viewpoint(across=0.75, down=1.5),
-    Viewpoint(across=0.7, down=0.7),
+    Viewpoint(across=1.7, down=1.7, upside_down=True),
+    Viewpoint(across=1.3, down=1.3, from_right=True),
+    Viewpoint(down=1.6),
+    Viewpoint(across=1.5),
+    Viewpoint(down=0.6),
 )
+AGREEING = 2.5
+"""Opinions within this many pixels of the median are averaged."""
 
 
 def make_labels(network: Selector, pair: Pair) -> dict[str, np.ndarray]:
     """A pair's `disparity` by consensus, and the `drift` that was undone for it."""
     seen = inspect_pair(pair.left, pair.right)
     drift = np.zeros(4) if seen.drift is None else seen.drift.coefficients
-    disparity = consensus(network, with_labels(pair, {"drift": drift}), seen)
+    disparity = np.full(pair.left.shape[:2], np.nan, np.float32)
+    if seen.survey is not None:
+        limits = seen.survey.low, seen.survey.high
+        disparity = consensus(network, pair, seen, limits)[0]
+        disparity[seen.left.unseen] = np.nan
     return {"disparity": disparity, "drift": drift}
 
 
@@ -92,18 +98,23 @@ def prepare_labels(frames: Sequence[Frame], config: StereoConfig) -> dict[object
     return dict(zip(frames, paths, strict=True))
 
 
-def consensus(network: Selector, pair: Pair, seen: Inspection) -> np.ndarray:
-    """An (H, W) float32 disparity for a pair whose drift is undone. NaN where nothing was seen."""
-    if seen.survey is None:
-        return np.full(pair.left.shape[:2], np.nan, np.float32)
-    limits = seen.survey.low, seen.survey.high
+def consensus(
+    network: Selector, pair: Pair, seen: Inspection, limits: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (H, W) disparity and confidence. An opinion that dissents counts as confidence 0."""
+    if seen.drift is not None:
+        pair = replace(pair, right=seen.drift.undo(pair.right))
     most = max(1, LARGEST_PIXELS / seen.left.grey.size)
     opinions = [opinion(network, pair, limits, v) for v in VIEWPOINTS if v.across * v.down <= most]
     if pair.raw is not None:
         given = Matches.from_map(seen.left, seen.right, pair.raw)
         opinions.append(run_selector(network, pair.left, given))
-    maps, weights = (np.stack(arrays) for arrays in zip(*opinions, strict=True))
-    return np.where(seen.left.unseen, np.float32(np.nan), weighted_median(maps, weights))
+    maps, confidences = (np.stack(arrays) for arrays in zip(*opinions, strict=True))
+    known = ~np.isnan(maps)
+    odds = known * (confidences + 1e-6) / (1.05 - confidences)
+    agrees = np.abs(maps - weighted_median(maps, odds)) < AGREEING
+    disparity = np.average(np.nan_to_num(maps), axis=0, weights=odds * agrees)
+    return disparity, np.mean(confidences * agrees, axis=0, where=known)
 
 
 def opinion(

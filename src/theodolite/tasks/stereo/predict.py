@@ -52,6 +52,9 @@ class Stereo:
         min_disparity, max_disparity: the range to search, in pixels. Unset: found from the pair.
         min_confidence: less confident pixels become unknown.
         settings: changes to a published network's settings, such as `{"post_processing": True}`.
+        consensus: fuse the default network's maps from six viewpoints, which is more accurate
+            and takes about ten times as long. A frame with a raw depth map gets the plain pass.
+            Unset: only after `adapt`.
     """
 
     def __init__(
@@ -65,6 +68,7 @@ class Stereo:
         max_disparity: int | None = None,
         min_confidence: float | None = None,
         settings: Mapping[str, Any] | None = None,
+        consensus: bool | None = None,
     ) -> None:
         if method not in ("network", "matcher"):
             raise TheodoliteError(f"'{method}' is not a method; choose network or matcher.")
@@ -87,6 +91,9 @@ class Stereo:
             from theodolite.tasks.stereo.loading import ready_network
 
             self.network = ready_network(weights, device, settings or {}, self._limits)
+        self._consensus = consensus
+        if consensus and not self._has_selector():
+            raise TheodoliteError("only the default kind of network can predict by consensus.")
 
     def predict(
         self,
@@ -144,7 +151,7 @@ class Stereo:
         Args:
             pairs: (left, right) as `predict` takes them.
             raw_depths: one for each pair.
-            steps: how many updates to make. Unset: 70, and 30 for each further pair.
+            steps: how many updates to make. Unset: 50, and 25 for each further pair.
         """
         if self.network is None:
             raise TheodoliteError("the matcher has nothing to adapt; use the method network.")
@@ -159,10 +166,19 @@ class Stereo:
             )
         read = [self._intake.read(*views, raw) for views, raw in zip(pairs, depths, strict=True)]
         adaptation.adapt(self.network, read, steps)
+        if self._consensus is None:
+            self._consensus = self._has_selector()
 
     def reset(self) -> None:
         """Forget the range of earlier frames, before a pair that has nothing to do with them."""
         self._kept_range = None
+
+    def _has_selector(self) -> bool:
+        if self.network is None:
+            return False
+        from theodolite.tasks.stereo.networks.selector import Selector
+
+        return isinstance(self.network, Selector)
 
     def _estimate(self, pair: Pair, seen: Inspection) -> _Estimate:
         if self.network is not None:
@@ -180,6 +196,10 @@ class Stereo:
             search, matches = None, Matches.from_map(seen.left, seen.right, pair.raw)
         if self.network is None:
             maps = together(matches.dense, matches.confidence)
+        elif self._consensus and search:
+            from theodolite.tasks.stereo.consensus import consensus
+
+            maps = consensus(self.network, pair, seen, search)
         else:
             maps = running.run_selector(self.network, pair.left, matches)
         return _Estimate(*maps, matches if search else None, search)
