@@ -26,7 +26,7 @@ from theodolite.tasks.stereo.running import batch_of_one, crd_fusion_inputs
 from theodolite.training.config import OptimizerConfig
 from theodolite.training.optimizers import build_optimizer
 
-STEPS, MORE_STEPS = 50, 25
+STEPS, MORE_STEPS = 40, 20
 """For the first pair, and for each further one."""
 CROP = 160, 320
 SELECTOR = OptimizerConfig(name="muon", rate=4e-4, betas=(0.8, 0.99))
@@ -66,7 +66,9 @@ def _for_selector(network: Selector, pair: Pair) -> Lesson:
 
     def lesson(rng: np.random.Generator) -> dict[str, Tensor]:
         batch = batch_of_one(training_sample(reframe(pair, CROP, rng), rng), network)
-        return selector_loss(network(batch), batch["truth"])
+        terms = selector_loss(network(batch), batch["truth"])
+        del terms["certainty"]  # By its own labels, a network is right more often than it is.
+        return terms
 
     return lesson
 

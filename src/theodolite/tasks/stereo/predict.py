@@ -151,7 +151,7 @@ class Stereo:
         Args:
             pairs: (left, right) as `predict` takes them.
             raw_depths: one for each pair.
-            steps: how many updates to make. Unset: 50, and 25 for each further pair.
+            steps: how many updates to make. Unset: 40, and 20 for each further pair.
         """
         if self.network is None:
             raise TheodoliteError("the matcher has nothing to adapt; use the method network.")
