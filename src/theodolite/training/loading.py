@@ -51,10 +51,7 @@ class Batches(Dataset[Share]):
             for attempt in range(len(order)):
                 index = int(order[(place + attempt) % len(order)])
                 seed_globals(seed, "loading", epoch, index)
-                draw = Draw(
-                    rng=keyed_generator(seed, "sample", epoch, index),
-                    batch_rng=keyed_generator(seed, "batch", number),
-                )
+                draw = Draw(sample=(seed, "sample", epoch, index), batch=(seed, "batch", number))
                 try:
                     samples.append(self.recipe.transform(self.data[index], draw))
                     indices.append(index)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.utils.data import default_collate
 from theodolite.io.model_file import ModelFile, Part, locate_weights
 from theodolite.training.config import TrainConfig
 from theodolite.training.optimizers import build_optimizer
+from theodolite.training.randomness import keyed_generator
 
 Config = TypeVar("Config", bound=TrainConfig)
 
@@ -28,10 +30,18 @@ class Data(Protocol):
 class Draw:
     """The randomness of one training sample. It depends on the sample's place in the run alone."""
 
-    rng: np.random.Generator
-    """Keyed by the seed, the epoch and the sample's index."""
-    batch_rng: np.random.Generator
-    """Gives every sample of a batch the same numbers, on all ranks."""
+    sample: tuple[object, ...] = ()
+    batch: tuple[object, ...] = ()
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Keyed by the seed, the epoch and the sample's index."""
+        return keyed_generator(*self.sample)
+
+    @cached_property
+    def batch_rng(self) -> np.random.Generator:
+        """Gives every sample of a batch the same numbers, on all ranks."""
+        return keyed_generator(*self.batch)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -148,9 +148,8 @@ def test_a_small_frame_is_padded_at_the_top_and_left(kitti):
     changes = {"data.root": str(kitti), "data.crop": [64, 96]}
     recipe = CrdFusionRecipe(override(presets.published(), SMALL, changes))
     recipe.prepare()
-    rng = np.random.default_rng(0)
 
-    sample = recipe.transform(recipe.training_data()[0], Draw(rng=rng, batch_rng=rng))
+    sample = recipe.transform(recipe.training_data()[0], Draw())
 
     assert sample["left"].shape == (3, 64, 96)
     assert (sample["left"][:, :19] == sample["left"][:, 19:20]).all()

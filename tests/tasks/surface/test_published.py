@@ -108,10 +108,10 @@ def test_a_tiny_run_learns_and_meshes_a_ball(tmp_path, cli):
 )
 def test_every_option_changes_the_loss_and_trains_every_weight(settings):
     def losses(config):
-        recipe, rng = SurfaceRecipe(config), np.random.default_rng(0)
+        recipe = SurfaceRecipe(config)
         recipe.prepare()
         torch.manual_seed(0)
-        model, draw = recipe.build_model(), Draw(rng=rng, batch_rng=rng)
+        model, draw = recipe.build_model(), Draw()
         batch = recipe.collate([recipe.transform(s, draw) for s in recipe.training_data()[:2]])
         return model, recipe.loss(model, batch, Progress(step=0, epoch=0))
 

@@ -147,15 +147,14 @@ def _divergence(
 ) -> Tensor:
     """The spectra of the splatted normals' components, times their frequencies, summed."""
     size, nodes, terms = len(frequencies[0]), nodes.flatten(1), []
-    grid = weights.new_zeros(len(weights), size, size, size)
+    grid = weights.new_empty(len(weights), size, size, size)  # Reused: page faults are dear.
     for component, frequency in zip(normals.mT.split(1, dim=1), frequencies, strict=True):
-        grid.flatten(1).scatter_add_(1, nodes, (weights * component).flatten(1))
+        grid.zero_().flatten(1).scatter_add_(1, nodes, (weights * component).flatten(1))
         terms.append(torch.view_as_real(torch.fft.rfftn(grid, dim=_SPACE)))
         if len(terms) == 1:
             terms[0].mul_(frequency)
         else:
             terms[0].addcmul_(terms.pop(), frequency)
-        grid.flatten(1).scatter_(1, nodes, 0)  # Far cheaper than the page faults of a new one.
     return torch.view_as_complex(terms[0])
 
 
@@ -179,7 +178,8 @@ def _gather(field: Tensor, nodes: Tensor) -> Tensor:
 
 
 def _to_space(spectrum: Tensor, size: int) -> Tensor:
-    return torch.fft.irfftn(spectrum, (size, size, size), dim=_SPACE)
+    """Without the division by R cubed, which the filter holds."""
+    return torch.fft.irfftn(spectrum, (size, size, size), dim=_SPACE, norm="forward")
 
 
 @lru_cache(maxsize=4)
@@ -196,7 +196,7 @@ def _filter(
     squared = axes[0] ** 2 + axes[1] ** 2 + axes[2] ** 2
     response = torch.exp(-squared * (smoothing / (pi * size)) ** 2 / 2) / (squared - 1e-6)
     response[0, 0, 0] = 0
-    response = response.to(device, dtype)
+    response = (response / size**3).to(device, dtype)
     pairs = [axis[..., None].to(device, dtype) for axis in axes]
     pairs[2] = pairs[2].repeat(1, 2)  # A contiguous row is multiplied with vector instructions.
     return pairs, torch.complex(torch.zeros_like(response), response)
