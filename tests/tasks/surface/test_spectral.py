@@ -225,3 +225,13 @@ def test_real_shapes_are_meshed_closely(tmp_path, reference):
     scores = evaluate(Surface(), tmp_path, noise=0.005).mean
     assert scores["closed"] == 1
     assert scores["chamfer_l1"] < 0.0034
+
+
+@pytest.mark.parametrize("seed", [0, 1, 42])
+def test_the_sample_covers_a_dense_cloud_whatever_seed_drew_it(seed):
+    rng = np.random.default_rng(seed)
+    height, turn = 2 * rng.random(90_000) - 1, 2 * np.pi * rng.random(90_000)
+    radius = np.sqrt(1 - height**2)
+    points = np.c_[radius * np.cos(turn), radius * np.sin(turn), height]
+    chosen = Scan.of(PointCloud(positions=points)).survey.chosen
+    assert np.mean(height[chosen] > 0) == pytest.approx(0.5, abs=0.02)

@@ -13,6 +13,8 @@ EXAMINED = 200_000
 """At most so many points, drawn at random, are looked at."""
 SAMPLED = 30_000
 """At most so many of those, spread evenly, stand for the cloud."""
+SEED = 0x7E0D0117E
+"""One that nobody types: in a cloud drawn with the same seed, lots would follow position."""
 LEAST_POINTS = 50
 LONELY = 2.2
 FLAT = 0.02
@@ -40,7 +42,7 @@ class Survey:
 
 def survey(points: np.ndarray) -> Survey:
     """Look at (N, 3) float32 points."""
-    rng, chosen = np.random.default_rng(0), np.arange(len(points))
+    rng, chosen = np.random.default_rng(SEED), np.arange(len(points))
     if len(points) > EXAMINED:
         chosen = np.sort(rng.choice(len(points), EXAMINED, replace=False))
     rows = np.ascontiguousarray(points[chosen]).view("V12").ravel()
