@@ -1,3 +1,4 @@
+import json
 import random
 
 import numpy as np
@@ -150,3 +151,17 @@ def test_metrics_by_hand():
         {"epe": 2.5, "bad1": 60, "bad2": 60, "bad3": 40, "d1": 20}
     )
     assert disparity_errors(found, truth * np.nan) == {}
+
+
+def test_a_listed_scale_may_be_quoted_but_must_be_a_number_above_zero(tmp_path):
+    views(tmp_path / "a/left.png", tmp_path / "a/right.png")
+    save(tmp_path / "a/d.png", np.full((6, 8), 20, np.uint8))
+
+    def listed(scale):
+        (tmp_path / "scenes.json").write_text(json.dumps({"a": {"disp": "d.png", "scale": scale}}))
+        return find_frames(tmp_path)
+
+    assert listed("8")[0].load().truth[0, 0] == 2.5
+    for scale in "n/a", None, 0, np.nan:
+        with pytest.raises(TheodoliteError, match=r"scenes\.json"):
+            listed(scale)

@@ -68,5 +68,5 @@ def _parse_camera(text: str) -> tuple[Lens, np.ndarray]:
         AttributeError,
         StopIteration,
     ) as error:
-        cause = " ".join(str(error).split())
+        cause = " ".join(str(error).split()) or "a file is empty"
         raise TheodoliteError(f"it is not a whole camera_info ({cause}).") from error

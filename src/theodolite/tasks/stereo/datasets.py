@@ -84,12 +84,16 @@ def _listed_scenes(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
     if listing := inside.get("scenes.json"):
         with reading(listing, "a list of scenes", ValueError, KeyError, TypeError, AttributeError):
             for name, scene in json.loads(read_text(listing, "a list of scenes")).items():
+                if not 0 < (scale := float(scene["scale"])) < float("inf"):
+                    raise TheodoliteError(
+                        f"{listing}: the scale of {name} is {scale}, not above 0."
+                    )
                 yield Frame(
                     name=str(folder / name),
                     left=folder / name / "left.png",
                     right=folder / name / "right.png",
                     truth=folder / name / scene["disp"],
-                    scale=scene["scale"],
+                    scale=scale,
                     visible=_first_present(folder / name / "nocc.png"),
                 )
 
