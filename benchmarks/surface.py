@@ -158,7 +158,7 @@ class Bench:
         print_table("The solver at grid 128", ("both passes, ms", "its 8 FFTs, ms", "ratio"), [row])
 
     def fit(self):
-        """It takes most of an hour."""
+        """It takes about two CPU-hours."""
         print_table("Chamfer-L1 x 1000 of the fit", ("shape", *CASES, "closed", "seconds"), [])
         for name, shape in shapes():
             clouds = [cloud(shape, 20_000, *case) for case in CASES.values()]
