@@ -1,5 +1,7 @@
 """Several processes under torchrun, over gloo."""
 
+import sys
+
 import pytest
 from torch.testing import assert_close
 
@@ -66,6 +68,17 @@ def test_a_signal_to_one_rank_stops_both_and_they_resume_exactly(tmp_path):
 
     assert "stopped by SIGTERM and saved at step 6" in output
     assert toy.model_bytes(tmp_path / "parts") == toy.model_bytes(tmp_path / "whole")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="threads are listed in /proc")
+def test_no_thread_of_gloo_outlives_the_run(tmp_path):
+    program = (
+        "import pathlib, sys; from tests.training import toy; toy.run(sys.argv[1], {}); "
+        "print('left:', [p.read_text() for p in pathlib.Path('/proc/self/task').glob('*/comm')])"
+    )
+    left = torchrun(2, "--no-python", sys.executable, "-c", program, tmp_path).partition("left:")[2]
+    assert left
+    assert "gloo" not in left
 
 
 def test_a_batch_that_does_not_divide_over_the_ranks_is_refused():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -82,6 +83,9 @@ def join_world(device_name: str) -> Iterator[World]:
         raise TheodoliteError("Apple GPUs cannot train in several processes; start just one.")
     ours = not dist.is_initialized()
     if ours:
+        # Imported later, as PyTorch would, this module keeps the group in its default arguments.
+        # Gloo's threads then outlive the run, and now and then abort the process as it exits.
+        import_module("torch.distributed.nn")
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
     try:
         yield World(device, dist.get_rank(), size)
