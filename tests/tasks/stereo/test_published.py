@@ -26,6 +26,9 @@ SMALL = {"crd_fusion.max_disp": 32, "data.crop": [32, 64], "batch.size": 2, "ste
 
 def write_checkpoint(folder, **settings):
     network = CrdFusion(CrdFusionConfig(**settings))
+    for name, weight in network.named_parameters():
+        if "disp_pred" in name:  # Random corrections would add pixels to the raw map.
+            weight.detach().zero_()
     folder.mkdir(parents=True, exist_ok=True)
     for stem in FILES:
         torch.save(getattr(network, stem).state_dict(), folder / f"{stem}.pth")
