@@ -1,6 +1,7 @@
 """The processes of a run: one, or as many as `torchrun` started."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -91,5 +92,8 @@ def join_world(device_name: str) -> Iterator[World]:
         yield World(device, dist.get_rank(), size)
         dist.barrier()
     finally:
+        # Gloo's threads need the interpreter lock to drop their last tensors, and PyTorch may
+        # hold that lock while it joins them. It offers nothing to wait on, so give them a turn.
+        time.sleep(0.25)
         if ours:
             dist.destroy_process_group()
