@@ -9,6 +9,12 @@ if TYPE_CHECKING:
     from theodolite.geometry.camera import Camera
     from theodolite.geometry.cloud import PointCloud
     from theodolite.geometry.rig import Rig
+    from theodolite.tasks.face.predict import Face
+    from theodolite.tasks.face.result import FaceResult
+    from theodolite.tasks.normals.predict import Normals
+    from theodolite.tasks.normals.result import NormalsResult
+    from theodolite.tasks.pose.predict import Pose
+    from theodolite.tasks.pose.result import PoseResult
     from theodolite.tasks.stereo.chessboard import calibrate
     from theodolite.tasks.stereo.predict import Stereo
     from theodolite.tasks.stereo.result import StereoResult
@@ -17,7 +23,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Camera",
+    "Face",
+    "FaceResult",
+    "Normals",
+    "NormalsResult",
     "PointCloud",
+    "Pose",
+    "PoseResult",
     "Rig",
     "Stereo",
     "StereoResult",
@@ -34,6 +46,12 @@ __getattr__ = lazy_exports(
         ".geometry.camera": ["Camera"],
         ".geometry.cloud": ["PointCloud"],
         ".geometry.rig": ["Rig"],
+        ".tasks.face.predict": ["Face"],
+        ".tasks.face.result": ["FaceResult"],
+        ".tasks.normals.predict": ["Normals"],
+        ".tasks.normals.result": ["NormalsResult"],
+        ".tasks.pose.predict": ["Pose"],
+        ".tasks.pose.result": ["PoseResult"],
         ".tasks.stereo.chessboard": ["calibrate"],
         ".tasks.stereo.predict": ["Stereo"],
         ".tasks.stereo.result": ["StereoResult"],

@@ -4,42 +4,26 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any, get_args
 
 import tyro
 
-from theodolite.cli import eval as evaluations
-from theodolite.cli.calibrate import calibrate
-from theodolite.cli.demo import demo
-from theodolite.cli.stereo import stereo
-from theodolite.cli.surface import surface
-from theodolite.cli.train import train
+from theodolite.cli.options import Task
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 
-EVALUATIONS: dict[str, Callable[..., int]] = {
-    "stereo": evaluations.stereo,
-    "surface": evaluations.surface,
-}
+COMMANDS = ("demo", "stereo", "calibrate", "surface", "normals", "pose", "face", "train")
+"""Each is a function in the module of its name. So is each task's evaluation, under `eval`."""
 
 
-def evaluate(task: Literal["stereo", "surface"], /) -> int:
+def evaluate(task: Task, /) -> int:
     """Score a method against ground truth. 'theodolite eval TASK --help' lists a task's flags.
 
     Args:
         task: What to score.
     """
     return main(["eval", task])
-
-
-COMMANDS: dict[str, Callable[..., int]] = {
-    "demo": demo,
-    "stereo": stereo,
-    "calibrate": calibrate,
-    "surface": surface,
-    "train": train,
-    "eval": evaluate,
-}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -71,17 +55,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: Sequence[str]) -> int:
     flags = (tyro.conf.FlagCreatePairsOff,)
     match arguments:
-        case ["eval", task, *rest] if task in EVALUATIONS:
+        case ["eval", task, *rest] if task in get_args(Task):
             return tyro.cli(
-                EVALUATIONS[task], prog=f"theodolite eval {task}", args=rest, config=flags
+                _command(f"eval.{task}"), prog=f"theodolite eval {task}", args=rest, config=flags
             )
+        case [name, *rest] if name in COMMANDS:
+            return tyro.cli(_command(name), prog=f"theodolite {name}", args=rest, config=flags)
     return tyro.extras.subcommand_cli_from_dict(
-        COMMANDS,
+        {name: _command(name) for name in COMMANDS} | {"eval": evaluate},
         prog="theodolite",
         description="3D geometry from ordinary cameras, on an ordinary computer.",
         args=arguments or ["--help"],
         config=flags,
     )
+
+
+def _command(module: str) -> Callable[..., int]:
+    return getattr(import_module(f"{__name__}.{module}"), module.rpartition(".")[2])
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,10 +1,13 @@
 """Flags that several commands share, and the look of their values in the help."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from tyro.conf import UseAppendAction, arg
 
+Task = Literal["stereo", "surface", "normals", "pose", "face"]
+
+Inputs = Annotated[tuple[Path, ...], arg(metavar="INPUT [INPUT ...]", help_behavior_hint="")]
 Folder = Annotated[Path, arg(metavar="DIR")]
 OutputFolder = Annotated[Path, arg(aliases=["-o"], metavar="DIR")]
 Count = Annotated[int | None, arg(metavar="N", help_behavior_hint="")]
@@ -19,4 +22,8 @@ Calibration = Annotated[
 ]
 Assignments = Annotated[
     tuple[str, ...], UseAppendAction, arg(name="set", metavar="KEY=VALUE", help_behavior_hint="")
+]
+Split = Annotated[
+    Literal["all", "train", "val", "test"] | None,
+    arg(metavar="{all,train,val,test}", help_behavior_hint=""),
 ]

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from tyro.conf import arg
 
@@ -11,7 +11,7 @@ from theodolite.core.errors import TheodoliteError
 
 
 def train(
-    task: Literal["stereo", "surface"],
+    task: options.Task,
     /,
     *,
     output: Annotated[Path, arg(aliases=["-o"], metavar="RUN")],
@@ -19,6 +19,7 @@ def train(
     data: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None,
     calibration: options.Calibration = (),
     raw_depth: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None,
+    head_model: Annotated[str | None, arg(metavar="PATH", help_behavior_hint="")] = None,
     config: options.File = None,
     assignments: options.Assignments = (),
     init: options.Weights = None,
@@ -39,6 +40,7 @@ def train(
         data: A folder of training data, whose layout is told from its contents.
         calibration: For stereo: the cameras' calibration, if the frames are not rectified.
         raw_depth: For stereo: a depth camera's own maps, in place of the matcher's.
+        head_model: For face: FLAME, or an .npz head model, in place of the default head.
         config: A YAML file of settings. They override the preset's, and flags override them.
         assignments: Change any setting, such as optimizer.rate=3e-4. See a run's config.yaml.
         init: Start from these weights, or from 'default'. They may fit in part.
@@ -65,6 +67,7 @@ def train(
         "data.root": data,
         "data.calibration": [*map(str, calibration)] or None,
         "data.raw_depth": raw_depth,
+        "head_model": head_model,
         "init": init,
         "steps": steps,
         "seed": seed,

@@ -57,6 +57,22 @@ def write_atomically(contents: Mapping[Path, bytes], *, staging: Path | None = N
                 waiting.unlink()
 
 
+@contextmanager
+def appearing_whole(path: Path) -> Iterator[Path]:
+    """A place to write a large file in pieces. It becomes `path` unless the block raises."""
+    waiting = path.with_name(f"{UNFINISHED}{secrets.token_hex(8)}{path.suffix}")
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        yield waiting
+        if waiting.exists():
+            with writing(path):
+                waiting.replace(path)
+    finally:
+        with suppress(OSError):
+            waiting.unlink()
+
+
 def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Raise if any output is one of the inputs, under whatever name."""
 

@@ -13,11 +13,16 @@ from PIL import Image, ImageOps
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.files import PathLike
 from theodolite.core.limits import MAX_PIXELS
+from theodolite.core.optional import require
 from theodolite.geometry.camera import Camera, describe_size
 
 ImageLike = PathLike | np.ndarray | Image.Image
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm")
+HEIF_SUFFIXES = (".heic", ".heif")
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".avif", ".ppm", ".pgm"),
+    *HEIF_SUFFIXES,
+)
 
 _EXIF_ORIENTATION = 0x0112
 
@@ -47,7 +52,10 @@ def read_image(source: ImageLike) -> np.ndarray:
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
     """Open a picture without decoding it. Whatever goes wrong inside names the file."""
-    with reading(path, "an image", ValueError, SyntaxError, Image.DecompressionBombError):
+    failures = ValueError, SyntaxError, EOFError, Image.DecompressionBombError
+    with reading(path, "an image", *failures):
+        if path.suffix.lower() in HEIF_SUFFIXES:
+            require("pi_heif", extra="heic").register_heif_opener()
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             image = Image.open(path)
         with image:

@@ -1,14 +1,18 @@
 """Video, a frame at a time, upright as a player shows it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from theodolite.core.errors import TheodoliteError, reading
+from theodolite.core.files import appearing_whole, writing
+from theodolite.core.optional import require
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv")
 
@@ -28,6 +32,13 @@ class Video:
         """What the file says of itself, which some containers only estimate."""
         with self._open() as capture:
             return max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+
+    @property
+    def rate(self) -> float:
+        """Frames a second; 30 if the file does not say."""
+        with self._open() as capture:
+            rate = capture.get(cv2.CAP_PROP_FPS)
+        return rate if 0 < rate <= 1000 else 30.0
 
     def __iter__(self) -> Iterator[np.ndarray]:
         """The frames in order. Raises after the last readable one, if more were promised."""
@@ -58,3 +69,54 @@ class Video:
             yield capture
         finally:
             capture.release()
+
+
+Write = Callable[[np.ndarray], None]
+
+
+@contextmanager
+def writing_video(path: Path, rate: float) -> Iterator[Write]:
+    """A function that adds an RGB frame to an `.mp4` file, which appears when the block ends.
+
+    The video is H.264 with the `video` extra, and otherwise MPEG-4, which browsers do not play.
+    An odd last row or column is left out, as both need even sides. No frames give no file.
+    """
+    encoder = _encoding_h264 if find_spec("av") else _encoding_mpeg4
+    with appearing_whole(path) as waiting, writing(path), ExitStack() as stack:
+        write: Write | None = None
+
+        def add(frame: np.ndarray) -> None:
+            nonlocal write
+            height, width = (side - side % 2 for side in frame.shape[:2])
+            write = write or stack.enter_context(encoder(waiting, rate, width, height))
+            write(np.ascontiguousarray(frame[:height, :width]))
+
+        yield add
+
+
+@contextmanager
+def _encoding_h264(path: Path, rate: float, width: int, height: int) -> Iterator[Write]:
+    av = require("av", extra="video")
+    with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
+        exact = Fraction(rate).limit_denominator(1001)
+        stream = container.add_stream("libx264", exact, {"preset": "veryfast", "crf": "20"})
+        stream.width, stream.height, stream.pix_fmt = width, height, "yuv420p"
+        yield lambda frame: container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+
+
+@contextmanager
+def _encoding_mpeg4(path: Path, rate: float, width: int, height: int) -> Iterator[Write]:
+    path.touch()  # OpenCV would not say why it cannot write.
+    codec = cv2.VideoWriter.fourcc(*"mp4v")
+    writer = cv2.VideoWriter(str(path.resolve()), cv2.CAP_FFMPEG, codec, rate, (width, height))
+    if not writer.isOpened():
+        raise OSError(f"the encoder takes no frames of {width} x {height}")
+
+    def write(frame: np.ndarray) -> None:
+        writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+
+    try:
+        yield write
+    finally:
+        writer.release()

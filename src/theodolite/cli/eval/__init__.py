@@ -1,0 +1,1 @@
+"""`theodolite eval`: a command for each task."""

@@ -1,0 +1,116 @@
+"""Photos, folders and videos, as one stream of frames with distinct names."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.io.images import IMAGE_SUFFIXES, read_image
+from theodolite.io.pairing import list_files
+from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
+
+FOOTAGE_SUFFIXES = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A photo or a video."""
+
+    path: Path
+    name: str
+    """For its results: the file's stem, and more where another input has that stem too."""
+
+    @property
+    def video(self) -> Video | None:
+        return Video(self.path) if is_video(self.path) else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frame:
+    """A photo that is still to be read, or one picture of a video."""
+
+    source: Source
+    index: int | None = None
+    """In its video."""
+    decoded: np.ndarray | TheodoliteError | None = None
+    """A video's picture, or why the video ends here."""
+
+    def read(self) -> np.ndarray:
+        """Upright (H, W, 3) uint8 RGB."""
+        if isinstance(self.decoded, TheodoliteError):
+            raise self.decoded
+        return read_image(self.source.path) if self.decoded is None else self.decoded
+
+
+def find_inputs(
+    paths: Iterable[Path], *, suffixes: Sequence[str] = FOOTAGE_SUFFIXES
+) -> list[Source]:
+    """The files given, and each folder's own files with these `suffixes`, once each.
+
+    A missing file is listed too, and so fails alone when it is read.
+    """
+    files: dict[Path, Path] = {}
+    for path in paths:
+        found = list_files(path, suffixes) if path.is_dir() else [path]
+        if not found:
+            raise TheodoliteError(f"{path} holds no file of these kinds: {' '.join(suffixes)}.")
+        for file in found:
+            files.setdefault(file.parent.resolve() / file.name, file)
+    if not files:
+        raise TheodoliteError("there is no input; give a photo, a video or a folder.")
+    names = _distinct_names(list(files))
+    return [Source(path=path, name=name) for path, name in zip(files.values(), names, strict=True)]
+
+
+def frames(sources: Iterable[Source]) -> Iterator[tuple[str, Frame]]:
+    """Each frame with its name: "photo", or "clip/000012" in a video.
+
+    Where a video breaks off there is one more frame, which raises when it is read.
+    """
+    for source in sources:
+        if source.video is None:
+            yield source.name, Frame(source=source)
+            continue
+        index = 0
+        try:
+            for picture in source.video:
+                yield (
+                    f"{source.name}/{index:06}",
+                    Frame(source=source, index=index, decoded=picture),
+                )
+                index += 1
+        except TheodoliteError as error:
+            yield source.name, Frame(source=source, index=index, decoded=error)
+
+
+def count_frames(sources: Iterable[Source]) -> int:
+    """For a progress bar: videos are taken at their word."""
+    total = 0
+    for source in sources:
+        with suppress(TheodoliteError):
+            total += 1 if source.video is None else len(source.video)
+    return total
+
+
+def _distinct_names(files: Sequence[Path]) -> list[str]:
+    """Stems; where they clash, with the suffix, or else the folder, or else a number."""
+
+    def key(name: str) -> str:  # As the file systems of Windows and macOS compare names.
+        return unicodedata.normalize("NFC", name).casefold()
+
+    choices = [(f.stem, f"{f.stem}-{f.suffix[1:]}", f"{f.parent.name}-{f.stem}") for f in files]
+    uses = Counter(key(name) for names in choices for name in names)
+    taken, chosen = set(uses), []
+    for names in choices:
+        name, number = next((name for name in names if uses[key(name)] == 1), None), 0
+        while name is None:
+            number += 1
+            name = None if key(f"{names[0]}-{number}") in taken else f"{names[0]}-{number}"
+        taken.add(key(name))
+        chosen.append(name)
+    return chosen

@@ -1,0 +1,95 @@
+"""Other programs' pickles, read without running anything that they name."""
+
+import codecs
+import collections
+import copyreg
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from theodolite.core.errors import TheodoliteError, reading
+
+_FAILURES = (
+    *(pickle.UnpicklingError, EOFError, ValueError, TypeError, AttributeError, LookupError),
+    *(RuntimeError, OverflowError),
+)
+
+# NumPy 1 and NumPy 2 pickle the same private functions under different names.
+_NUMPY_FUNCTIONS: dict[str, Any] = {
+    f"numpy.{core}.{name}": example.__reduce_ex__(protocol)[0]
+    for core in ("core", "_core")
+    for name, example, protocol in (
+        ("multiarray.scalar", np.float64(0), 2),
+        ("multiarray._reconstruct", np.zeros(1), 2),
+        ("numeric._frombuffer", np.zeros(1), 5),
+    )
+}
+_HARMLESS: dict[str, Any] = {
+    **_NUMPY_FUNCTIONS,
+    "numpy.ndarray": np.ndarray,
+    "numpy.dtype": np.dtype,
+    "_codecs.encode": codecs.encode,  # How protocol 2 holds bytes.
+    "collections.OrderedDict": collections.OrderedDict,
+    **{
+        f"{module}.{kind.__name__}": kind
+        for module in ("builtins", "__builtin__")
+        for kind in (set, frozenset, object)
+    },
+    **{
+        f"{module}._reconstructor": vars(copyreg)["_reconstructor"]
+        for module in ("copyreg", "copy_reg")
+    },
+}
+
+
+def read_torch_file(path: Path, kind: str) -> Any:
+    """What `torch.save` wrote, on the CPU. It may hold tensors, NumPy numbers and plain values."""
+    import torch
+
+    numbers = "?bBhHiIlLqQefd"
+    harmless = [
+        *((function, name) for name, function in _NUMPY_FUNCTIONS.items()),
+        *(np.ndarray, np.dtype, *{type(np.dtype(code)) for code in numbers}),
+    ]
+    with reading(path, kind, *_FAILURES), torch.serialization.safe_globals(harmless):
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError as error:
+            raise ValueError("it holds something other than tensors") from error
+
+
+def read_pickle(path: Path, kind: str, *, admitted: Mapping[str, Any] | None = None) -> Any:
+    """A pickle of plain values and NumPy arrays, from Python 2 or 3.
+
+    Args:
+        admitted: what stands for each further name that it may use, such as "chumpy.ch.Ch".
+    """
+    with reading(path, kind, *_FAILURES), path.open("rb") as file:
+        return _Restricted(file, path, admitted).load()
+
+
+def read_pickled_npy(path: Path, kind: str, *, admitted: Mapping[str, Any] | None = None) -> Any:
+    """The one object, such as a dictionary, that `numpy.save` pickled. As `read_pickle`."""
+    with reading(path, kind, *_FAILURES), path.open("rb") as file:
+        first = npy.read_magic(file) == (1, 0)
+        *_, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+        if not dtype.hasobject:
+            raise ValueError("it holds a plain array")
+        return _Restricted(file, path, admitted).load().item()
+
+
+class _Restricted(pickle.Unpickler):
+    def __init__(self, file: BinaryIO, path: Path, admitted: Mapping[str, Any] | None) -> None:
+        super().__init__(file, encoding="latin1")
+        self._path, self._known = path, {**_HARMLESS, **(admitted or {})}
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (dotted := f"{module}.{name}") not in self._known:
+            raise TheodoliteError(
+                f"{self._path} is refused: it names {dotted!r}, and loading that could run code."
+            )
+        return self._known[dotted]

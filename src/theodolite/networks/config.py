@@ -1,0 +1,21 @@
+"""The settings of shared networks."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackboneConfig:
+    """DINOv2-small, and how much of it is tuned."""
+
+    depth: int = 12
+    """How many of its 12 blocks are used."""
+    rank: int = 0
+    """Of the trainable update to each matrix of each block. With 0 the backbone is frozen."""
+    stand_in: bool = False
+    """A narrow network with fixed random weights takes its place, so nothing is downloaded."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.depth <= 12:
+            raise ValueError(f"backbone.depth={self.depth} must be from 1 to 12.")
+        if not 0 <= self.rank <= 384:
+            raise ValueError(f"backbone.rank={self.rank} must be from 0 to 384.")
