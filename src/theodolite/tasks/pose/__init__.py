@@ -1,0 +1,1 @@
+"""Multi-person pose: the parts for research. For a result, use `theodolite.Pose`."""

@@ -1,0 +1,1 @@
+"""The pose networks. They take and return tensors."""

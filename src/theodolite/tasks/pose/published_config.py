@@ -1,0 +1,58 @@
+"""The settings of the published OpenPose: its network, how it is run, and how it is trained."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from theodolite.training.config import require_positive
+
+STRIDE = 8
+"""Pixels of the network's input to a cell of its maps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenPoseConfig:
+    """The published network, and how its maps become people. A model file records it."""
+
+    lineage: Literal["torch", "mindspore"] = "mindspore"
+    """Whose input scaling, last ReLU and resizing the weights expect."""
+    stages: int = 6
+    width: float = 1.0
+    """Multiplies the channels of every hidden layer."""
+    batch_norm: bool = False
+    """After each VGG convolution."""
+
+    decoder: Literal["fine", "torch", "mindspore"] = "fine"
+    """Ours, or a lineage's own together with that lineage's way of resizing."""
+    size: int = 368
+    """Pixels at scale 1: of the picture's height for the Torch decoder, else of its short side."""
+    scales: tuple[float, ...] | None = None
+    """The maps of these are averaged. Unset: 0.5 for the Torch decoder, else 1."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "openpose.", "stages", "width", "size", "scales")
+        if self.scales == ():
+            raise ValueError("openpose.scales is empty; give one or more, such as [0.5, 1].")
+        if not all(STRIDE <= self.size * scale <= 4096 for scale in self.scales or (1,)):
+            raise ValueError(f"openpose.size x each scale must be from {STRIDE} to 4096 pixels.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenPoseTrainingConfig:
+    """What the published recipe adds to the trainer's settings."""
+
+    crop: int = 368
+    augment: bool = True
+    """Without it, a sample is the whole picture fitted into the crop."""
+    ignore_masks: Literal["auto", "folder", "annotations", "none"] = "auto"
+    """Where they come from. auto: `ignore_mask_train` if it exists, else the annotations."""
+    draw: Literal["cmu", "he"] = "cmu"
+    """New weights. CMU's N(0, 0.01^2) needs the VGG layers from `init`; He's trains from none."""
+    fit_milestones: bool = True
+    """In a run that would end before the last milestone, move them all: that one to 4/5 of it."""
+    sgd_clip: float | None = None
+    """Use SGD with momentum 0.9 on one group, and clip each tensor's gradient to this norm."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "openpose_training.", "crop", "sgd_clip")
+        if self.crop % STRIDE:
+            raise ValueError(f"openpose_training.crop={self.crop} must be a multiple of {STRIDE}.")
