@@ -1,0 +1,1 @@
+"""The networks that find faces and tell their shapes, and the FLAME head."""

@@ -1,0 +1,32 @@
+"""MICA's mapping network: from a vector that tells people apart to a head's coefficients."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+SLOPE = 0.2
+
+
+class MappingNetwork(nn.Module):
+    """`layers` + 1 hidden layers. With more than five, the input is given again half way."""
+
+    def __init__(
+        self, inputs: int = 512, outputs: int = 300, *, width: int = 300, layers: int = 3
+    ) -> None:
+        super().__init__()
+        self.rejoins = layers // 2 + 1 if layers > 5 else None
+        widths = [inputs, *(width + inputs * (n == self.rejoins) for n in range(1, layers + 1))]
+        hidden = [nn.Linear(each, width) for each in widths]
+        self.network, self.output = nn.ModuleList(hidden), nn.Linear(width, outputs)
+        for layer in hidden:
+            nn.init.kaiming_normal_(layer.weight, a=SLOPE)
+        with torch.no_grad():
+            self.output.weight *= 0.25
+
+    def forward(self, embedding: Tensor) -> Tensor:
+        """(N, inputs) to (N, outputs)."""
+        x = embedding
+        for number, layer in enumerate(self.network):
+            x = torch.cat([embedding, x], dim=-1) if number == self.rejoins else x
+            x = functional.leaky_relu(layer(x), SLOPE)
+        return self.output(x)
