@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.files import PathLike
@@ -15,6 +17,13 @@ from theodolite.core.files import PathLike
 SEVEN_OF_68 = [36, 39, 42, 45, 33, 48, 54]
 NOSE_TIP_OF_68 = 30
 _METRES = {"m": 1.0, "dm": 0.1, "cm": 0.01, "mm": 0.001}
+_SEVEN_FROM_NOSE_TIP = 0.001 * np.array(
+    [
+        *([-45, 32, -42], [-18, 31, -36], [18, 31, -36], [45, 32, -42]),
+        *([0, -14, -13], [-26, -37, -27], [26, -37, -27]),
+    ]
+)
+_FACE_RADIUS = 0.095
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,28 +136,97 @@ def five_points(landmarks7: Landmarks, nose_tip: Landmarks) -> Landmarks:
     return Landmarks(np.vstack([eyes, nose_tip.weights, seven[5:]]))
 
 
+def assemble(
+    *,
+    mean: np.ndarray,
+    identity_basis: np.ndarray,
+    triangles: np.ndarray,
+    landmarks68: Landmarks | None,
+    face_mask: np.ndarray | None,
+    eyeball_mask: np.ndarray,
+    landmarks7: Landmarks | None = None,
+    **rest: Any,
+) -> HeadModel:
+    """A head model from what a file holds. Landmarks and a face that it lacks are estimated.
+
+    Raises:
+        ValueError: if the arrays do not fit together.
+    """
+    if mean.shape[1:] != (3,) or identity_basis.shape[1:] != mean.shape or not identity_basis.size:
+        raise ValueError(f"a basis of {identity_basis.shape} does not fit a mean of {mean.shape}")
+    if triangles.shape[1:] != (3,) or not 0 <= triangles.min() <= triangles.max() < len(mean):
+        raise ValueError("its triangles do not fit its vertices")
+    if not (np.isfinite(mean).all() and np.isfinite(identity_basis).all()):
+        raise ValueError("its arrays are not finite")
+    foremost = mean[:, 2].argmax()
+    nose_tip = Landmarks.at([foremost], len(mean))
+    if landmarks68 is not None:
+        landmarks7, nose_tip = landmarks68[SEVEN_OF_68], landmarks68[[NOSE_TIP_OF_68]]
+    elif landmarks7 is None:
+        gaps = cdist(mean[foremost] + _SEVEN_FROM_NOSE_TIP, mean) + eyeball_mask
+        landmarks7 = Landmarks.at(linear_sum_assignment(gaps)[1], len(mean))
+    if face_mask is None:
+        middle = landmarks7(mean)[[1, 2, 4]].T @ [0.15, 0.15, 0.7]
+        face_mask = (np.linalg.norm(mean - middle, axis=1) < _FACE_RADIUS) & ~eyeball_mask
+    return HeadModel(
+        mean=mean,
+        identity_basis=identity_basis,
+        triangles=triangles.astype(np.int32),
+        landmarks7=landmarks7,
+        points5=five_points(landmarks7, nose_tip),
+        landmarks68=landmarks68,
+        face_mask=face_mask,
+        eyeball_mask=eyeball_mask,
+        **rest,
+    )
+
+
 def read_head_model(source: PathLike) -> HeadModel:
-    """The model in an `.npz` file."""
+    """The model in an `.npz` file, or FLAME from its `.pkl` file or its folder."""
     path = Path(source).expanduser()
-    failures = ValueError, IndexError, TypeError, EOFError, zipfile.BadZipFile
+    if path.is_dir() and len(own := sorted(path.glob("*.npz"))) == 1 and not [*path.glob("*.pkl")]:
+        path = own[0]
+    if path.suffix.lower() != ".npz":
+        from theodolite.tasks.face.flame_files import read_flame_head
+
+        return read_flame_head(path)
+    failures = ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile
     with reading(path, "a head model", *failures), np.load(path) as arrays:
-        if missing := {"mean", "identity_basis", "triangles", "landmarks68"} - set(arrays):
-            raise TheodoliteError(f"{path} is not a head model: it has no {min(missing)}.")
-        metres = _METRES[str(arrays.get("units", "m"))]
-        step = np.float32(metres * arrays.get("basis_step", 1))
-        mean = (arrays["mean"] * metres).astype(np.float32)
-        landmarks68 = Landmarks.at(arrays["landmarks68"], len(mean))
-        expressions = arrays.get("expression_basis")
-        return HeadModel(
-            name=path.stem,
-            mean=mean,
-            identity_basis=arrays["identity_basis"].astype(np.float32) * step,
-            triangles=arrays["triangles"].astype(np.int32),
-            landmarks7=landmarks68[SEVEN_OF_68],
-            points5=five_points(landmarks68[SEVEN_OF_68], landmarks68[[NOSE_TIP_OF_68]]),
-            face_mask=arrays["face_mask"],
-            eyeball_mask=arrays["eyeball_mask"],
-            landmarks68=landmarks68,
-            expression_basis=None if expressions is None else expressions.astype(np.float32) * step,
-            expression_names=tuple(map(str, arrays.get("expression_names", ()))),
+        if missing := {"mean", "identity_basis", "triangles"} - set(arrays):
+            raise TheodoliteError(f"{path} is not a head model: it has no '{min(missing)}'.")
+        head = _from_arrays(dict(arrays), name=path.stem)
+    if not 0.05 < (width := np.ptp(head.mean[:, 0])) < 1:
+        raise TheodoliteError(
+            f"the head in {path} is {width:.3g} m wide; state its 'units': {', '.join(_METRES)}."
         )
+    return head
+
+
+def _from_arrays(arrays: Mapping[str, np.ndarray], *, name: str) -> HeadModel:
+    metres = _METRES[str(arrays.get("units", "m")).lower()]
+    step, count = np.float32(metres * arrays.get("basis_step", 1)), len(arrays["mean"])
+
+    def basis(key: str) -> Any:
+        return arrays[key].astype(np.float32) * step if key in arrays else None
+
+    def landmarks(number: int) -> Landmarks | None:
+        given = arrays.get(f"landmarks{number}")
+        return None if given is None else Landmarks.at(given.reshape(number), count)
+
+    def mask(key: str) -> np.ndarray | None:
+        return arrays[key].reshape(count).astype(bool) if key in arrays else None
+
+    eyeballs = mask("eyeball_mask")
+    return assemble(
+        name=name,
+        mean=(arrays["mean"] * metres).astype(np.float32),
+        identity_basis=basis("identity_basis"),
+        expression_basis=basis("expression_basis"),
+        expression_names=tuple(map(str, arrays.get("expression_names", ()))),
+        triangles=arrays["triangles"],
+        landmarks68=landmarks(68),
+        landmarks7=landmarks(7),
+        face_mask=mask("face_mask"),
+        eyeball_mask=np.zeros(count, bool) if eyeballs is None else eyeballs,
+        ear_mask=mask("ear_mask"),
+    )
