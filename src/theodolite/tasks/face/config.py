@@ -3,8 +3,49 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from theodolite.networks.config import BackboneConfig
 from theodolite.tasks.face.published_config import MicaConfig
-from theodolite.training.config import BatchConfig, OptimizerConfig, TrainConfig
+from theodolite.training.config import (
+    BatchConfig,
+    GroupConfig,
+    OptimizerConfig,
+    ScheduleConfig,
+    TrainConfig,
+    require_positive,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinderConfig:
+    """The face finder."""
+
+    backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(depth=8))
+    width: int = 160
+    blocks: int = 3
+
+    def __post_init__(self) -> None:
+        require_positive(self, "finder.", "width", "blocks")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MapperConfig:
+    """The default network from a face to a head."""
+
+    backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(rank=24))
+    side: int = 168
+    """Of its crop, in pixels."""
+    channels: int = 32
+    """That are kept of each token."""
+    width: int = 384
+    """Of the embedding and the mapping network."""
+    dropout: float = 0.1
+
+    def __post_init__(self) -> None:
+        require_positive(self, "mapper.", "side", "channels", "width")
+        if self.side % 14:
+            raise ValueError(f"mapper.side={self.side} must be a multiple of 14.")
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"mapper.dropout={self.dropout} must be from 0 to under 1.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,17 +54,71 @@ class DataConfig:
 
     root: str | None = None
     """A folder with a folder of photos for each person or, for MICA, its data sets."""
+    generated: int = 24_000
+    """How many heads to render. A sample is eight of them and two photos of one person."""
+    backdrops: int = 480
+    """How many pictures to make for behind them."""
+    side: int = 224
+    """Of a render, in pixels."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "data.", "generated", "backdrops", "side")
 
 
 @dataclass(frozen=True, kw_only=True)
 class FaceConfig(TrainConfig):
-    """A face run. `mica` is for the published network."""
+    """A face run. `mica` is for the published network, and the other sections for the default."""
 
     network: Literal["token_mapper", "mica"] = "token_mapper"
     head_model: str | None = None
-    """FLAME's file or folder, or an `.npz` file. Unset: the default head."""
+    """FLAME's file or folder, an `.npz` file, or "mannequin". Unset: the default head."""
     data: DataConfig = field(default_factory=DataConfig)
+    mapper: MapperConfig = field(default_factory=MapperConfig)
+    agreement: float = 0.5
+    """The weight of the term that makes two photos of one person give one head."""
+    finder: FinderConfig = field(default_factory=FinderConfig)
+    train_finder: bool | None = None
+    """Unset: only with the default head. Weights without a finder use the shipped one."""
     mica: MicaConfig = field(default_factory=MicaConfig)
+
+
+def tiny() -> FaceConfig:
+    """Seconds of training on a few rendered mannequins, to try the machinery."""
+    backbone = BackboneConfig(depth=1, stand_in=True)
+    return FaceConfig(
+        steps=40,
+        head_model="mannequin",
+        data=DataConfig(generated=32, backdrops=4, side=64),
+        mapper=MapperConfig(backbone=backbone, side=56, channels=8, width=32),
+        finder=FinderConfig(backbone=backbone, width=16, blocks=1),
+        batch=BatchConfig(size=2),
+        optimizer=OptimizerConfig(rate=3e-3, clip=1.0),
+        best=("lowest error_mm",),
+        checkpoint_every=20,
+        validate_every=(20,),
+        log_every=1,
+        previews=1,
+    )
+
+
+def default() -> FaceConfig:
+    """Makes the shipped weights, given the London set's photos as `data.root`."""
+    return FaceConfig(
+        steps=4000,
+        batch=BatchConfig(size=12, validation=12),
+        optimizer=OptimizerConfig(
+            rate=6e-4,
+            betas=(0.9, 0.98),
+            weight_decay=0.05,
+            clip=2.0,
+            groups={"finder": GroupConfig(multiplier=2.5)},
+        ),
+        schedule=ScheduleConfig(kind="cosine", warmup=150),
+        average=0.995,
+        best=("lowest error_mm",),
+        validate_every=(1000,),
+        log_every=100,
+    )
 
 
 def published() -> FaceConfig:
@@ -43,4 +138,4 @@ def published() -> FaceConfig:
     )
 
 
-PRESETS = {"published": published}
+PRESETS = {"tiny": tiny, "default": default, "published": published}

@@ -1,0 +1,32 @@
+"""The default mapper: from DINOv2's tokens of an aligned face to a head's coefficients."""
+
+from torch import Tensor, nn
+
+from theodolite.networks.dinov2 import PATCH, Dinov2
+from theodolite.tasks.face.config import MapperConfig
+from theodolite.tasks.face.networks.mapping import MappingNetwork
+
+ZOOM = 0.85
+"""Of the alignment template, so that the chin and the ears are in the crop."""
+
+
+class TokenMapper(nn.Module):
+    """The tokens are narrowed and joined, not pooled: where a feature lies is what shape is."""
+
+    def __init__(self, config: MapperConfig, modes: int) -> None:
+        super().__init__()
+        self.backbone = Dinov2(config.backbone)
+        self.taps = sorted({-(-config.backbone.depth * third // 3) for third in (1, 2, 3)})
+        self.embed = nn.Sequential(
+            nn.Conv2d(len(self.taps) * self.backbone.width, config.channels, 1),
+            nn.Flatten(),
+            nn.Dropout(config.dropout),
+            nn.Linear(config.channels * (config.side // PATCH) ** 2, config.width),
+            nn.LayerNorm(config.width),
+        )
+        self.mapping = MappingNetwork(config.width, modes, width=config.width, layers=0)
+
+    def forward(self, crops: Tensor) -> Tensor:
+        """(N, side, side, 3) uint8 to (N, modes)."""
+        tokens = self.backbone(crops.permute(0, 3, 1, 2) / 255, self.taps)
+        return self.mapping(self.embed(tokens)).float()
