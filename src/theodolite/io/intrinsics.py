@@ -1,0 +1,200 @@
+"""The camera of a single photo: from numbers, a file beside it, its EXIF, or a guess."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from math import atan, degrees, hypot, isfinite, radians, tan
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from theodolite.core.errors import TheodoliteError, TheodoliteWarning, reading
+from theodolite.geometry.camera import Camera, Size, describe_size
+from theodolite.io.images import IMAGE_SUFFIXES, open_image, upright_camera
+from theodolite.io.roles import beside
+from theodolite.io.text import read_text
+
+IntrinsicsLike = Camera | str | Path | Sequence[float] | np.ndarray
+Origin = Literal["given", "file", "exif", "guess"]
+
+USUAL_FOV_DEG = 60.0
+FOV_LIMITS_DEG = 0.1, 170.0
+
+_NAMES = "fx", "fy", "cx", "cy"
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?nan|[-+]?inf"
+_FULL_FRAME_DIAGONAL_MM = hypot(36, 24)
+_MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
+"""By EXIF's FocalPlaneResolutionUnit."""
+
+
+class Found(NamedTuple):
+    """A camera, and how it is known."""
+
+    camera: Camera
+    origin: Origin
+    file: Path | None = None
+
+
+def find_camera(photo: Path | Image.Image | None, size: Size, given: Camera | None = None) -> Found:
+    """The camera of a photo whose upright (height, width) is `size`.
+
+    It is the first of: `given`, a file beside the photo, its EXIF, and 60 degrees. The first two
+    describe the pixels as they are stored, and are turned as the photo is.
+    """
+    file = None
+    if given is None and isinstance(photo, Path):
+        given, file = _camera_beside(photo)
+    if isinstance(photo, Path) and photo.suffix.lower() not in IMAGE_SUFFIXES:
+        photo = None
+    if given is not None:
+        camera = given.resized(size) if photo is None else upright_camera(given, photo)
+        _check(camera, given, file or "the intrinsics")
+        return Found(camera, "file" if file else "given", file)
+    if isinstance(photo, Path):
+        with open_image(photo) as image:
+            fov_deg = _fov_in_exif(image.getexif(), size)
+    else:
+        fov_deg = None if photo is None else _fov_in_exif(photo.getexif(), size)
+    return Found(camera_from_fov(fov_deg or USUAL_FOV_DEG, size), "exif" if fov_deg else "guess")
+
+
+def camera_from_fov(fov_deg: float, size: Size) -> Camera:
+    """The centred camera that sees `fov_deg` along the longer side of (height, width)."""
+    focal = max(size) / (2 * tan(radians(fov_deg) / 2))
+    return Camera(fx=focal, fy=focal, cx=size[1] / 2 - 0.5, cy=size[0] / 2 - 0.5, size=size)
+
+
+def as_camera(intrinsics: IntrinsicsLike) -> Camera:
+    """The camera in four numbers, a 3 x 3 matrix, either of them as text, or a file of them."""
+    if isinstance(intrinsics, Camera):
+        return intrinsics
+    if isinstance(intrinsics, Path) or (
+        isinstance(intrinsics, str) and re.search(r"/|\.[a-z]{3,4}$", intrinsics, re.IGNORECASE)
+    ):
+        return read_intrinsics(Path(intrinsics))
+    if isinstance(intrinsics, str):
+        return _from_numbers(_numbers(intrinsics), f"the intrinsics '{intrinsics}'")
+    try:
+        return _from_numbers(np.asarray(intrinsics, float).ravel().tolist(), "the intrinsics")
+    except (TypeError, ValueError) as error:
+        raise TheodoliteError(f"the intrinsics {intrinsics} are not numbers.") from error
+
+
+def read_intrinsics(path: Path) -> Camera:
+    """The camera in a `.npy` file or a text file: fx, fy, cx, cy, or a 3 x 3 or 4 x 4 matrix."""
+    if path.suffix.lower() != ".npy":
+        return _from_numbers(_numbers(read_text(path, "a file of intrinsics")), path)
+    with reading(path, "a NumPy array", ValueError, EOFError, TypeError):
+        numbers = np.load(path, mmap_mode="r").ravel()[:17].astype(float).tolist()
+    return _from_numbers(numbers, path)
+
+
+def _camera_beside(photo: Path) -> tuple[Camera | None, Path | None]:
+    for file in beside(photo):
+        if file.stem == photo.stem and not _numbers(read_text(file, "a file of intrinsics")):
+            # Captions go by the same name.
+            message = f"{file} is passed over: it has no line of numbers, fx,fy,cx,cy."
+            warnings.warn(message, TheodoliteWarning, stacklevel=2)
+            continue
+        return read_intrinsics(file), file
+    return None, None
+
+
+def _numbers(text: str) -> list[float]:
+    """The numbers of a text: by their names if it has any, else those of the lines without words."""
+    lines = [line.partition("#")[0].strip() for line in text.lower().splitlines()]
+    # Commas are decimal where they follow no point and something else parts the numbers.
+    lines = [
+        line.replace(",", ".")
+        if re.search(r"\d,\d", line)
+        and re.search(r'[;\t"=:]|\d +[-\d]', line)
+        and _lone_commas(line)
+        else line
+        for line in (line.replace("\N{MINUS SIGN}", "-") for line in lines)
+    ]
+    pairs = re.findall(rf"\b([fc][xy])\W*?[=:,;\s][\s\"']*({_NUMBER})", " | ".join(lines))
+    if len(pairs) == 4 and len(named := dict(pairs)) == 4:
+        return [float(named[name]) for name in _NAMES]
+    rows = [re.findall(r"[^\s,;|()\[\]\"']+", line) for line in lines]
+    numbers = [
+        float(cell) for row in rows if all(re.fullmatch(_NUMBER, c) for c in row) for cell in row
+    ]
+    for header in rows:
+        if set(_NAMES) <= set(header) and len(header) == len(numbers):
+            return [numbers[header.index(name)] for name in _NAMES]
+    return numbers
+
+
+def _lone_commas(line: str) -> bool:
+    return not re.search(r"\d\.\d|\d,\d+,\d", line)
+
+
+def _from_numbers(numbers: list[float], source: object) -> Camera:
+    if side := {9: 3, 16: 4}.get(len(numbers)):
+        matrix = np.reshape(numbers, (side, side))[:3, :3]
+        matrix = matrix.T if matrix[2, :2].any() else matrix  # MATLAB's and Open3D's order
+        if matrix[2].tolist() != [0, 0, 1] or matrix[1, 0]:
+            raise TheodoliteError(f"{source}: a camera matrix is fx 0 cx, 0 fy cy, 0 0 1.")
+        numbers = matrix[[0, 1, 0, 1], [0, 1, 2, 2]].tolist()
+    if len(numbers) != 4:
+        raise TheodoliteError(
+            f"{source}: expected the four numbers fx,fy,cx,cy in pixels, or a 3 x 3 matrix, and "
+            f"found {len(numbers) or 'no line of'} numbers."
+        )
+    values = dict(zip(_NAMES, numbers, strict=True))
+    for name, value in values.items():
+        if not isfinite(value) or (name[0] == "f" and value <= 0):
+            kind = "a positive" if name[0] == "f" else "a finite"
+            raise TheodoliteError(f"{source}: {name}={value:g} must be {kind} number of pixels.")
+    return replace(Camera(fx=1, fy=1, cx=0, cy=0), **values)
+
+
+def _check(camera: Camera, given: Camera, source: object) -> None:
+    """Refuse what no camera with pictures of this size could have, under the names as given."""
+    assert camera.size is not None
+    picture, (least, most) = f"a picture of {describe_size(camera.size)}", FOV_LIMITS_DEG
+    fov_deg = _fov_deg(max(camera.size) / max(camera.fx, camera.fy))
+    if not least <= fov_deg <= most:
+        raise TheodoliteError(
+            f"{source}: fx={given.fx:g}, fy={given.fy:g} give {picture} a field of view of "
+            f"{fov_deg:.4g} degrees; give focal lengths in pixels."
+        )
+    if not 1 / 4 <= camera.fx / camera.fy <= 4:
+        raise TheodoliteError(
+            f"{source}: fx={given.fx:g} and fy={given.fy:g} are too unlike for one lens; the order "
+            "is fx,fy,cx,cy."
+        )
+    # A crop may leave the principal point outside the picture, but hardly this far.
+    if np.abs(np.divide([camera.cy, camera.cx], camera.size) - 0.5).max() > 1.5:
+        raise TheodoliteError(
+            f"{source}: cx={given.cx:g}, cy={given.cy:g} lie far outside {picture}; give the "
+            "intrinsics for pictures of this size."
+        )
+
+
+def _fov_deg(extent_over_focal: float) -> float:
+    return degrees(2 * atan(extent_over_focal / 2))
+
+
+def _fov_in_exif(exif: Image.Exif, size: Size) -> float | None:
+    """Along the longer side: by the 35 mm equivalent, or else by the sensor's own size."""
+    tags, names = exif.get_ifd(ExifTags.IFD.Exif), ExifTags.Base
+
+    def number(tag: int) -> float:
+        try:
+            return max(0, float(tags[tag]))
+        except (KeyError, TypeError, ValueError):
+            return 0
+
+    focal, extent = number(names.FocalLengthIn35mmFilm), _FULL_FRAME_DIAGONAL_MM / hypot(*size)
+    if focal:
+        fov_deg = _fov_deg(extent * max(size) / focal)
+    else:
+        unit = _MM_PER_UNIT.get(int(number(names.FocalPlaneResolutionUnit)), 25.4)
+        focal = number(names.FocalLength) * number(names.FocalPlaneXResolution) / unit
+        taken = max(number(names.ExifImageWidth), number(names.ExifImageHeight)) or max(size)
+        fov_deg = _fov_deg(taken / focal) if focal else 0
+    return fov_deg if FOV_LIMITS_DEG[0] <= fov_deg <= FOV_LIMITS_DEG[1] else None

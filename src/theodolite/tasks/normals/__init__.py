@@ -1,0 +1,1 @@
+"""Surface normals: the parts for research. For a result, use `theodolite.Normals`."""

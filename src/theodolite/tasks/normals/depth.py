@@ -1,0 +1,57 @@
+"""Normals from a depth camera's map."""
+
+from pathlib import Path
+
+import numpy as np
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import PathLike
+from theodolite.geometry.camera import Camera
+from theodolite.geometry.normals import cross_normals, fitted_normals, plane_normals
+from theodolite.io.normal_maps import read_stored
+from theodolite.tasks.normals.published_config import DepthConfig
+
+_PUBLISHED_MAX_DEPTH = 10.0
+
+
+def read_depth(source: PathLike | np.ndarray) -> np.ndarray:
+    """An upright (H, W) map along z, in the type in which it was stored."""
+    named = not isinstance(source, np.ndarray)
+    values = source if isinstance(source, np.ndarray) else read_stored(Path(source))
+    if values.ndim == 3 and len(values) == 1:
+        values = values[0]
+    if values.ndim == 3 and values.shape[2] and (values[..., :3] == values[..., :1]).all():
+        values = values[..., 0]
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "fiu":
+        raise TheodoliteError(
+            f"{source if named else 'the array'} holds {values.dtype} {values.shape}, not one depth "
+            "a pixel. A coloured picture of depth will not do; give the sensor's own map."
+        )
+    return values
+
+
+def normals_from_depth(depth: np.ndarray, camera: Camera, config: DepthConfig) -> np.ndarray:
+    """(H, W, 3) float32 normals that point away from the camera; zeros where none can be told.
+
+    Args:
+        depth: (H, W) along z, in float metres or integer counts. Zero or NaN where unknown.
+    """
+    per_metre = 1 if depth.dtype.kind == "f" else config.counts_per_metre
+    most = config.max_depth or (np.inf if config.method == "fit" else _PUBLISHED_MAX_DEPTH)
+    counted = (depth > config.min_depth * per_metre) & (depth < most * per_metre)
+    # Eight bits are so coarse that it matters that they were rounded down.
+    values = depth.astype(np.float32) + np.float32(0.5 * (depth.dtype == np.uint8))
+    values[~counted] = 0
+    if config.method == "fit":
+        return fitted_normals(values, camera)
+    if config.method == "cross":
+        return cross_normals(values, camera, window=config.window or 3)
+    return plane_normals(
+        values / np.float64(per_metre),
+        camera,
+        window=config.window or 5,
+        dilation=config.dilation,
+        tolerance=config.tolerance,
+        min_points=config.min_points,
+        waive_tolerance=config.waive_tolerance,
+    )

@@ -1,0 +1,130 @@
+"""How DSINE is trained."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import default_collate
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.io.model_file import ModelFile, Part
+from theodolite.io.normal_maps import normal_colours
+from theodolite.render.colours import colourise, contact_sheet
+from theodolite.tasks.normals.augment import augment
+from theodolite.tasks.normals.config import NormalsConfig
+from theodolite.tasks.normals.datasets import training_frames
+from theodolite.tasks.normals.frame import Frame
+from theodolite.tasks.normals.loading import read_weights
+from theodolite.tasks.normals.losses import sequence_loss
+from theodolite.tasks.normals.metrics import angular_errors, summed_errors, with_rmse
+from theodolite.tasks.normals.networks.dsine import STRIDE, Dsine
+from theodolite.tasks.normals.networks.rays import expected_error
+from theodolite.tasks.normals.view import View
+from theodolite.training.recipe import Data, Draw, Progress, Recipe
+
+logger = logging.getLogger(__name__)
+
+Batch = dict[str, Tensor]
+
+_LEAST_LABELLED = 0.01
+_MOST_DRAWS = 100
+
+
+class DsineRecipe(Recipe[NormalsConfig]):
+    """The published recipe. Its parameter groups are `encoder` and `decoder`."""
+
+    task = "normals"
+
+    def __init__(self, config: NormalsConfig) -> None:
+        super().__init__(config)
+        self.training, self.validation = training_frames(config.data)
+
+    def build_model(self) -> nn.Module:
+        if self.config.init is None:
+            logger.warning("the encoder starts at random; give its ImageNet weights with --init")
+        return Dsine(self.config.dsine)
+
+    def training_data(self) -> Data:
+        return self.training
+
+    def validation_data(self) -> Data:
+        return self.validation
+
+    def transform(self, item: Frame, draw: Draw | None) -> View:
+        """In training, a sample with hardly any labels gives way to one of a random frame."""
+        for _ in range(_MOST_DRAWS):
+            view = augment(item.load(), self.config.augment, draw)
+            if draw is None or view.normals.any(axis=2).mean() >= _LEAST_LABELLED:
+                return view.padded(STRIDE)
+            item = self.training[draw.rng.integers(len(self.training))]
+            draw = replace(draw, sample=(*draw.sample, "again"))
+        raise TheodoliteError(
+            f"under {_LEAST_LABELLED:.0%} of the pixels have a label in frame after frame, such as "
+            f"{item.labels}."
+        )
+
+    def collate(self, samples: list[View]) -> Batch:
+        """Samples of several sizes are padded to the largest."""
+        height, width = np.max([view.size for view in samples], axis=0).tolist()
+        views = [view.cropped(0, 0, (height, width)) for view in samples]
+        return default_collate(
+            [
+                {
+                    "image": view.image.transpose(2, 0, 1),
+                    "normals": view.normals.transpose(2, 0, 1),
+                    "intrinsics": view.camera.matrix.astype(np.float32),
+                }
+                for view in views
+            ]
+        )
+
+    def loss(self, model: nn.Module, batch: Batch, progress: Progress) -> Mapping[str, Tensor]:
+        predictions, loss = model(batch["image"], batch["intrinsics"]), self.config.loss
+        return {
+            loss.name: sequence_loss(predictions, batch["normals"], loss.name, gamma=loss.gamma)
+        }
+
+    def measure(self, model: nn.Module, batch: Batch) -> Mapping[str, tuple[Any, Any]]:
+        [answer] = model(batch["image"], batch["intrinsics"], every=False)
+        return summed_errors(angular_errors(_pixels(answer[:, :3]), _pixels(batch["normals"])))
+
+    def summarise(self, means: dict[str, float], memory: dict[str, Any]) -> dict[str, float]:
+        return with_rmse(means)
+
+    def preview(self, model: nn.Module, batch: Batch) -> Mapping[str, np.ndarray]:
+        """The photo and its labels, each prediction, the error, and any expected error."""
+        predictions = model(batch["image"], batch["intrinsics"])
+        labels, *rounds = (_pixels(maps[:, :3])[0] for maps in (batch["normals"], *predictions))
+        errors = [np.full(labels.shape[:2], np.nan)]
+        errors[0][labels.any(axis=2)] = angular_errors(rounds[-1], labels)
+        if self.config.dsine.has_kappa:
+            errors.append(torch.rad2deg(expected_error(predictions[-1][0, 3])).cpu().numpy())
+        pictures = [
+            (255 * _pixels(batch["image"])[0]).astype(np.uint8),
+            *(normal_colours(normals) for normals in (labels, *rounds)),
+            *(colourise(error, (0, 60), "hot") for error in errors),
+        ]
+        return {"normals": contact_sheet(pictures, columns=min(len(pictures), 5))}
+
+    def parameter_groups(self, model: nn.Module) -> Mapping[str, Iterable[nn.Parameter]]:
+        groups: dict[str, list[nn.Parameter]] = {"encoder": [], "decoder": []}
+        for name, parameter in model.named_parameters():
+            if parameter.requires_grad:
+                groups["encoder" if name.startswith("encoder.") else "decoder"].append(parameter)
+        return groups
+
+    def export(self, model: nn.Module) -> ModelFile:
+        architecture = {"name": "dsine", **asdict(self.config.dsine)}
+        part = Part(weights=model.state_dict(), architecture=architecture)
+        return ModelFile(task=self.task, parts={"network": part})
+
+    def read_weights(self, source: str) -> Mapping[str, Tensor]:
+        return read_weights(source)
+
+
+def _pixels(maps: Tensor) -> np.ndarray:
+    return maps.permute(0, 2, 3, 1).float().cpu().numpy()
