@@ -7,6 +7,8 @@ from theodolite.training.config import require_positive
 
 STRIDE = 8
 """Pixels of the network's input to a cell of its maps."""
+LONGEST_INPUT = 4096
+"""Pixels along either side of the network's input."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,19 +23,19 @@ class OpenPoseConfig:
     batch_norm: bool = False
     """After each VGG convolution."""
 
-    decoder: Literal["fine", "torch", "mindspore"] = "fine"
-    """Ours, or a lineage's own together with that lineage's way of resizing."""
+    decoder: Literal["fine", "torch", "controlnet", "mindspore"] = "fine"
+    """Ours, or a lineage's own with its way of resizing. controlnet is Torch's, resized anew."""
     size: int = 368
-    """Pixels at scale 1: of the picture's height for the Torch decoder, else of its short side."""
+    """Pixels at scale 1: of the picture's height for Torch's decoder, else of its short side."""
     scales: tuple[float, ...] | None = None
-    """The maps of these are averaged. Unset: 0.5 for the Torch decoder, else 1."""
+    """The maps of these are averaged. Unset: 0.5 for Torch's decoder, else 1."""
 
     def __post_init__(self) -> None:
         require_positive(self, "openpose.", "stages", "width", "size", "scales")
         if self.scales == ():
             raise ValueError("openpose.scales is empty; give one or more, such as [0.5, 1].")
-        if not all(STRIDE <= self.size * scale <= 4096 for scale in self.scales or (1,)):
-            raise ValueError(f"openpose.size x each scale must be from {STRIDE} to 4096 pixels.")
+        if not all(STRIDE <= self.size * scale <= LONGEST_INPUT for scale in self.scales or (1,)):
+            raise ValueError(f"openpose.size x each scale must be {STRIDE} to {LONGEST_INPUT} px.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +45,14 @@ class OpenPoseTrainingConfig:
     crop: int = 368
     augment: bool = True
     """Without it, a sample is the whole picture fitted into the crop."""
-    ignore_masks: Literal["auto", "folder", "annotations", "none"] = "auto"
-    """Where they come from. auto: `ignore_mask_train` if it exists, else the annotations."""
-    draw: Literal["cmu", "he"] = "cmu"
-    """New weights. CMU's N(0, 0.01^2) needs the VGG layers from `init`; He's trains from none."""
+    ignore_masks: Literal["auto", "annotations", "none"] = "auto"
+    """Where they come from. auto: a picture's file in `ignore_mask_train`, else its annotations."""
+    draw: Literal["auto", "cmu", "he"] = "auto"
+    """New weights. auto: CMU's N(0, 0.01^2) beside `init`, else He's, which can learn from none."""
     fit_milestones: bool = True
     """In a run that would end before the last milestone, move them all: that one to 4/5 of it."""
     sgd_clip: float | None = None
-    """Use SGD with momentum 0.9 on one group, and clip each tensor's gradient to this norm."""
+    """Use SGD with momentum 0.9, and clip each tensor's gradient to this norm."""
 
     def __post_init__(self) -> None:
         require_positive(self, "openpose_training.", "crop", "sgd_clip")

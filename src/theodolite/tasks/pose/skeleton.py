@@ -34,6 +34,11 @@ LOOP_LIMBS = (9, 13)
 """From shoulder to ear. They close loops, so they never start a person and are never drawn."""
 TORCH_LIMB_ORDER = (6, 10, 7, 8, 11, 12, 0, 1, 2, 3, 4, 5, 14, 15, 17, 16, 18, 9, 13)
 
+# Roughly where COCO's joints are on someone who stands, in centimetres from the nose.
+_ASIDE = np.array([0, *np.outer([3, 7, 17, 22, 22, 11, 11, 11], [1, -1]).flat])
+_BELOW = np.array([0, *np.repeat([-3, -1, 20, 48, 72, 72, 115, 155], 2)])
+_DISTANCES = np.hypot(_ASIDE[:, None] - _ASIDE, _BELOW[:, None] - _BELOW)
+
 
 def mirrored(joints: np.ndarray, width: int) -> np.ndarray:
     """People (..., 17, 3) as they are in the mirror image of a picture of this width."""
@@ -55,6 +60,16 @@ def to_body_25(joints: np.ndarray) -> np.ndarray:
     hip = _midpoint(joints[..., 8:9, :], joints[..., 11:12, :])
     feet = np.zeros((*joints.shape[:-2], 6, 3), joints.dtype)
     return np.concatenate([joints[..., :8, :], hip, joints[..., 8:, :], feet], axis=-2)
+
+
+def with_guesses(joints: np.ndarray) -> np.ndarray:
+    """People (N, 17, 3) with each missing joint laid on a near one, and still of confidence 0.
+
+    COCO scores a joint wherever it lies, so any guess is better than the corner of the picture.
+    """
+    distances = np.where(joints[:, None, :, 2] > 0, _DISTANCES, np.inf)
+    nearest = np.take_along_axis(joints[..., :2], distances.argmin(axis=2)[..., None], axis=1)
+    return np.concatenate([nearest, joints[..., 2:]], axis=2)
 
 
 def extent(joints: np.ndarray) -> np.ndarray:

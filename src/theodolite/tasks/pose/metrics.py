@@ -1,0 +1,71 @@
+"""COCO's keypoint precision and recall, by pycocotools."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from theodolite.core.optional import require
+from theodolite.tasks.pose.picture import Picture
+
+METRICS = (
+    *("ap", "ap50", "ap75", "ap_medium", "ap_large"),
+    *("ar", "ar50", "ar75", "ar_medium", "ar_large"),
+)
+
+
+def average_precision(
+    pictures: Sequence[Picture], found: Sequence[tuple[np.ndarray, np.ndarray]]
+) -> dict[str, float]:
+    """`METRICS` in percent, less those of a size that nobody has.
+
+    Args:
+        found: for each picture, joints (N, 17, 3) and scores (N,). As in COCO, a joint counts
+            where it lies whatever its confidence, and only the best 20 people count.
+    """
+    truths: list[dict[str, Any]] = []
+    detections: list[dict[str, Any]] = []
+    for number, (picture, (people, scores)) in enumerate(zip(pictures, found, strict=True)):
+        labels = zip(picture.joints, picture.boxes, picture.areas, picture.crowds, strict=True)
+        for joints, box, area, crowd in labels:
+            truths.append(
+                _record(number, joints, box, area)
+                | {"iscrowd": int(crowd), "num_keypoints": int((joints[:, 2] > 0).sum())}
+            )
+        for joints, score in zip(people, scores, strict=True):
+            box = np.concatenate([joints[:, :2].min(axis=0), joints[:, :2].max(axis=0)])
+            area = np.prod(box[2:] - box[:2])
+            detections.append(_record(number, joints, box, area) | {"score": float(score)})
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        evaluation = require("pycocotools.cocoeval", extra="coco").COCOeval(
+            _index(truths, len(pictures)), _index(detections, len(pictures)), "keypoints"
+        )
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    values = zip(METRICS, evaluation.stats, strict=True)
+    return {name: 100 * float(value) for name, value in values if value >= 0}
+
+
+def _record(picture: int, joints: np.ndarray, box: np.ndarray, area: float) -> dict[str, Any]:
+    return {
+        "image_id": picture,
+        "category_id": 1,
+        "keypoints": joints.ravel().tolist(),
+        "bbox": [*box[:2], *(box[2:] - box[:2])],
+        "area": float(area),
+    }
+
+
+def _index(records: list[dict[str, Any]], pictures: int) -> Any:
+    index = require("pycocotools.coco", extra="coco").COCO()
+    index.dataset = {
+        "images": [{"id": number} for number in range(pictures)],
+        "categories": [{"id": 1}],
+        "annotations": [record | {"id": number} for number, record in enumerate(records, 1)],
+    }
+    index.createIndex()
+    return index
