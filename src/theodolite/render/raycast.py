@@ -5,18 +5,15 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import product
 
-import cv2
 import numpy as np
 from numba import njit
 
 from theodolite.geometry.camera import Camera
+from theodolite.render.mipmaps import Vector, pyramid, sample
 from theodolite.render.textures import SIZE
 
 SKY_DISTANCE = 1e4
-_LEVELS = 7
 _CORNERS = np.array(list(product((-1, 1), repeat=3)), float)
-
-Vector = tuple[float, float, float]
 
 
 class Shape(IntEnum):
@@ -60,7 +57,7 @@ class Scene:
         ambient: float,
     ) -> None:
         self._solids = solids
-        self._pyramids = np.stack([_pyramid(texture) for texture in textures])
+        self._pyramids = np.stack([pyramid(texture, SIZE) for texture in textures])
         self._stencils = np.stack([*stencils, np.ones((SIZE, SIZE), bool)])
         self._light, self._ambient = towards_light / np.linalg.norm(towards_light), ambient
 
@@ -87,15 +84,6 @@ class Scene:
         lighting = np.append(self._light, self._ambient)
         _shade(frames, looks, self._pyramids, rays, camera.fx, lighting, depth, owner, colour)
         return colour, depth
-
-
-def _pyramid(texture: np.ndarray) -> np.ndarray:
-    """Ever smaller copies side by side: level n begins at column 2 SIZE - 2 (SIZE >> n)."""
-    pyramid = np.zeros((SIZE, 2 * SIZE, 3), np.float32)
-    for side in (SIZE >> level for level in range(_LEVELS)):
-        texture = cv2.resize(texture, (side, side), interpolation=cv2.INTER_AREA)
-        pyramid[:side, 2 * (SIZE - side) :][:, :side] = texture
-    return pyramid
 
 
 def _window(corners: np.ndarray, size: tuple[int, int]) -> tuple[int, int, int, int]:
@@ -181,32 +169,6 @@ def _trace(
 
 
 @njit(inline="always")
-def _mirrored(texel: int, side: int) -> int:
-    texel &= 2 * side - 1
-    return min(texel, 2 * side - 1 - texel)
-
-
-@njit(cache=True, nogil=True, fastmath=True)
-def _sample(pyramids: np.ndarray, texture: int, u: float, v: float, footprint: float) -> Vector:
-    """The colour around (u, v), over about `footprint`; the texture spans 0 to 1 and mirrors."""
-    level = min(max(np.log2(footprint * SIZE), 0), _LEVELS - 1.001)
-    red = green = blue = 0.0
-    for coarser in range(2):
-        side = SIZE >> (int(level) + coarser)
-        x, y = u * side - 0.5, v * side - 0.5
-        left, top = int(np.floor(x)), int(np.floor(y))
-        share = 1 - abs(level - int(level) - coarser)
-        for row in range(top, top + 2):
-            for column in range(left, left + 2):
-                weight = share * (1 - abs(x - column)) * (1 - abs(y - row))
-                i, j = _mirrored(row, side), 2 * (SIZE - side) + _mirrored(column, side)
-                red += weight * pyramids[texture, i, j, 0]
-                green += weight * pyramids[texture, i, j, 1]
-                blue += weight * pyramids[texture, i, j, 2]
-    return red, green, blue
-
-
-@njit(inline="always")
 def _surface(shape: int, x: float, y: float, z: float) -> tuple[Vector, int]:
     """The normal at a point of a unit shape, and the axis along which its texture is projected."""
     if shape == Shape.CARD:
@@ -237,7 +199,7 @@ def _shade(
             vx, vy, vz = _apply(rays, column, row, 1.0)
             vx, vy, vz = _unit(vx, vy, vz)
             if owner[row, column] < 0:
-                colour[row, column] = _sample(pyramids, 0, vx, vy, 1 / focal)
+                colour[row, column] = sample(pyramids, 0, vx, vy, 1 / focal)
                 continue
             frame, look = frames[owner[row, column]], looks[owner[row, column]]
             tile, gloss, distance = look[5], look[6], depth[row, column]
@@ -255,14 +217,14 @@ def _shade(
             u = (z * look[2] if axis == 0 else x * look[0]) / tile + 0.3 * axis
             v = (z * look[2] if axis == 1 else y * look[1]) / tile + 0.4
             footprint = distance / (focal * tile * np.sqrt(abs(facing) + 0.01))
-            paint = _sample(pyramids, int(look[4]), u, v, footprint)
+            paint = sample(pyramids, int(look[4]), u, v, footprint)
             lit = -np.sign(facing) * (nx * lighting[0] + ny * lighting[1] + nz * lighting[2])
             light = lighting[3] + (1 - lighting[3]) * max(lit, 0.0) * 1.4
 
             mirror, highlight = paint, 0.0
             if gloss > 0:
                 rx, ry, rz = vx - 2 * facing * nx, vy - 2 * facing * ny, vz - 2 * facing * nz
-                mirror = _sample(pyramids, 0, rx, ry, 0.01)
+                mirror = sample(pyramids, 0, rx, ry, 0.01)
                 highlight = max(rx * lighting[0] + ry * lighting[1] + rz * lighting[2], 0.0) ** 24
             for channel in range(3):
                 reflected = mirror[channel] + 2 * highlight
