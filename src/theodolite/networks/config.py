@@ -11,11 +11,15 @@ class BackboneConfig:
     """How many of its 12 blocks are used."""
     rank: int = 0
     """Of the trainable update to each matrix of each block. With 0 the backbone is frozen."""
+    drop_path: float = 0.0
+    """In training, the chance that a picture skips a branch of the last block; less before it."""
     stand_in: bool = False
     """A narrow network with fixed random weights takes its place, so nothing is downloaded."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.depth <= 12:
             raise ValueError(f"backbone.depth={self.depth} must be from 1 to 12.")
+        if not 0 <= self.drop_path < 1:
+            raise ValueError(f"backbone.drop_path={self.drop_path} must be from 0 to under 1.")
         if not 0 <= self.rank <= 384:
             raise ValueError(f"backbone.rank={self.rank} must be from 0 to 384.")

@@ -69,7 +69,8 @@ class Dinov2(nn.Module):
 
         tapped = []
         for number, block in enumerate(self._blocks()[: taps[-1]], start=1):
-            tokens = _run_block(tokens, block)
+            skipping = self.training * self.config.drop_path * number / self.config.depth
+            tokens = _run_block(tokens, block, skipping)
             if number in taps:
                 tapped.append(_normalise(tokens[:, 1:], fixed, "final"))
         return torch.cat(tapped, dim=2).unflatten(1, grid).permute(0, 3, 1, 2)
@@ -109,16 +110,21 @@ def require_known_backbone(source: Mapping[str, str] | None) -> None:
         raise TheodoliteError(f"these weights need the backbone {source}; update Theodolite.")
 
 
-def _run_block(tokens: Tensor, block: Mapping[str, Tensor]) -> Tensor:
+def _run_block(tokens: Tensor, block: Mapping[str, Tensor], skipping: float) -> Tensor:
+    def scale(name: str) -> Tensor:
+        if not skipping:
+            return block[name]
+        return block[name] * F.dropout(tokens.new_ones(len(tokens), 1, 1), skipping)
+
     def linear(values: Tensor, name: str) -> Tensor:
         return F.linear(values, block[f"{name}.weight"], block[f"{name}.bias"])
 
     joined = linear(_normalise(tokens, block, "norm1"), "qkv")
     query, key, value = joined.unflatten(2, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
     attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-    tokens = torch.addcmul(tokens, block["scale1"], linear(attended, "out"))
+    tokens = torch.addcmul(tokens, scale("scale1"), linear(attended, "out"))
     hidden = F.gelu(linear(_normalise(tokens, block, "norm2"), "widen"))
-    return torch.addcmul(tokens, block["scale2"], linear(hidden, "narrow"))
+    return torch.addcmul(tokens, scale("scale2"), linear(hidden, "narrow"))
 
 
 def _normalise(tokens: Tensor, weights: Mapping[str, Tensor], name: str) -> Tensor:
