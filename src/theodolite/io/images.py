@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import cv2
@@ -25,6 +25,7 @@ IMAGE_SUFFIXES = (
 )
 
 _EXIF_ORIENTATION = 0x0112
+_QUARTER_TURNS = 5, 6, 7, 8
 
 
 def read_image(source: ImageLike) -> np.ndarray:
@@ -67,13 +68,25 @@ def open_image(path: Path) -> Iterator[Image.Image]:
             yield image
 
 
-def upright_camera(camera: Camera, path: Path) -> Camera:
-    """Turn the intrinsics of a file's stored pixels as `read_image` turns the picture."""
-    with open_image(path) as image:
-        orientation, (width, height) = image.getexif().get(_EXIF_ORIENTATION, 1), image.size
+def upright_camera(camera: Camera, photo: Path | Image.Image) -> Camera:
+    """Turn the intrinsics of a photo's stored pixels as `read_image` turns the picture.
+
+    A camera whose size shows that it is upright already is only scaled.
+    """
+    with open_image(photo) if isinstance(photo, Path) else nullcontext(photo) as image:
+        # HEIF's decoder turns the pixels itself, and moves the tag aside.
+        orientation = image.info.get("original_orientation") or image.getexif().get(
+            _EXIF_ORIENTATION
+        )
+        width, height = image.size
+        if orientation in _QUARTER_TURNS and image.format in ("HEIF", "TIFF"):
+            width, height = height, width  # These two report the upright size.
+    rows, columns = camera.size or (height, width)
+    if orientation in _QUARTER_TURNS and (rows - columns) * (height - width) < 0:
+        return camera.resized((width, height))
     stored = camera.resized((height, width))
     fx, fy, cx, cy = stored.fx, stored.fy, stored.cx, stored.cy
-    if orientation in (5, 6, 7, 8):
+    if orientation in _QUARTER_TURNS:
         fx, fy, cx, cy, width, height = fy, fx, cy, cx, height, width
     if orientation in (2, 3, 6, 7):
         cx = width - 1 - cx

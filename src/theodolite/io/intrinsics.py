@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from math import atan, degrees, hypot, isfinite, radians, tan
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,7 +12,7 @@ from PIL import ExifTags, Image
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning, reading
 from theodolite.geometry.camera import Camera, Size, describe_size
-from theodolite.io.images import IMAGE_SUFFIXES, open_image, upright_camera
+from theodolite.io.images import open_image, upright_camera
 from theodolite.io.roles import beside
 from theodolite.io.text import read_text
 
@@ -38,20 +37,20 @@ class Found(NamedTuple):
     file: Path | None = None
 
 
-def find_camera(photo: Path | Image.Image | None, size: Size, given: Camera | None = None) -> Found:
+def find_camera(
+    photo: Path | Image.Image | None, size: Size, given: IntrinsicsLike | None = None
+) -> Found:
     """The camera of a photo whose upright (height, width) is `size`.
 
     It is the first of: `given`, a file beside the photo, its EXIF, and 60 degrees. The first two
     describe the pixels as they are stored, and are turned as the photo is.
     """
-    file = None
     if given is None and isinstance(photo, Path):
-        given, file = _camera_beside(photo)
-    if isinstance(photo, Path) and photo.suffix.lower() not in IMAGE_SUFFIXES:
-        photo = None
+        given = intrinsics_beside(photo)
     if given is not None:
-        camera = given.resized(size) if photo is None else upright_camera(given, photo)
-        _check(camera, given, file or "the intrinsics")
+        stored, file = as_camera(given), intrinsics_file(given)
+        camera = stored.resized(size) if photo is None else upright_camera(stored, photo)
+        _check(camera, stored, file or "the intrinsics")
         return Found(camera, "file" if file else "given", file)
     if isinstance(photo, Path):
         with open_image(photo) as image:
@@ -59,6 +58,51 @@ def find_camera(photo: Path | Image.Image | None, size: Size, given: Camera | No
     else:
         fov_deg = None if photo is None else _fov_in_exif(photo.getexif(), size)
     return Found(camera_from_fov(fov_deg or USUAL_FOV_DEG, size), "exif" if fov_deg else "guess")
+
+
+def intrinsics_beside(path: Path) -> Path | None:
+    """The file that holds the intrinsics of a photo, a depth map or a video, if there is one."""
+    for file in beside(path):
+        if "intrins" in file.stem.lower() or _numbers(read_text(file, "a file of intrinsics")):
+            return file
+        # Captions go by the same name.
+        message = f"{file} is passed over: it has no line of numbers, fx,fy,cx,cy."
+        warnings.warn(message, TheodoliteWarning, stacklevel=2)
+    return None
+
+
+def intrinsics_file(intrinsics: IntrinsicsLike) -> Path | None:
+    """The file that `intrinsics` names, unless it is the numbers themselves."""
+    if isinstance(intrinsics, str) and re.search(r"/|\.[a-z]{3,4}$", intrinsics, re.IGNORECASE):
+        return Path(intrinsics)
+    return intrinsics if isinstance(intrinsics, Path) else None
+
+
+def doubt_about(camera: Camera) -> str | None:
+    """Why a possible camera is still unlikely to be its picture's, if it is. It needs the size."""
+    assert camera.size is not None
+    as_given, exchanged = (
+        np.abs(np.divide(centre, camera.size) - 0.5).max()
+        for centre in ((camera.cy, camera.cx), (camera.cx, camera.cy))
+    )
+    if as_given > 0.1 and exchanged < 0.04:
+        cause = "on its side; give those of a photo as it is stored, before EXIF turns it"
+    elif as_given > 0.22:
+        cause = "of another size"
+    else:
+        return None
+    return (
+        f"the principal point ({camera.cx:g}, {camera.cy:g}) is far from the middle of "
+        f"{describe_size(camera.size)}. Unless this is a crop, the intrinsics are for a picture "
+        f"{cause}."
+    )
+
+
+def field_of_view_deg(camera: Camera) -> float:
+    """Along the longer side, as if the principal point were central. It needs the size."""
+    assert camera.size is not None
+    height, width = camera.size
+    return _fov_deg(width / camera.fx if width >= height else height / camera.fy)
 
 
 def camera_from_fov(fov_deg: float, size: Size) -> Camera:
@@ -71,10 +115,8 @@ def as_camera(intrinsics: IntrinsicsLike) -> Camera:
     """The camera in four numbers, a 3 x 3 matrix, either of them as text, or a file of them."""
     if isinstance(intrinsics, Camera):
         return intrinsics
-    if isinstance(intrinsics, Path) or (
-        isinstance(intrinsics, str) and re.search(r"/|\.[a-z]{3,4}$", intrinsics, re.IGNORECASE)
-    ):
-        return read_intrinsics(Path(intrinsics))
+    if file := intrinsics_file(intrinsics):
+        return read_intrinsics(file)
     if isinstance(intrinsics, str):
         return _from_numbers(_numbers(intrinsics), f"the intrinsics '{intrinsics}'")
     try:
@@ -92,29 +134,10 @@ def read_intrinsics(path: Path) -> Camera:
     return _from_numbers(numbers, path)
 
 
-def _camera_beside(photo: Path) -> tuple[Camera | None, Path | None]:
-    for file in beside(photo):
-        if file.stem == photo.stem and not _numbers(read_text(file, "a file of intrinsics")):
-            # Captions go by the same name.
-            message = f"{file} is passed over: it has no line of numbers, fx,fy,cx,cy."
-            warnings.warn(message, TheodoliteWarning, stacklevel=2)
-            continue
-        return read_intrinsics(file), file
-    return None, None
-
-
 def _numbers(text: str) -> list[float]:
-    """The numbers of a text: by their names if it has any, else those of the lines without words."""
-    lines = [line.partition("#")[0].strip() for line in text.lower().splitlines()]
-    # Commas are decimal where they follow no point and something else parts the numbers.
-    lines = [
-        line.replace(",", ".")
-        if re.search(r"\d,\d", line)
-        and re.search(r'[;\t"=:]|\d +[-\d]', line)
-        and _lone_commas(line)
-        else line
-        for line in (line.replace("\N{MINUS SIGN}", "-") for line in lines)
-    ]
+    """The numbers of a text: by their names if it has any, else those of its wordless lines."""
+    text = text.lower().replace("\N{MINUS SIGN}", "-")
+    lines = [_with_decimal_points(line.partition("#")[0].strip()) for line in text.splitlines()]
     pairs = re.findall(rf"\b([fc][xy])\W*?[=:,;\s][\s\"']*({_NUMBER})", " | ".join(lines))
     if len(pairs) == 4 and len(named := dict(pairs)) == 4:
         return [float(named[name]) for name in _NAMES]
@@ -128,8 +151,11 @@ def _numbers(text: str) -> list[float]:
     return numbers
 
 
-def _lone_commas(line: str) -> bool:
-    return not re.search(r"\d\.\d|\d,\d+,\d", line)
+def _with_decimal_points(line: str) -> str:
+    """Commas between digits are decimal if the line has no points, and parts numbers otherwise."""
+    if re.search(r'[;\t"=:|]|\d +[-\d]', line) and not re.search(r"\d\.\d|\d,\d+,\d", line):
+        return re.sub(r"(?<=\d),(?=\d)", ".", line)
+    return line
 
 
 def _from_numbers(numbers: list[float], source: object) -> Camera:
@@ -144,20 +170,25 @@ def _from_numbers(numbers: list[float], source: object) -> Camera:
             f"{source}: expected the four numbers fx,fy,cx,cy in pixels, or a 3 x 3 matrix, and "
             f"found {len(numbers) or 'no line of'} numbers."
         )
-    values = dict(zip(_NAMES, numbers, strict=True))
-    for name, value in values.items():
+    for name, value in zip(_NAMES, numbers, strict=True):
         if not isfinite(value) or (name[0] == "f" and value <= 0):
             kind = "a positive" if name[0] == "f" else "a finite"
             raise TheodoliteError(f"{source}: {name}={value:g} must be {kind} number of pixels.")
-    return replace(Camera(fx=1, fy=1, cx=0, cy=0), **values)
+    fx, fy, cx, cy = numbers
+    return Camera(fx=fx, fy=fy, cx=cx, cy=cy)
 
 
 def _check(camera: Camera, given: Camera, source: object) -> None:
     """Refuse what no camera with pictures of this size could have, under the names as given."""
     assert camera.size is not None
     picture, (least, most) = f"a picture of {describe_size(camera.size)}", FOV_LIMITS_DEG
-    fov_deg = _fov_deg(max(camera.size) / max(camera.fx, camera.fy))
-    if not least <= fov_deg <= most:
+    # Scaled to another aspect, a camera's pixels change their shape. A turn only inverts it.
+    shapes = sorted(max(c.fx, c.fy) / min(c.fx, c.fy) for c in (given, camera))
+    if given.size is not None and shapes[1] > 1.05 * shapes[0]:
+        raise TheodoliteError(
+            f"{source} are for pictures of {describe_size(given.size)}, not for {picture}."
+        )
+    if not least <= (fov_deg := field_of_view_deg(camera)) <= most:
         raise TheodoliteError(
             f"{source}: fx={given.fx:g}, fy={given.fy:g} give {picture} a field of view of "
             f"{fov_deg:.4g} degrees; give focal lengths in pixels."

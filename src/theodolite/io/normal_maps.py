@@ -12,6 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import ImageOps
 
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.optional import require
@@ -28,7 +29,7 @@ _PNG_HEADER_BYTES = 33
 
 
 def read_stored(path: Path) -> np.ndarray:
-    """The numbers in a map, in their own type: (H, W), or (H, W, C) in RGB order."""
+    """The numbers in a map, upright and in their own type: (H, W), or (H, W, C) in RGB order."""
     match path.suffix.lower():
         case ".pfm":
             return read_map(path)
@@ -41,8 +42,10 @@ def read_stored(path: Path) -> np.ndarray:
         image.load()  # Pillow says what is wrong with a file, but has no 16-bit colour.
         values = None
         if image.mode in ("RGB", "RGBA", "P"):
-            values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-        return np.asarray(image) if values is None else np.atleast_3d(values)[..., 2::-1]
+            values = cv2.imdecode(
+                np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
+            )
+        return np.asarray(ImageOps.exif_transpose(image)) if values is None else values[..., ::-1]
 
 
 def read_normals(path: Path) -> tuple[np.ndarray, str | None]:

@@ -9,30 +9,37 @@ Role = Literal["image", "depth", "normal"]
 _WORD = re.compile(
     r"(?<![a-z])(img|image|rgb|colou?r|photo|depth|normal)s?(?![a-z])", re.IGNORECASE
 )
-_MARKS = " _-."
+_MARKS = " _.-"
 
 
 def role_of(path: Path) -> Role:
     """By the last such word in the file's name, or else in its folder's. With none, a photo."""
     own, folder = _role_in(path.stem), _role_in(path.parent.name)
-    # Normals that were made from depth keep the depth map's name.
-    return "normal" if (own, folder) == ("depth", "normal") else own or folder or "image"
+    # Maps keep the name of what they were made from: `depth/IMG_07.png`, `normals/07_depth.png`.
+    of_maps = folder in ("depth", "normal") and not _bare(path.parent.name)
+    ends_as_photo = own == "image" and _WORD.fullmatch(re.split(f"[{_MARKS}]", path.stem)[-1])
+    if folder and of_maps and own != "normal" and not ends_as_photo:
+        return folder
+    return own or folder or "image"
 
 
 def frame_of(path: Path) -> Path:
-    """What the files of one frame have in common: `rgb/07_color.png` gives `07`."""
-    return path.parent.parent / _bare(path.parent.name) / (_bare(path.stem) or "frame")
+    """What the files of one frame have in common: `rgb/IMG_07_color.png` gives `07`."""
+    stem = path.stem
+    while _WORD.search(stem):
+        stem = _bare(stem)
+    return path.parent.parent / _bare(path.parent.name) / (stem or "frame")
 
 
 def beside(photo: Path) -> list[Path]:
     """The files that may hold a photo's intrinsics and do exist, its own ones first."""
-    photo = photo.absolute()
-    stems = dict.fromkeys([photo.stem, _bare(photo.stem)])
-    names = [f"{photo.stem}.txt", f"{photo.stem}.TXT"]
-    names += [f"{stem}_intrins{suffix}" for stem in stems for suffix in (".txt", ".npy")]
+    stems = dict.fromkeys(filter(None, [photo.stem, _bare(photo.stem)]))
+    names = [
+        stem + end for stem in stems for end in (".txt", ".TXT", "_intrins.txt", "_intrins.npy")
+    ]
     files = [photo.parent / name for name in (*names, "intrinsics.txt", "Intrinsics.txt")]
-    if not _bare(photo.parent.name):  # `rgb` and `depth` share one.
-        files.append(photo.parent.parent / "intrinsics.txt")
+    if _role_in((folder := photo.absolute().parent).name):  # `rgb` and `depth` share one.
+        files.append(folder.parent / "intrinsics.txt")
     return [file for file in files if file.is_file()]
 
 

@@ -23,3 +23,10 @@ class BackboneConfig:
             raise ValueError(f"backbone.drop_path={self.drop_path} must be from 0 to under 1.")
         if not 0 <= self.rank <= 384:
             raise ValueError(f"backbone.rank={self.rank} must be from 0 to 384.")
+
+    def check_taps(self, taps: tuple[int, ...], setting: str) -> None:
+        """Raise unless `taps` names blocks in rising order, up to the last that is used."""
+        if not taps or list(taps) != sorted(set(taps)) or taps[-1] != self.depth:
+            raise ValueError(
+                f"{setting}={list(taps)} must rise and end with backbone.depth={self.depth}."
+            )

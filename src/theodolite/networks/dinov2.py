@@ -49,12 +49,15 @@ class Dinov2(nn.Module):
         """What a model file says of its backbone."""
         return None if self.config.stand_in else asdict(DINOV2)
 
-    def forward(self, images: Tensor, taps: Sequence[int]) -> Tensor:
+    def forward(
+        self, images: Tensor, taps: Sequence[int], *, added: Tensor | None = None
+    ) -> Tensor:
         """The tokens after some blocks, each through the final norm, side by side.
 
         Args:
             images: (N, 3, H, W) RGB from 0 to 1.
             taps: the blocks, counted from 1, in rising order. Later ones are not run.
+            added: (N, width, H / 14, W / 14), to add to the tokens before the first block.
 
         Returns:
             (N, len(taps) * width, H / 14, W / 14), channels last in memory.
@@ -64,6 +67,7 @@ class Dinov2(nn.Module):
         patches = F.conv2d(images, fixed["patch.weight"], fixed["patch.bias"], stride=PATCH)
         grid = patches.shape[2:]
         positions = F.interpolate(fixed["positions"], grid, mode="bicubic")
+        patches = patches if added is None else patches + added
         tokens = (patches + positions).flatten(2).mT
         tokens = torch.cat([fixed["class"].expand(tokens.shape[0], -1, -1), tokens], dim=1)
 

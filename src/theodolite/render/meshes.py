@@ -29,7 +29,7 @@ def _view(mesh: Mesh, camera_from_mesh: np.ndarray, side: int) -> np.ndarray:
     points = (mesh.vertices - mesh.vertices[0]) @ camera_from_mesh.T
     low, high = points.min(axis=0), points.max(axis=0)
     pixels = (points - (low + high) / 2) * (1.9 * side / (high - low)[:2].max()) + side
-    owner = _nearest_faces(pixels, mesh.faces, 2 * side)
+    owner = nearest_faces(pixels, mesh.faces, 2 * side, 2 * side)
     seen = owner[owner >= 0]
     normals = unit(mesh.area_vectors[seen]) @ camera_from_mesh.T
     paint = _FRONT if mesh.colours is None else mesh.colours[mesh.faces[seen]].mean(axis=1)
@@ -40,16 +40,18 @@ def _view(mesh: Mesh, camera_from_mesh: np.ndarray, side: int) -> np.ndarray:
 
 
 @kernel
-def _nearest_faces(points: np.ndarray, faces: np.ndarray, side: int) -> np.ndarray:
-    """The face of least z at each pixel, or -1. `points` are (x, y) in pixels, and z."""
-    owner, depth = np.full((side, side), -1, np.int32), np.full((side, side), np.inf)
+def nearest_faces(points: np.ndarray, faces: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The face of least z at each pixel, or -1. `points` are (x, y) in pixels, anywhere, and z."""
+    owner, depth = np.full((height, width), -1, np.int32), np.full((height, width), np.inf)
     for f in range(len(faces)):
         a, b, c = points[faces[f, 0]], points[faces[f, 1]], points[faces[f, 2]]
         area = (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
-        if area == 0:
+        left, right = max(min(a[0], b[0], c[0]), 0), min(max(a[0], b[0], c[0]), width - 1)
+        top, bottom = max(min(a[1], b[1], c[1]), 0), min(max(a[1], b[1], c[1]), height - 1)
+        if not (abs(area) > 0 and left <= right and top <= bottom):
             continue
-        for y in range(int(np.ceil(min(a[1], b[1], c[1]))), int(max(a[1], b[1], c[1])) + 1):
-            for x in range(int(np.ceil(min(a[0], b[0], c[0]))), int(max(a[0], b[0], c[0])) + 1):
+        for y in range(int(np.ceil(top)), int(bottom) + 1):
+            for x in range(int(np.ceil(left)), int(right) + 1):
                 u = ((b[0] - x) * (c[1] - y) - (b[1] - y) * (c[0] - x)) / area
                 v = ((c[0] - x) * (a[1] - y) - (c[1] - y) * (a[0] - x)) / area
                 z = u * a[2] + v * b[2] + (1 - u - v) * c[2]

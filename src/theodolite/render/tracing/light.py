@@ -133,6 +133,15 @@ def gather(
         spot = _on_sphere(_chance(x, y, 1), _chance(x, y, 2))
         sharp[pixel, 3] = _lit(hierarchy, stack, lamps, point, normal, choice, spot)[1]
 
+        # Four pixels of one surface share the rays that go further.
+        first = pixel - x % 2 - y % 2 * width
+        alike = seen[first] >= 0 and owners[seen[first]] == owners[face]
+        if first != pixel and alike and dot(normal, row(normals, first)) > 0.9:
+            put(sharp, pixel, row(sharp, first))
+            put(soft, pixel, row(soft, first))
+            continue
+        x, y = x // 2, y // 2
+        choice, spot = _chance(x, y, 0), _on_sphere(_chance(x, y, 1), _chance(x, y, 2))
         gloss, roughness = materials[owners[face], GLOSS], materials[owners[face], ROUGHNESS]
         scatter = _on_sphere(_chance(x, y, 3), _chance(x, y, 4))
         for mirrored in range(2 if gloss > 0 and roughness < _MIRROR_ROUGHNESS else 1):

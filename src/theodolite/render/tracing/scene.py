@@ -84,7 +84,7 @@ class MeshScene:
         sharp, soft = gather(hierarchy, surfaces, lights, eye, width, seen, points, normals)
         for spacing in (1, 2):
             sharp = smooth(sharp, spacing, width, points, normals, depths)
-        for spacing in (1, 3, 6, 2):
+        for spacing in (2, 6, 4, 1):
             soft = smooth(soft, spacing, width, points, normals, depths)
         light = compose(surfaces, lights, eye, width, seen, points, normals, colours, sharp, soft)
         light, coverage = soften_outlines(

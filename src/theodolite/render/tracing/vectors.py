@@ -6,7 +6,7 @@ from numba import njit
 from theodolite.render.mipmaps import Vector
 
 inlined = njit(error_model="numpy", fastmath=True, forceinline=True, _nrt=False)
-"""For functions that allocate nothing. Counting references to their arrays would double the time."""
+"""For functions that allocate nothing, and so need count no references to arrays."""
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from theodolite.geometry.mesh import Mesh, dots, lengths, unit
@@ -73,6 +74,21 @@ def summarise_distances(distances: np.ndarray) -> dict[str, float]:
         "mean": float(distances.mean(dtype=float)),
         "std": float(distances.std(dtype=float)),
         "rmse": float(np.sqrt(np.square(distances).mean(dtype=float))),
+    }
+
+
+def agreement(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
+    """How well two photos of each of P people agree, from their (P, V, 3) faces in millimetres.
+
+    A gap is the root mean square distance between two centred faces' vertices.
+    """
+    flat = [(f - f.mean(axis=1, keepdims=True)).reshape(len(f), -1) for f in (first, second)]
+    gaps, same = cdist(*flat) / np.sqrt(first.shape[1]), np.eye(len(first), dtype=bool)
+    matched = gaps[same] < np.where(same, np.inf, gaps).min(axis=1)
+    return {
+        "same_person_mm": float(gaps[same].mean()),
+        "other_person_mm": float(gaps[~same].mean()),
+        "matched_percent": 100 * float(matched.mean()),
     }
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from theodolite.networks.config import BackboneConfig
 from theodolite.tasks.normals.conventions import Convention
 from theodolite.tasks.normals.published_config import (
     AugmentConfig,
@@ -10,7 +11,33 @@ from theodolite.tasks.normals.published_config import (
     DsineConfig,
     LossConfig,
 )
-from theodolite.training.config import BatchConfig, OptimizerConfig, ScheduleConfig, TrainConfig
+from theodolite.training.config import (
+    BatchConfig,
+    GroupConfig,
+    OptimizerConfig,
+    ScheduleConfig,
+    TrainConfig,
+    require_positive,
+)
+
+MOST_TOKENS = 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class RayHeadConfig:
+    """The default network, less its backbone."""
+
+    tokens: int = 672
+    """About how many squares of 14 pixels a photo is resized to hold."""
+    taps: tuple[int, ...] = (3, 6, 9, 12)
+    """The backbone's blocks whose tokens the head reads, counted from 1."""
+    widths: tuple[int, int, int, int] = (192, 96, 48, 24)
+    """Channels at strides 14, 7, 4 and 2."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "ray_head.", "taps", "widths")
+        if not 4 <= self.tokens <= MOST_TOKENS:
+            raise ValueError(f"tokens={self.tokens} must be from 4 to {MOST_TOKENS}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +54,19 @@ class DataConfig:
     """Of the normal maps. Unset: what each file says, or else DSINE's."""
     depth: DepthConfig = field(default_factory=DepthConfig)
     """How depth maps become labels."""
+    generated: int = 0
+    """How many views of random worlds to render for the default network."""
+    generated_size: tuple[int, int] = (336, 448)
+    people: float = 0.0
+    """The share of those worlds with people in them, who need the `face` extra."""
+    real_share: float = 0.25
+    """Beside rendered views, real frames are repeated until they are about this much of an epoch."""
 
     def __post_init__(self) -> None:
+        require_positive(self, "data.", "generated", "people", "real_share", or_zero=True)
+        require_positive(self, "data.", "generated_size")
+        if self.real_share >= 1:
+            raise ValueError("data.real_share must be under 1; set data.generated=0 for all real.")
         if not 0 <= self.held_out < 1:
             raise ValueError(f"data.held_out={self.held_out} must be from 0 to under 1.")
 
@@ -39,17 +77,75 @@ class NormalsConfig(TrainConfig):
 
     network: Literal["ray_head", "dsine"] = "ray_head"
     data: DataConfig = field(default_factory=DataConfig)
+    backbone: BackboneConfig = field(default_factory=BackboneConfig)
+    ray_head: RayHeadConfig = RayHeadConfig()
     dsine: DsineConfig = field(default_factory=DsineConfig)
     loss: LossConfig = field(default_factory=LossConfig)
     augment: AugmentConfig = field(default_factory=AugmentConfig)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.backbone.check_taps(self.ray_head.taps, "ray_head.taps")
+        if self.network == "ray_head" and self.batch.validation != 1:
+            raise ValueError("batch.validation must be 1, since photos differ in shape.")
         if self.network == "dsine" and "NLL" in self.loss.name and not self.dsine.has_kappa:
             raise ValueError(
                 f"loss.name={self.loss.name} needs a kappa; set dsine.architecture=v02_kappa, or "
                 "dsine.kappa=true for v00 and v01."
             )
+
+
+def tiny() -> NormalsConfig:
+    """Seconds of training on a few small views, to try the machinery."""
+    return NormalsConfig(
+        steps=60,
+        data=DataConfig(generated=12, generated_size=(48, 64)),
+        backbone=BackboneConfig(depth=1, stand_in=True),
+        ray_head=RayHeadConfig(tokens=16, taps=(1,), widths=(16, 8, 8, 4)),
+        batch=BatchConfig(size=4),
+        optimizer=OptimizerConfig(rate=3e-3, clip=1.0),
+        best=("lowest mean",),
+        checkpoint_every=20,
+        validate_every=(20,),
+        log_every=1,
+        previews=1,
+    )
+
+
+def default() -> NormalsConfig:
+    """Makes the shipped weights on a GPU. It tunes the backbone."""
+    return NormalsConfig(
+        steps=5000,
+        data=DataConfig(generated=6000, people=0.2),
+        backbone=BackboneConfig(rank=64, drop_path=0.1),
+        batch=BatchConfig(size=32),
+        optimizer=OptimizerConfig(
+            rate=1e-3,
+            betas=(0.9, 0.98),
+            weight_decay=0.05,
+            clip=1.0,
+            groups={"backbone": GroupConfig(multiplier=0.4)},
+        ),
+        schedule=ScheduleConfig(kind="cosine", warmup=150),
+        best=("lowest mean",),
+        checkpoint_every=1000,
+        validate_every=(1000,),
+        log_every=100,
+    )
+
+
+def frozen() -> NormalsConfig:
+    """For two cores: the backbone runs once over each sample, and the head trains on its tokens."""
+    return replace(
+        default(),
+        steps=2500,
+        data=DataConfig(generated=1500, people=0.2),
+        backbone=BackboneConfig(),
+        ray_head=RayHeadConfig(tokens=280, taps=(6, 9, 12), widths=(128, 48, 24, 8)),
+        batch=BatchConfig(size=4),
+        checkpoint_every=250,
+        validate_every=(500,),
+    )
 
 
 def published() -> NormalsConfig:
@@ -76,6 +172,9 @@ def published_kappa() -> NormalsConfig:
 
 
 PRESETS = {
+    "tiny": tiny,
+    "default": default,
+    "frozen": frozen,
     "published": published,
     "published-kappa": published_kappa,
 }

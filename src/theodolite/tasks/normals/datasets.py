@@ -7,22 +7,23 @@ the same path, apart from words such as `img`, `rgb`, `depth` and `normal`.
 import os
 import warnings
 from collections import defaultdict
+from contextlib import suppress
 from math import ceil
 from pathlib import Path
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
-from theodolite.io.disparity import MAP_SUFFIXES
 from theodolite.io.images import IMAGE_SUFFIXES
 from theodolite.io.pairing import list_files
 from theodolite.io.roles import Role, frame_of, role_of
 from theodolite.tasks.normals.config import DataConfig
 from theodolite.tasks.normals.conventions import Convention
+from theodolite.tasks.normals.depth import DEPTH_SUFFIXES
+from theodolite.tasks.normals.facing import FacingCheck
 from theodolite.tasks.normals.frame import Frame
 from theodolite.tasks.normals.published_config import DepthConfig
 
 BENCHMARKS = ("nyuv2", "scannet", "ibims", "sintel", "vkitti", "oasis")
-DEPTH_SUFFIXES = (*MAP_SUFFIXES, ".exr")
 
 _SUFFIXES: dict[Role, tuple[str, ...]] = {
     "image": IMAGE_SUFFIXES,
@@ -90,6 +91,12 @@ def training_frames(data: DataConfig) -> tuple[list[Frame], list[Frame]]:
         raise TheodoliteError(
             f"{data.root} has frames for testing alone; to train on them, name their own folder."
         )
+    check = FacingCheck()
+    for frame in training[:: ceil(len(training) / 5)]:
+        if not frame.from_depth:
+            with suppress(TheodoliteError):  # A bad frame is reported when its turn comes.
+                check.add(frame.load())
+    check.warn(data.root, data.convention, "--set data.convention=")
     if data.validation is not None:
         return training, find_frames(data.validation, convention=data.convention, depth=data.depth)
     # Neighbours show the same room, so the frames that are held out lie together.

@@ -3,29 +3,37 @@
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import PathLike
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.normals import cross_normals, fitted_normals, plane_normals
+from theodolite.io.disparity import MAP_SUFFIXES
+from theodolite.io.images import ImageLike
 from theodolite.io.normal_maps import read_stored
 from theodolite.tasks.normals.published_config import DepthConfig
+
+DEPTH_SUFFIXES = (*MAP_SUFFIXES, ".exr")
 
 _PUBLISHED_MAX_DEPTH = 10.0
 
 
-def read_depth(source: PathLike | np.ndarray) -> np.ndarray:
+def read_depth(source: ImageLike) -> np.ndarray:
     """An upright (H, W) map along z, in the type in which it was stored."""
-    named = not isinstance(source, np.ndarray)
-    values = source if isinstance(source, np.ndarray) else read_stored(Path(source))
+    if isinstance(source, np.ndarray):
+        name, values = "the array", source
+    elif isinstance(source, Image.Image):
+        name, values = "the image", np.asarray(ImageOps.exif_transpose(source))
+    else:
+        name, values = str(source), read_stored(Path(source))
     if values.ndim == 3 and len(values) == 1:
         values = values[0]
     if values.ndim == 3 and values.shape[2] and (values[..., :3] == values[..., :1]).all():
         values = values[..., 0]
     if values.ndim != 2 or not values.size or values.dtype.kind not in "fiu":
         raise TheodoliteError(
-            f"{source if named else 'the array'} holds {values.dtype} {values.shape}, not one depth "
-            "a pixel. A coloured picture of depth will not do; give the sensor's own map."
+            f"{name} holds {values.dtype} {values.shape}, not one "
+            "depth a pixel. A coloured picture of depth will not do; give the sensor's own map."
         )
     return values
 

@@ -1,4 +1,4 @@
-"""The five losses of DSINE."""
+"""The five losses of DSINE, and the default network's."""
 
 from collections.abc import Sequence
 from math import pi
@@ -44,6 +44,37 @@ def sequence_loss(
         for age, prediction in enumerate(reversed(predictions))
     ]
     return torch.stack(terms).sum()
+
+
+def ray_head_loss(prediction: Tensor, labels: Tensor, measured: Tensor) -> dict[str, Tensor]:
+    """The angle, the likelihood that trains kappa alone, and the steps between pixels.
+
+    Args:
+        prediction: (N, 4, H, W).
+        labels: (N, 3, H, W), and zeros where unlabelled.
+        measured: (N,) whether the labels were fitted to a sensor's depth. That rounds every crease,
+            so the prediction is rounded alike before the two are compared, and stays sharp itself.
+    """
+    normals, exact = prediction[:, :3], ~measured[:, None, None, None]
+    coarse = functional.avg_pool2d(normals, 4)
+    rounded = functional.avg_pool2d(coarse, 3, 1, 1, count_include_pad=False)
+    rounded = functional.interpolate(rounded, normals.shape[2:], mode="bilinear")
+    compared = torch.where(exact, normals, rounded)
+    trusted = (labels != 0).any(dim=1, keepdim=True) & exact
+    steps = []
+    for spacing in (1, 4):
+        error, known = ((a[..., ::spacing, ::spacing]) for a in (normals - labels, trusted))
+        for axis in (2, 3):
+            both = known & known.roll(1, axis)
+            steps.append(
+                (error.diff(dim=axis).abs() * both.narrow(axis, 1, both.shape[axis] - 1)).mean()
+            )
+    settled = torch.cat([compared.detach(), prediction[:, 3:]], dim=1)
+    return {
+        "angle": normal_loss(compared, labels),
+        "kappa": 0.05 * normal_loss(settled, labels, "NLL_angmf"),
+        "steps": torch.stack(steps).sum(),
+    }
 
 
 def _likelihood_loss(cosine: Tensor, kappa: Tensor, name: LossName) -> Tensor:

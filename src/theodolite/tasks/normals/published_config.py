@@ -35,10 +35,12 @@ class DsineConfig:
     rounds: int = 5
     """Of refinement, outside training."""
     ray_relu: bool = True
+    max_pixels: int = 2_100_000
+    """A larger photo is shrunk to predict, which the original never does."""
 
     def __post_init__(self) -> None:
         require_positive(self, "dsine.", "width", "feature_width", "hidden_width", "prop_ps")
-        require_positive(self, "dsine.", "training_rounds")
+        require_positive(self, "dsine.", "training_rounds", "max_pixels")
         require_positive(self, "dsine.", "rounds", or_zero=True)
         if not 0 <= self.encoder <= 7:
             raise ValueError(f"dsine.encoder={self.encoder} must be from 0 to 7.")
@@ -134,5 +136,8 @@ class DepthConfig:
             raise ValueError(f"window={self.window} must be odd, from 3.")
         if self.window is not None and self.method == "fit":
             raise ValueError("the method fit chooses its own window; use plane or cross.")
+        for name in ("dilation", "tolerance", "min_points", "waive_tolerance"):
+            if self.method != "plane" and getattr(self, name) != getattr(DepthConfig, name):
+                raise ValueError(f"{name} is a setting of the method plane, not of {self.method}.")
         if self.min_points < 3:
             raise ValueError(f"min_points={self.min_points} fix no plane; give 3 or more.")

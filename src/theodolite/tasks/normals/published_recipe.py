@@ -6,14 +6,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.utils.data import default_collate
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.io.model_file import ModelFile, Part
-from theodolite.io.normal_maps import normal_colours
-from theodolite.render.colours import colourise, contact_sheet
 from theodolite.tasks.normals.augment import augment
 from theodolite.tasks.normals.config import NormalsConfig
 from theodolite.tasks.normals.datasets import training_frames
@@ -22,7 +19,7 @@ from theodolite.tasks.normals.loading import read_weights
 from theodolite.tasks.normals.losses import sequence_loss
 from theodolite.tasks.normals.metrics import angular_errors, summed_errors, with_rmse
 from theodolite.tasks.normals.networks.dsine import STRIDE, Dsine
-from theodolite.tasks.normals.networks.rays import expected_error
+from theodolite.tasks.normals.previews import preview_sheet, to_pixels
 from theodolite.tasks.normals.view import View
 from theodolite.training.recipe import Data, Draw, Progress, Recipe
 
@@ -90,25 +87,15 @@ class DsineRecipe(Recipe[NormalsConfig]):
 
     def measure(self, model: nn.Module, batch: Batch) -> Mapping[str, tuple[Any, Any]]:
         [answer] = model(batch["image"], batch["intrinsics"], every=False)
-        return summed_errors(angular_errors(_pixels(answer[:, :3]), _pixels(batch["normals"])))
+        return summed_errors(angular_errors(to_pixels(answer[:, :3]), to_pixels(batch["normals"])))
 
     def summarise(self, means: dict[str, float], memory: dict[str, Any]) -> dict[str, float]:
         return with_rmse(means)
 
     def preview(self, model: nn.Module, batch: Batch) -> Mapping[str, np.ndarray]:
-        """The photo and its labels, each prediction, the error, and any expected error."""
         predictions = model(batch["image"], batch["intrinsics"])
-        labels, *rounds = (_pixels(maps[:, :3])[0] for maps in (batch["normals"], *predictions))
-        errors = [np.full(labels.shape[:2], np.nan)]
-        errors[0][labels.any(axis=2)] = angular_errors(rounds[-1], labels)
-        if self.config.dsine.has_kappa:
-            errors.append(torch.rad2deg(expected_error(predictions[-1][0, 3])).cpu().numpy())
-        pictures = [
-            (255 * _pixels(batch["image"])[0]).astype(np.uint8),
-            *(normal_colours(normals) for normals in (labels, *rounds)),
-            *(colourise(error, (0, 60), "hot") for error in errors),
-        ]
-        return {"normals": contact_sheet(pictures, columns=min(len(pictures), 5))}
+        image = (255 * to_pixels(batch["image"])[0]).astype(np.uint8)
+        return {"normals": preview_sheet(image, batch["normals"], predictions)}
 
     def parameter_groups(self, model: nn.Module) -> Mapping[str, Iterable[nn.Parameter]]:
         groups: dict[str, list[nn.Parameter]] = {"encoder": [], "decoder": []}
@@ -124,7 +111,3 @@ class DsineRecipe(Recipe[NormalsConfig]):
 
     def read_weights(self, source: str) -> Mapping[str, Tensor]:
         return read_weights(source)
-
-
-def _pixels(maps: Tensor) -> np.ndarray:
-    return maps.permute(0, 2, 3, 1).float().cpu().numpy()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
+from theodolite.networks.config import BackboneConfig
 from theodolite.tasks.pose.published_config import OpenPoseConfig, OpenPoseTrainingConfig
 from theodolite.training.config import (
     BatchConfig,
@@ -13,6 +14,23 @@ from theodolite.training.config import (
     TrainConfig,
     require_positive,
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointHeadConfig:
+    """The default network, less its backbone."""
+
+    crop: tuple[int, int] = (252, 196)
+    """(height, width) of a person's picture, in multiples of 14."""
+    taps: tuple[int, ...] = (8, 12)
+    """The backbone's blocks whose tokens the head reads, counted from 1."""
+    widths: tuple[int, int] = (192, 96)
+    """Channels at strides 14 and 7."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "joint_head.", "crop", "taps", "widths")
+        if any(side % 14 for side in self.crop):
+            raise ValueError(f"joint_head.crop={list(self.crop)} must be multiples of 14.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,21 +44,75 @@ class DataConfig:
     """A folder or file to validate on: its split named val, or else all of it."""
     held_out: float = 0.1
     """Without `validation`, this share of the training pictures is kept back to validate on."""
+    generated: int = 0
+    """How many people to render for the default network."""
+    figures: Literal["bodies", "sticks"] = "bodies"
+    """What they are. Bodies need the `face` extra; stick figures only try the machinery."""
+    real_share: float = 0.55
+    """Beside rendered people, real ones are repeated until they are this much of an epoch."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "data.", "held_out", or_zero=True)
+        require_positive(self, "data.", "held_out", "generated", or_zero=True)
+        require_positive(self, "data.", "real_share")
+        if self.real_share >= 1:
+            raise ValueError("data.real_share must be under 1; set data.generated=0 for all real.")
         if self.held_out >= 1:
             raise ValueError(f"data.held_out={self.held_out} must be under 1.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class PoseConfig(TrainConfig):
-    """A pose run. `openpose` and `openpose_training` are for the published network."""
+    """A pose run. `backbone` and `joint_head` are the default's; the last two, OpenPose's."""
 
     network: Literal["joint_head", "openpose"] = "joint_head"
     data: DataConfig = field(default_factory=DataConfig)
+    backbone: BackboneConfig = field(default_factory=BackboneConfig)
+    joint_head: JointHeadConfig = JointHeadConfig()
     openpose: OpenPoseConfig = field(default_factory=OpenPoseConfig)
     openpose_training: OpenPoseTrainingConfig = field(default_factory=OpenPoseTrainingConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.backbone.check_taps(self.joint_head.taps, "joint_head.taps")
+
+
+def tiny() -> PoseConfig:
+    """Seconds of training on a few stick figures, to try the machinery."""
+    return PoseConfig(
+        steps=60,
+        data=DataConfig(generated=24, figures="sticks"),
+        backbone=BackboneConfig(depth=1, rank=4, stand_in=True),
+        joint_head=JointHeadConfig(crop=(84, 56), taps=(1,), widths=(32, 16)),
+        batch=BatchConfig(size=4, validation=8),
+        optimizer=OptimizerConfig(rate=3e-3, clip=1.0),
+        best=("highest oks",),
+        checkpoint_every=20,
+        validate_every=(20,),
+        log_every=1,
+        previews=1,
+    )
+
+
+def default() -> PoseConfig:
+    """Makes the shipped weights on a GPU, given the pictures of the model card as `data.root`."""
+    return PoseConfig(
+        steps=7000,
+        data=DataConfig(generated=24000),
+        backbone=BackboneConfig(rank=64),
+        batch=BatchConfig(size=128, validation=64),
+        optimizer=OptimizerConfig(
+            rate=1e-3,
+            betas=(0.9, 0.98),
+            weight_decay=0.05,
+            clip=1.0,
+            groups={"backbone": GroupConfig(multiplier=0.5)},
+        ),
+        schedule=ScheduleConfig(kind="cosine", warmup=300),
+        best=("highest oks",),
+        checkpoint_every=1000,
+        validate_every=(1000,),
+        log_every=100,
+    )
 
 
 def published(devices: int = 1) -> PoseConfig:
@@ -87,6 +159,8 @@ def published_sgd() -> PoseConfig:
 
 
 PRESETS = {
+    "tiny": tiny,
+    "default": default,
     "published": published,
     "published-8": partial(published, 8),
     "published-8-sgd": published_sgd,

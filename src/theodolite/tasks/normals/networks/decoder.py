@@ -49,6 +49,47 @@ class Up(nn.Module):
         return self._net(torch.cat([enlarged, skip], dim=1))
 
 
+class FoldedUp(nn.Module):
+    """What a trained `Up` computes, with half the work. For inference alone.
+
+    Enlarging commutes with mixing channels. So each of the first convolution's nine taps is applied
+    to the coarse map, which has a quarter of the cells, and only then enlarged and shifted.
+    """
+
+    def __init__(self, up: Up) -> None:
+        super().__init__()
+        first, second = up._net[0], up._net[3]
+        assert isinstance(first, nn.Conv2d)
+        weight, coarse = _applied(first), 2 * first.out_channels
+        self.taps = _conv(weight[:, :coarse].permute(2, 3, 0, 1).reshape(-1, coarse, 1, 1), None)
+        self.skip = _conv(weight[:, coarse:], first.bias)
+        self.rest = up._net[1:]
+        self.rest[2] = _conv(_applied(second), second.get_parameter("bias"))
+
+    def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
+        height, width = skip.shape[2:]
+        total = functional.pad(self.skip(skip), (1, 1, 1, 1))
+        for number, tap in enumerate(self.taps(coarse).chunk(9, dim=1)):
+            top, left = divmod(8 - number, 3)
+            tap = tap.contiguous(memory_format=torch.channels_last)
+            enlarged = functional.interpolate(tap, (height, width), mode="bilinear")
+            total[..., top : top + height, left : left + width] += enlarged
+        return self.rest(total[..., 1:-1, 1:-1].contiguous(memory_format=torch.channels_last))
+
+
+def _applied(conv: nn.Module) -> Tensor:
+    return (
+        conv.standardised() if isinstance(conv, StandardisedConv) else conv.get_parameter("weight")
+    )
+
+
+def _conv(weight: Tensor, bias: Tensor | None) -> nn.Conv2d:
+    out, width, kernel, _ = weight.shape
+    conv = nn.Conv2d(width, out, kernel, padding=kernel // 2, bias=False, device="meta")
+    conv.weight, conv.bias = nn.Parameter(weight), None if bias is None else nn.Parameter(bias)
+    return conv
+
+
 class Decoder(nn.Module):
     """From the encoder's features to the input of the heads, which it also holds."""
 
@@ -83,3 +124,9 @@ class Decoder(nn.Module):
         for number, stride in enumerate(self.strides, start=1):
             x = self.get_submodule(f"up{number}")(x, with_rays(features[stride], stride))
         return with_rays(x, self.strides[-1])
+
+    def fold(self) -> None:
+        """Replace each `Up`. For inference alone."""
+        for name, child in list(self.named_children()):
+            if isinstance(child, Up):
+                self.add_module(name, FoldedUp(child))

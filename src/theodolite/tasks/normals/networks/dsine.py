@@ -95,6 +95,15 @@ class Dsine(nn.Module):
             normals = refine(normals, votes, places=places, focal=focal, rays=rays)
             yield normals, state
 
+    @torch.no_grad()
+    def fold(self) -> "Dsine":
+        """Rearrange the weights for speed. After this it can neither be trained nor saved."""
+        self.eval()
+        for part in (self.encoder["original_model"], self.decoder):
+            assert isinstance(part, EfficientNet | Decoder)
+            part.fold()
+        return self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
     def _at_once(self, x: Tensor) -> Tensor:
         coarse = _normalised(self.decoder.pred_head(x).contiguous())
         coarse = torch.cat([coarse[:, :3], kappa_activation(coarse[:, 3:])], dim=1)

@@ -1,0 +1,64 @@
+"""`theodolite eval face`."""
+
+from json import dumps
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import arg
+
+from theodolite.cli import options
+from theodolite.cli.eval.table import print_table
+
+
+def face(
+    *,
+    data: options.Folder,
+    json: bool = False,
+    split: Annotated[
+        Literal["val", "test"] | None, arg(metavar="{val,test}", help_behavior_hint="")
+    ] = None,
+    submission: Annotated[Path | None, arg(metavar="DIR", help_behavior_hint="")] = None,
+    head_model: Annotated[Path | None, arg(metavar="PATH", help_behavior_hint="")] = None,
+    weights: options.Weights = None,
+    device: options.Device = "auto",
+) -> int:
+    """Score heads against scans, beside the head model's mean.
+
+    Args:
+        data: NoW, Stirling, scans with photos, or people's photos. The layout is told from it.
+        json: Print one JSON object in place of the table.
+        split: Which of NoW's lists. Unset: validation.
+        submission: Also write each photo's mesh and landmarks here, as NoW's scorer takes them.
+        head_model: FLAME's file or folder, or an .npz, if the weights were trained for one.
+        weights: A model file, a run, hf://OWNER/REPO/FILE or mica.tar.
+        device: auto, cpu, cuda, cuda:N or mps.
+    """
+    from theodolite.tasks.face.evaluation import evaluate
+    from theodolite.tasks.face.predict import Face
+
+    predictor = Face(weights=weights, head_model=head_model, device=device)
+    scores = evaluate(predictor, data, split=split, submission=submission)
+    if json:
+        scans = {n: {**ours, "mean_head": scores.mean_head[n]} for n, ours in scores.scans.items()}
+        print(dumps({**scans, **scores.people, "photos": scores.photos, "failed": scores.failed}))
+        return 1 if scores.failed else 0
+
+    if scores.scans:
+        rows = {}
+        for name, ours in scores.scans.items():
+            rows |= {name: ours, f"{name}, mean head": scores.mean_head[name]}
+        print_table(rows, dict.fromkeys(("median", "mean", "std", "rmse"), ".2f"))
+        print("mm from the scan to the head. A few scans can show a fault, but cannot rank methods")
+    if people := scores.people:
+        print(
+            f"two photos of one person give faces {people['same_person_mm']:.2f} mm apart, and of "
+            f"two people {people['other_person_mm']:.2f} mm;\n{people['matched_percent']:.1f}% of "
+            f"{people['people']} people are nearest to themselves (with the mean head, nobody)"
+        )
+    if submission is not None:
+        print(f"the meshes are in {submission}, in millimetres")
+    if scores.failed:
+        print(
+            f"{len(scores.failed)} of {scores.photos} photos gave no head; the mean head stands in"
+        )
+    return 1 if scores.failed else 0

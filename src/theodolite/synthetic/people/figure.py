@@ -1,0 +1,205 @@
+"""MakeHuman's figure in many builds, and how a posture moves it. Metres, y up, facing +z."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from theodolite.core.cache import cache_folder
+from theodolite.geometry.mesh import Mesh, unit
+from theodolite.io import anny
+from theodolite.io.anny_rig import read_rig
+from theodolite.synthetic.people.postures import Posture, turn
+from theodolite.training.prepared import prepare_files, read_prepared
+
+VERSION = 1
+BUILDS = 48
+CHILDREN = 7
+"""The first of the builds."""
+
+_GROUPS = {
+    "skin": ["body"],
+    "eyes": ["helper-l-eye", "helper-r-eye"],
+    "tights": ["helper-tights"],
+    "skirt": ["helper-skirt"],
+    "mane": ["helper-hair"],
+}
+_LIMB_JOINTS = ("upperarm", "lowerarm", "hand", "thigh", "calf", "foot")
+_FINGERS = ("index", "middle", "ring", "pinky")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figure:
+    """What all builds share: V vertices and B bones."""
+
+    template: np.ndarray
+    """(V, 3) the neutral figure, on which hems and hairlines are measured."""
+    builds: np.ndarray
+    """(BUILDS, V, 3) displacements of it."""
+    men: np.ndarray
+    """(BUILDS,) bool."""
+    faces: dict[str, np.ndarray]
+    """The triangles of the "skin" and the "eyes", and of three shells: "tights", "skirt", "mane"."""
+    bones: list[str]
+    parents: np.ndarray
+    pivots: np.ndarray
+    weights: np.ndarray
+    """The last three as in a `Rig`."""
+
+    def following(self, *stems: str) -> np.ndarray:
+        """(V,) how far each vertex follows the bones whose names begin so."""
+        return self.weights @ np.float32([bone.startswith(stems) for bone in self.bones])
+
+    @cached_property
+    def face_points(self) -> np.ndarray:
+        """(5, 12) the vertices around the nose's tip, the pupils and the ears."""
+        marks = [(0, 0.694, 0.168), (0.031, 0.728, 0.139), (-0.031, 0.728, 0.139)]
+        marks += [(0.078, 0.714, 0.052), (-0.078, 0.714, 0.052)]
+        surfaces = [
+            np.unique(self.faces[name]) for name in ("skin", "eyes", "eyes", "skin", "skin")
+        ]
+        return np.array(
+            [
+                among[np.linalg.norm(self.template[among] - mark, axis=1).argsort()[:12]]
+                for mark, among in zip(marks, surfaces, strict=True)
+            ]
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Body:
+    """One build, at rest."""
+
+    figure: Figure
+    vertices: np.ndarray
+    man: bool
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        faces = np.vstack(list(self.figure.faces.values()))
+        return Mesh(vertices=self.vertices, faces=faces).vertex_normals
+
+    def pivot(self, bone: str) -> np.ndarray:
+        """The point that a bone turns about."""
+        return self.vertices[self.figure.pivots[self.figure.bones.index(bone)]].mean(0)
+
+    def motions(self, posture: Posture) -> np.ndarray:
+        """(B, 3, 4) each bone's `posed_from_rest`."""
+        bones, frames = self.figure.bones, self._limb_frames()
+        pivots = self.vertices[self.figure.pivots].mean(1)
+        held, motions = (
+            np.tile(np.eye(3), (len(bones), 1, 1)),
+            np.tile(np.eye(3, 4), (len(bones), 1, 1)),
+        )
+        for number, (bone, parent) in enumerate(zip(bones, self.figure.parents, strict=True)):
+            if bone in posture.turns:
+                held[number] = held[parent] @ posture.turns[bone]
+                rotation = held[number] @ frames.get(bone, np.eye(3))
+            elif bone.startswith(_FINGERS):
+                rotation = motions[parent, :, :3] @ self._curl(bone[-1], posture.grips[bone[-1]])
+            else:
+                rotation = motions[parent, :, :3]
+            place = motions[parent] @ np.append(pivots[number], 1)
+            motions[number] = np.column_stack([rotation, place - rotation @ pivots[number]])
+        return motions
+
+    def joints(self, motions: np.ndarray) -> np.ndarray:
+        """(17, 3) COCO's joints in a posture."""
+        head = self.vertices[self.figure.face_points].mean(1)
+        bones = [f"{bone}_{side}" for bone in _LIMB_JOINTS for side in "lr"]
+        rest = np.vstack([head, *map(self.pivot, bones)])
+        rest[[5, 6, 15, 16], 1] += 0.012  # People mark shoulders and ankles above the rig's pivots.
+        indices = [self.figure.bones.index(bone) for bone in ["head"] * 5 + bones]
+        return moved(rest, motions[indices])
+
+    def _limb_frames(self) -> dict[str, np.ndarray]:
+        """The rotation that hangs each limb's bone straight down, with its hinge along x."""
+
+        def frame(down: np.ndarray, hinge: np.ndarray) -> np.ndarray:
+            up, ahead = -down, np.cross(down, hinge)
+            return unit(np.array([np.cross(up, ahead), up, ahead]))
+
+        frames = {}
+        for side in "lr":
+            shoulder, elbow, wrist, hip, knee, ankle = (
+                self.pivot(f"{b}_{side}") for b in _LIMB_JOINTS
+            )
+            hinge = np.cross(wrist - elbow, elbow - shoulder)
+            frames[f"upperarm_{side}"] = frame(elbow - shoulder, hinge)
+            frames[f"lowerarm_{side}"] = frames[f"hand_{side}"] = frame(wrist - elbow, hinge)
+            frames[f"thigh_{side}"] = frame(knee - hip, np.eye(3)[0])
+            frames[f"calf_{side}"] = frame(ankle - knee, np.eye(3)[0])
+        return frames
+
+    def _curl(self, side: str, angle: float) -> np.ndarray:
+        knuckles = self.pivot(f"pinky_01_{side}") - self.pivot(f"index_01_{side}")
+        axis = knuckles / np.linalg.norm(knuckles) * (1 if side == "l" else -1)
+        return turn(*np.degrees(angle) * axis)
+
+
+def moved(points: np.ndarray, motions: np.ndarray) -> np.ndarray:
+    """Apply (N, 3, 4) motions to (N, 3) points."""
+    return np.einsum("nij,nj->ni", motions[:, :, :3], points) + motions[:, :, 3]
+
+
+def random_body(rng: np.random.Generator) -> Body:
+    """One of the builds, a little wider or narrower."""
+    figure, build = read_figure(), rng.integers(BUILDS)
+    stretch = np.exp(rng.normal(0.02, [0.05, 0.02, 0.06])).astype(np.float32)
+    vertices = (figure.template + figure.builds[build]) * stretch
+    return Body(figure=figure, vertices=vertices, man=bool(figure.men[build]))
+
+
+@cache
+def read_figure() -> Figure:
+    """From the cache, which is filled from the `anny` package's files the first time."""
+    path = cache_folder("figure", version=VERSION) / "figure.npz"
+    prepare_files([path], lambda _: _gather(), what="figures")
+    arrays = read_prepared(path)
+    faces = {name: arrays.pop(name).astype(np.int32) for name in _GROUPS}
+    weights = arrays.pop("weights").astype(np.float32)
+    return Figure(
+        faces=faces,
+        bones=arrays.pop("bones").tolist(),
+        weights=weights / weights.sum(1, keepdims=True),
+        **arrays,
+    )
+
+
+def _gather() -> dict[str, np.ndarray]:
+    mesh, rng = anny.read_base_mesh(), np.random.default_rng(0)
+    rig, inner = read_rig(mesh), np.char.find(anny.body_parts(mesh), "cavity") >= 0
+    arrays = {}
+    for name, groups in _GROUPS.items():
+        quads = mesh.quads[np.isin(mesh.groups, groups) & ~(inner & (name == "skin"))]
+        arrays[name] = quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3).astype(np.uint16)
+    men = (np.arange(BUILDS) >= CHILDREN) & (np.arange(BUILDS) % 5 < 3)
+    builds = [_random_build(rng, man=man, child=i < CHILDREN) for i, man in enumerate(men)]
+    return arrays | {
+        "template": mesh.vertices.astype(np.float32),
+        "builds": np.array(builds, np.float16),
+        "men": men,
+        "bones": np.array(rig.names),
+        "parents": rig.parents,
+        "pivots": rig.pivots,
+        "weights": rig.weights.astype(np.float16),
+    }
+
+
+def _random_build(rng: np.random.Generator, *, man: bool, child: bool) -> np.ndarray:
+    shares = anny.adult_shares(
+        male=0.5 if child else rng.uniform(0.8, 1) if man else rng.uniform(0, 0.2),
+        old=0 if child else rng.random() ** 2,
+        ancestry=rng.dirichlet([0.6, 0.6, 0.9]),
+        muscle=rng.uniform(-0.7, 0.7),
+        weight=rng.uniform(-0.6, 1),
+    )
+    if child:
+        growth = rng.uniform(0, 0.3)
+        young = {name.replace("young", "child"): (1 - growth) * s for name, s in shares.items()}
+        baby = {name.replace("young", "baby"): growth * s for name, s in shares.items()}
+        return anny.blend(young | baby)
+    shares["stomach/stomach-pregnant-incr"] = 0.7 * rng.random() ** 3
+    for limb in ("arms/measure-upperarm", "arms/measure-lowerarm"):
+        shares[f"{limb}-length-incr"] = rng.uniform(0, 0.5)
+    return anny.blend(shares)

@@ -1,0 +1,48 @@
+"""One whole person, ready to render."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from theodolite.render.tracing import Piece
+from theodolite.synthetic.people.clothes import random_outfit
+from theodolite.synthetic.people.figure import random_body
+from theodolite.synthetic.people.looks import random_belongings, random_looks
+from theodolite.synthetic.people.postures import random_posture
+from theodolite.synthetic.people.surfaces import Surface
+
+
+@dataclass(frozen=True, kw_only=True)
+class Person:
+    """Someone who faces +z, with their hips near the origin."""
+
+    pieces: list[Piece]
+    belongings: list[Piece]
+    """What they carry, ride or sit on."""
+    joints: np.ndarray
+    """(17, 3) in COCO's order."""
+    head: np.ndarray
+    """(3, 3) how the head is turned."""
+
+
+def random_person(rng: np.random.Generator) -> Person:
+    """Someone dressed and posed at random."""
+    body, posture = random_body(rng), random_posture(rng)
+    outfit, motions = random_outfit(body, rng), body.motions(posture)
+    surfaces = [*random_looks(body, outfit.covered, rng), *outfit.surfaces]
+    things = random_belongings(body, posture.activity, rng)
+    return Person(
+        pieces=[_piece(surface, motions) for surface in surfaces if len(surface.faces)],
+        belongings=[_piece(surface, motions) for surface in things],
+        joints=body.joints(motions),
+        head=motions[body.figure.bones.index("head"), :, :3],
+    )
+
+
+def _piece(surface: Surface, motions: np.ndarray) -> Piece:
+    piece = Piece(vertices=surface.posed(motions), faces=surface.faces, gloss=0.2 * surface.gloss)
+    if surface.paint.ndim < 3:
+        return replace(piece, colour=surface.paint)
+    x, y, z = surface.vertices.T
+    uv = np.column_stack([0.5 + x + 0.4 * z * np.sign(x + 0.1), 0.9 - y])
+    return replace(piece, texture=surface.paint.astype(np.float32), uv=uv)

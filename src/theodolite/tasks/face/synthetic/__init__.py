@@ -1,0 +1,1 @@
+"""Rendered portraits of any head model, whose true shape is known."""

@@ -1,0 +1,99 @@
+"""What a prediction of normals gives."""
+
+from dataclasses import dataclass, replace
+from math import ceil
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
+from theodolite.core.optional import require
+from theodolite.geometry.camera import Camera
+from theodolite.io.disparity import encode_map
+from theodolite.io.images import encode_png
+from theodolite.io.intrinsics import Origin
+from theodolite.io.normal_maps import encode_floats, encode_normals, normal_colours
+from theodolite.render.colours import colourise, contact_sheet
+from theodolite.tasks.normals.conventions import Convention, signs_between
+
+Quantity = Literal["normals", "expected_error"]
+
+NO_EXPECTED_ERROR = (
+    "there is no expected error: the default network tells it, and so does DSINE with a kappa."
+)
+
+_PANEL_SIDE = 1280
+_PNG_COUNTS_PER_DEGREE = 100
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NormalsResult:
+    """Maps at the size of the upright photo."""
+
+    normals: np.ndarray
+    """(H, W, 3) float32 unit vectors in `convention`; (0, 0, 0) where unknown."""
+    convention: Convention
+    camera: Camera
+    """The intrinsics that were used."""
+    camera_origin: Origin
+    """How they are known: "given", "file", "exif" or "guess"."""
+    camera_file: Path | None = None
+    expected_error_deg: np.ndarray | None = None
+    """(H, W) float32, from the networks that tell it."""
+    image: np.ndarray | None = None
+    """The photo, (H, W, 3) uint8 RGB. Normals from depth have none."""
+    sources: tuple[Path, ...] = ()
+    """The input files, which `save` will not overwrite."""
+
+    def in_convention(self, convention: Convention) -> "NormalsResult":
+        """The same result in another convention."""
+        signs = np.array(signs_between(self.convention, convention), np.float32)
+        return replace(self, normals=self.normals * signs, convention=convention)
+
+    def picture(self) -> np.ndarray:
+        """The photo, the normals, and the expected error from 0 to 60 degrees, as one RGB picture.
+
+        Whatever the convention, blue faces us, red faces right and green faces up.
+        """
+        step = ceil(max(self.normals.shape) / _PANEL_SIDE)
+        shown = np.s_[::step, ::step]
+        panels = [] if self.image is None else [self.image[shown]]
+        panels.append(normal_colours(self.normals[shown], signs_between(self.convention, "opengl")))
+        if self.expected_error_deg is not None:
+            panels.append(colourise(self.expected_error_deg[shown], (0, 60), "hot"))
+        height, width = self.normals.shape[:2]
+        return contact_sheet(panels, columns=1 if width > 2 * height else len(panels))
+
+    def encode(self, path: Path, *, quantity: Quantity = "normals", bits: int = 8) -> bytes:
+        """The bytes that `save` would write."""
+        check_output(path, bits)
+        suffix = path.suffix.lower()
+        if quantity == "normals":
+            return encode_normals(self.normals, suffix, convention=self.convention, bits=bits)
+        if quantity != "expected_error":
+            raise TheodoliteError(f"'{quantity}' is not one of normals, expected_error.")
+        if self.expected_error_deg is None:
+            raise TheodoliteError(NO_EXPECTED_ERROR)
+        if suffix == ".png":
+            return encode_map(self.expected_error_deg, path, scale=_PNG_COUNTS_PER_DEGREE)
+        return encode_floats(self.expected_error_deg, suffix)
+
+    def save(self, path: PathLike, *, quantity: Quantity = "normals", bits: int = 8) -> None:
+        """Write one `quantity` as `.npy`, `.exr`, or `.png` with 8 or 16 `bits` for normals."""
+        refuse_overwriting([Path(path)], self.sources)
+        write_atomically({Path(path): self.encode(Path(path), quantity=quantity, bits=bits)})
+
+    def _repr_png_(self) -> bytes:
+        return encode_png(self.picture())
+
+
+def check_output(path: Path, bits: int) -> None:
+    """Raise if a result could not be written to `path`, before there is one."""
+    if path.suffix.lower() not in (".png", ".npy", ".exr"):
+        raise TheodoliteError(f"cannot write {path}: name a .png, .npy or .exr file.")
+    if bits not in (8, 16):
+        raise TheodoliteError(f"a PNG has 8 or 16 bits, not {bits}.")
+    if path.suffix.lower() == ".exr":
+        require("OpenEXR", extra="exr")

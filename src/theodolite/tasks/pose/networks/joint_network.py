@@ -1,0 +1,51 @@
+"""The default network: DINOv2's tokens of one person's crop, turned into a map for each joint."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from theodolite.networks.blocks import Residual
+from theodolite.networks.config import BackboneConfig
+from theodolite.networks.dinov2 import PATCH, Dinov2
+from theodolite.tasks.pose.config import JointHeadConfig
+from theodolite.tasks.pose.skeleton import JOINTS
+
+STRIDE = PATCH / 4
+"""The side of a map's cell, in the crop's pixels."""
+
+
+class JointMaps(NamedTuple):
+    """Where each joint is, and whether it is there at all, are separate questions."""
+
+    places: Tensor
+    """(N, 17, H / STRIDE, W / STRIDE) logits of a softmax over each map."""
+    presence: Tensor
+    """(N, 17) logits of the joint being one that can be pointed at in the crop."""
+
+
+class JointNetwork(nn.Module):
+    """The tuned backbone tells the parts of a body apart; a light head sharpens them fourfold."""
+
+    def __init__(self, backbone: BackboneConfig, config: JointHeadConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.backbone = Dinov2(backbone)
+        coarse, fine = config.widths
+        self.coarse = nn.Sequential(
+            nn.Conv2d(len(config.taps) * self.backbone.width, coarse, 1),
+            Residual(coarse),
+            Residual(coarse),
+        )
+        self.fine = nn.Sequential(
+            nn.Conv2d(coarse, 4 * fine, 1),
+            nn.PixelShuffle(2),
+            Residual(fine),
+            nn.Conv2d(fine, 4 * len(JOINTS), 3, padding=1),
+            nn.PixelShuffle(2),
+        )
+        self.presence = nn.Conv2d(coarse, len(JOINTS), 1)
+
+    def forward(self, crops: Tensor) -> JointMaps:
+        """The maps of (N, H, W, 3) uint8 RGB crops."""
+        features = self.coarse(self.backbone(crops.permute(0, 3, 1, 2) / 255, self.config.taps))
+        return JointMaps(self.fine(features).float(), self.presence(features).float().amax((2, 3)))

@@ -1,0 +1,1 @@
+"""Generated people, with exact joints."""

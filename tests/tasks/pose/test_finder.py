@@ -1,0 +1,59 @@
+from functools import partial
+
+import numpy as np
+import pytest
+
+from theodolite.networks.hub import DETR, read_hub_model
+from theodolite.tasks.pose.datasets import find_pictures
+from theodolite.tasks.pose.finder import find_people, look
+from theodolite.tasks.pose.networks.detr import Detr
+
+
+def crowd(rows, columns):
+    """A picture of numbered rectangles, and their boxes."""
+    image = np.zeros((110 * rows + 10, 60 * columns + 10), np.uint8)
+    places = np.ndindex(rows, columns)
+    boxes = np.array([[60 * x + 10, 110 * y + 10, 60 * x + 55, 110 * y + 105] for y, x in places])
+    for number, (left, top, right, bottom) in enumerate(boxes, start=1):
+        image[top:bottom, left:right] = number
+    return image, boxes
+
+
+def short_sighted(image, looks):
+    """A finder that reports at most 20 rectangles, whole or cut off."""
+    looks.append(image.shape)
+    pixels = [np.argwhere(image == number)[:, ::-1] for number in np.unique(image)[1:21]]
+    boxes = np.float32([[*where.min(0), *where.max(0) + 1] for where in pixels]).reshape(-1, 4)
+    return boxes, np.full(len(boxes), 0.9, np.float32)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(5, 10), (1, 40), (8, 8)])
+def test_everyone_in_a_crowd_comes_back_once_and_whole(rows, columns):
+    image, truth = crowd(rows, columns)
+
+    boxes, _ = find_people(image, partial(short_sighted, looks=[]))
+
+    assert sorted(boxes.tolist()) == sorted(truth.tolist())
+
+
+@pytest.mark.parametrize("people", [0, 6])
+def test_a_few_people_take_one_look(people):
+    looks = []
+
+    boxes, scores = find_people(crowd(1, people)[0], partial(short_sighted, looks=looks))
+
+    assert (boxes.shape, scores.shape, len(looks)) == ((people, 4), (people,), 1)
+
+
+def test_detr_boxes_the_labelled_people(reference):
+    pictures = find_pictures(reference / "data/pose/coco", splits=["train"])
+    picture = next(p for p in pictures if len(p.boxes) == 3 and p.areas.min() > 5000)
+
+    network = Detr.from_hub_weights(read_hub_model(DETR))
+    boxes, _ = find_people(picture.load(), partial(look, network))
+
+    truth = picture.boxes[:, None]
+    shared = np.minimum(boxes, truth)[..., 2:] - np.maximum(boxes, truth)[..., :2]
+    spanned = np.maximum(boxes, truth)[..., 2:] - np.minimum(boxes, truth)[..., :2]
+    assert ((shared.clip(0) / spanned).prod(2).max(1) > 0.7).all()
+    assert len(boxes) <= 4
