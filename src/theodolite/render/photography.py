@@ -4,11 +4,15 @@ import cv2
 import numpy as np
 
 
-def develop(light: np.ndarray, *, grey: float = 0.2) -> np.ndarray:
-    """Expose (H, W, 3) linear light so that a typical pixel is `grey`, as uint8 RGB."""
+def develop(light: np.ndarray, *, grey: float = 0.2, metered: float | None = None) -> np.ndarray:
+    """Expose (H, W, 3) linear light so that a typical pixel is `grey`, as uint8 RGB.
+
+    Args:
+        metered: the brightness to take as typical. Unset: that of the whole picture.
+    """
     brightness = light[::4, ::4].mean(axis=2)
     typical = np.sqrt(np.exp(np.log(brightness + 1e-4).mean()) * (brightness.mean() + 1e-4))
-    exposed = light.astype(np.float32) * np.float32(grey / typical)
+    exposed = light.astype(np.float32) * np.float32(grey / (metered or typical))
     shoulder = 1 - np.exp(-1.3 * np.maximum(exposed, 0))  # Highlights fade to white, as on film.
     return cv2.convertScaleAbs(cv2.pow(shoulder, 1 / 2.2), alpha=255)
 

@@ -1,7 +1,7 @@
 """Random textures, from blank paint to dense clutter, for generated scenes."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import cv2
 import numpy as np
@@ -12,12 +12,13 @@ PHOTOS = ("astronaut", "brick", "camera", "chelsea", "coffee", "grass", "gravel"
 """Pictures that come with scikit-image, all CC0 or in the public domain."""
 
 
-def random_texture(rng: np.random.Generator) -> np.ndarray:
-    """(SIZE, SIZE, 3) float32 reflectances in [0, 1]."""
+def random_texture(rng: np.random.Generator, *, faces: bool = True) -> np.ndarray:
+    """(SIZE, SIZE, 3) float32 reflectances in [0, 1]. Some are photos, and may show `faces`."""
+    photos = [name for name in PHOTOS if faces or name not in ("astronaut", "camera")]
     makers: dict[Callable[[np.random.Generator], np.ndarray], float] = {
         _clouds: 0.22,
         _dead_leaves: 0.2,
-        _photo: 0.24,
+        partial(_photo, photos): 0.24,
         _print: 0.1,
         _tiles: 0.08,
         _paint: 0.16,
@@ -98,8 +99,8 @@ def _tiles(rng: np.random.Generator) -> np.ndarray:
     return np.where(joint[..., None], _colour(rng), tiles)
 
 
-def _photo(rng: np.random.Generator) -> np.ndarray:
-    photo = _load_photo(PHOTOS[rng.integers(len(PHOTOS))])
+def _photo(names: list[str], rng: np.random.Generator) -> np.ndarray:
+    photo = _load_photo(names[rng.integers(len(names))])
     side = rng.integers(120, min(photo.shape[:2]))
     top, left = (rng.integers(length - side) for length in photo.shape[:2])
     crop = np.rot90(photo[top : top + side, left : left + side], int(rng.integers(4)))

@@ -60,7 +60,7 @@ def lathe(radii: np.ndarray, *, hollow: bool = False) -> Shape:
 
     def band(radii: np.ndarray, heights: np.ndarray) -> Shape:
         x, z = np.outer(radii, np.sin(turn)), np.outer(radii, np.cos(turn))
-        return _grid(np.dstack([x, heights[:, None] + 0 * x, z]), closed=True)
+        return grid(np.dstack([x, heights[:, None] + 0 * x, z]), closed=True)
 
     lid = band(np.array([radii[-1], 0]), np.ones(2))
     base = band(np.array([0, radii[0]]), -np.ones(2))
@@ -82,13 +82,13 @@ def prism(rng: np.random.Generator, sides: int) -> Shape:
     rows = [
         np.c_[outline * r, np.full(sides, z)] for r, z in [(0, -1), (1, -1), (taper, 1), (0, 1)]
     ]
-    return _grid(np.array(rows), closed=True)._replace(smooth=False)
+    return grid(np.array(rows), closed=True)._replace(smooth=False)
 
 
 def relief(heights: np.ndarray) -> Shape:
     """A sheet across x and z, lifted by (rows, columns) heights."""
     z, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in heights.shape), indexing="ij")
-    return _grid(np.dstack([x, heights, z]), closed=False)
+    return grid(np.dstack([x, heights, z]), closed=False)
 
 
 def cloth(rng: np.random.Generator, *, pleats: float | None = None) -> Shape:
@@ -127,7 +127,8 @@ def waves(points: np.ndarray, frequency: float, rng: np.random.Generator) -> np.
     return 0.58 * np.sin(points @ directions + rng.uniform(0, 7, 6)).sum(axis=-1)
 
 
-def _grid(points: np.ndarray, *, closed: bool) -> Shape:
+def grid(points: np.ndarray, *, closed: bool) -> Shape:
+    """The sheet through (rows, columns, 3) points. A closed one joins its last column to its first."""
     numbers = np.arange(points[..., 0].size).reshape(points.shape[:2])
     numbers = np.c_[numbers, numbers[:, 0]] if closed else numbers
     a, b, c, d = numbers[:-1, :-1], numbers[:-1, 1:], numbers[1:, 1:], numbers[1:, :-1]

@@ -32,14 +32,14 @@ class Material:
 class Site:
     """Things are built standing on y = 0 and facing +z, in whatever frame `at` has opened."""
 
-    def __init__(self, rng: np.random.Generator) -> None:
+    def __init__(self, rng: np.random.Generator, *, faces: bool) -> None:
         self.rng = rng
         self.pieces: list[Piece] = []
         self.lamps: list[Lamp] = []
         self.sights: list[np.ndarray] = []
         """Places that a photographer might aim at."""
         self._origin, self._turn = np.zeros(3), np.eye(3)
-        self._prints = [random_texture(rng) for _ in range(9)]
+        self._prints = [random_texture(rng, faces=faces) for _ in range(9)]
         self._woods = [_wood(rng), _wood(rng)]
         self._mottle = _grey(0.75 + 0.09 * noise(rng, rng.uniform(0.4, 1.3)))
         self._masonry = _masonry(rng)

@@ -49,9 +49,14 @@ class World:
         return self.scene.render(camera, position, turn, lighting), camera
 
 
-def random_world(rng: np.random.Generator, *, people: float = 0.0) -> World:
-    """A room, a still life or a street. This share have `people`, who need the `face` extra."""
-    site, kind = Site(rng), rng.random()
+def random_world(rng: np.random.Generator, *, people: float = 0.0, faces: bool = True) -> World:
+    """A room, a still life or a street.
+
+    Args:
+        people: the share of worlds that have some. They need the `face` extra.
+        faces: whether the pictures on its walls may show any.
+    """
+    site, kind = Site(rng, faces=faces), rng.random()
     shots: list[Shot]
     if kind < 0.2:
         lighting, middle = still_life(site)

@@ -31,14 +31,14 @@ class FinderConfig:
 class MapperConfig:
     """The default network from a face to a head."""
 
-    backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(rank=24))
+    backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(rank=24, drop_path=0.1))
     side: int = 168
     """Of its crop, in pixels."""
     channels: int = 32
     """That are kept of each token."""
     width: int = 384
     """Of the embedding and the mapping network."""
-    dropout: float = 0.1
+    dropout: float = 0.2
 
     def __post_init__(self) -> None:
         require_positive(self, "mapper.", "side", "channels", "width")
@@ -54,7 +54,9 @@ class DataConfig:
 
     root: str | None = None
     """A folder with a folder of photos for each person or, for MICA, its data sets."""
-    generated: int = 24_000
+    held_out: float = 0.2
+    """The share of those people who are kept back to validate on."""
+    generated: int = 16_000
     """How many heads to render. A sample is eight of them and two photos of one person."""
     backdrops: int = 480
     """How many pictures to make for behind them."""
@@ -63,6 +65,8 @@ class DataConfig:
 
     def __post_init__(self) -> None:
         require_positive(self, "data.", "generated", "backdrops", "side")
+        if not 0 <= self.held_out <= 0.5:
+            raise ValueError(f"data.held_out={self.held_out} must be from 0 to 0.5.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +115,7 @@ def default() -> FaceConfig:
             betas=(0.9, 0.98),
             weight_decay=0.05,
             clip=2.0,
-            groups={"finder": GroupConfig(multiplier=2.5)},
+            groups={"finder": GroupConfig(multiplier=2.5), "backbone": GroupConfig(multiplier=0.5)},
         ),
         schedule=ScheduleConfig(kind="cosine", warmup=150),
         average=0.995,

@@ -47,6 +47,12 @@ class MicaMapper:
         return self.network(crops).identity[0].cpu().numpy()
 
 
+def named_head(name: PathLike | None) -> HeadModel:
+    """The default head, another that is built in, or the one in a file."""
+    make = _BUILT_IN.get(str(name or default_head.NAME))
+    return make() if make else read_head_model(name or "")
+
+
 def read_model(source: PathLike | None) -> ModelFile:
     """The parts in a model file, a run or a published checkpoint. Without one, the shipped ones."""
     path = running.DEFAULT_WEIGHTS if source in (None, "default") else locate_weights(source or "")

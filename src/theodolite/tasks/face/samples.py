@@ -48,6 +48,15 @@ def mapper_crop(
     return degrade(crop, rng, strength=rng.uniform(0.2, 1))
 
 
+def photo_crop(
+    photo: CutOut, backdrops: Sequence[np.ndarray], side: int, rng: np.random.Generator
+) -> np.ndarray:
+    """As `mapper_crop`, but half the time with the photo's own hair and wall."""
+    if rng.random() < 0.5:
+        photo = photo._replace(picture=cv2.cvtColor(photo.picture[..., :3], cv2.COLOR_RGB2RGBA))
+    return mapper_crop(photo, backdrops, side, rng)
+
+
 def finder_scene(
     heads: Sequence[CutOut], backdrops: Sequence[np.ndarray], rng: np.random.Generator
 ) -> dict[str, np.ndarray]:

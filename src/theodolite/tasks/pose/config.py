@@ -97,9 +97,9 @@ def default() -> PoseConfig:
     """Makes the shipped weights on a GPU, given the pictures of the model card as `data.root`."""
     return PoseConfig(
         steps=7000,
-        data=DataConfig(generated=24000),
-        backbone=BackboneConfig(rank=64),
-        batch=BatchConfig(size=128, validation=64),
+        data=DataConfig(generated=14000),
+        backbone=BackboneConfig(rank=64, drop_path=0.15),
+        batch=BatchConfig(size=96, validation=64),
         optimizer=OptimizerConfig(
             rate=1e-3,
             betas=(0.9, 0.98),
@@ -107,7 +107,7 @@ def default() -> PoseConfig:
             clip=1.0,
             groups={"backbone": GroupConfig(multiplier=0.5)},
         ),
-        schedule=ScheduleConfig(kind="cosine", warmup=300),
+        schedule=ScheduleConfig(kind="cosine", warmup=200),
         best=("highest oks",),
         checkpoint_every=1000,
         validate_every=(1000,),
