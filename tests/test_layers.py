@@ -5,7 +5,18 @@ from pathlib import Path
 
 import theodolite
 
-LAYERS = ["cli", "tasks", "synthetic", "inference", "training", "networks", "io", "render", "geometry", "core"]
+LAYERS = [
+    "cli",
+    "tasks",
+    "synthetic",
+    "inference",
+    "training",
+    "networks",
+    "io",
+    "render",
+    "geometry",
+    "core",
+]
 SOURCE = Path(theodolite.__file__).parent
 
 

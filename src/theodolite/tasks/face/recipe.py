@@ -88,7 +88,8 @@ class HeadRecipe(Recipe[FaceConfig]):
         if item.sitter is not None:
             photos = self.sources.photos(item.sitter)[:2]
             crops += [
-                align(photo.picture, photo.points, side=side, zoom=ZOOM)[..., :3] for photo in photos
+                align(photo.picture, photo.points, side=side, zoom=ZOOM)[..., :3]
+                for photo in photos
             ]
         elif draw is not None and self.pairs:
             own = self.sources.photos(self.pairs[rng.integers(len(self.pairs))])
@@ -157,7 +158,8 @@ class HeadRecipe(Recipe[FaceConfig]):
         parts = {
             "mapper": Part(
                 weights=networks.mapper.state_dict(),
-                architecture=architecture | {"modes": self.head.modes, "head_model": self.head.record()},
+                architecture=architecture
+                | {"modes": self.head.modes, "head_model": self.head.record()},
                 backbone=networks.mapper.backbone.source,
             )
         }
@@ -171,7 +173,9 @@ class HeadRecipe(Recipe[FaceConfig]):
 
     def read_weights(self, source: str) -> Mapping[str, Tensor]:
         parts = read_model(source).parts.items()
-        return {f"{name}.{key}": value for name, part in parts for key, value in part.weights.items()}
+        return {
+            f"{name}.{key}": value for name, part in parts for key, value in part.weights.items()
+        }
 
 
 @lru_cache(maxsize=1)

@@ -64,7 +64,9 @@ class Sources:
         prepare_files(self.backdrops, self._backdrop, what="backdrops")
         studio = cache(lambda: Studio(head, self.sitters))
         prepare_files(
-            paths, lambda i: studio().render(keyed_generator(paths[i].stem), self.side), what="heads"
+            paths,
+            lambda i: studio().render(keyed_generator(paths[i].stem), self.side),
+            what="heads",
         )
 
     def photos(self, sitter: Sitter) -> list[CutOut]:

@@ -1,7 +1,8 @@
 """From a picture to people with the published network: resizing, scales and a decoder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,14 +10,41 @@ import torch
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.camera import describe_size
+from theodolite.io.model_file import Part, load_exactly
 from theodolite.tasks.pose import grouping, published_grouping
 from theodolite.tasks.pose.networks.openpose import FIELDS, OpenPose
+from theodolite.tasks.pose.people import People
 from theodolite.tasks.pose.published_config import LONGEST_INPUT, STRIDE, OpenPoseConfig
+from theodolite.tasks.pose.skeleton import FROM_COCO, NECK, extent, with_guesses
+from theodolite.training.settings import override
 
 Size = tuple[int, int]
-People = tuple[np.ndarray, np.ndarray]
+Decoded = tuple[np.ndarray, np.ndarray]
 Run = Callable[[np.ndarray], np.ndarray]
 """From (H, W, 3) RGB, in multiples of 8, to (57, H / 8, W / 8): the fields, then the heat maps."""
+
+
+class OpenPoseRunner:
+    """The network that `part` describes, less what `settings` change."""
+
+    def __init__(
+        self, part: Part, device: torch.device, settings: Mapping[str, Any], source: object
+    ) -> None:
+        architecture = {key: value for key, value in part.architecture.items() if key != "name"}
+        with torch.device("meta"):
+            network = OpenPose(override(OpenPoseConfig(), architecture, settings))
+        load_exactly(network.to_empty(device="cpu"), part.weights, source)
+        self.network = network.to(device).eval()
+
+    def __call__(self, image: np.ndarray) -> People:
+        """Everyone, the surest first."""
+        found, scores = find_people(partial(run_network, self.network), image, self.network.config)
+        order = np.argsort(-scores, kind="stable")
+        found = found[order].astype(np.float32)
+        joints = with_guesses(found[:, FROM_COCO])
+        return People(
+            joints=joints, scores=scores[order], boxes=extent(found), necks=found[:, NECK]
+        )
 
 
 def run_network(network: OpenPose, image: np.ndarray) -> np.ndarray:
@@ -28,13 +56,13 @@ def run_network(network: OpenPose, image: np.ndarray) -> np.ndarray:
     return torch.cat([fields, heat]).float().cpu().numpy()
 
 
-def find_people(run: Run, image: np.ndarray, config: OpenPoseConfig) -> People:
+def find_people(run: Run, image: np.ndarray, config: OpenPoseConfig) -> Decoded:
     """Joints (N, 18, 3) in the pixels of an (H, W, 3) RGB picture, or zeros; and scores (N,)."""
     decode = {"fine": _fine, "torch": _torch, "controlnet": _controlnet, "mindspore": _mindspore}
     return decode[config.decoder](run, image, config)
 
 
-def _fine(run: Run, image: np.ndarray, config: OpenPoseConfig) -> People:
+def _fine(run: Run, image: np.ndarray, config: OpenPoseConfig) -> Decoded:
     """The maps of all scales are averaged on the grid of the largest."""
     size, scales = np.array(image.shape[:2]), sorted(config.scales or (1,), reverse=True)
     factor = min(config.size / size.min(), LONGEST_INPUT / scales[0] / size.max())
@@ -66,7 +94,7 @@ def _torch(
     image: np.ndarray,
     config: OpenPoseConfig,
     resize: Callable[[np.ndarray, Size], np.ndarray] | None = None,
-) -> People:
+) -> Decoded:
     resize, size = resize or partial(_resize, how=cv2.INTER_CUBIC), image.shape[:2]
     sizes = [_scaled(size, scale * config.size / size[0]) for scale in config.scales or (0.5,)]
     outputs = [run(_padded(resize(image, _checked(seen)))) for seen in sizes]
@@ -83,7 +111,7 @@ def _torch(
     )
 
 
-def _controlnet(run: Run, image: np.ndarray, config: OpenPoseConfig) -> People:
+def _controlnet(run: Run, image: np.ndarray, config: OpenPoseConfig) -> Decoded:
     def resize(array: np.ndarray, size: Size) -> np.ndarray:
         shrinks = sum(size) < sum(array.shape[:2])
         return _resize(array, size, cv2.INTER_AREA if shrinks else cv2.INTER_LANCZOS4)
@@ -93,7 +121,7 @@ def _controlnet(run: Run, image: np.ndarray, config: OpenPoseConfig) -> People:
     return _carried(_torch(run, resize(image, seen), config, resize), seen, size)
 
 
-def _mindspore(run: Run, image: np.ndarray, config: OpenPoseConfig) -> People:
+def _mindspore(run: Run, image: np.ndarray, config: OpenPoseConfig) -> Decoded:
     size, sizes = image.shape[:2], []
     for scale in config.scales or (1,):
         height, width = _scaled(size, scale * config.size / min(size))
@@ -130,7 +158,7 @@ def _padded(image: np.ndarray) -> np.ndarray:
     return np.pad(image, ((0, below), (0, right), (0, 0)), constant_values=128)
 
 
-def _carried(people: People, source: Size, target: Size) -> People:
+def _carried(people: Decoded, source: Size, target: Size) -> Decoded:
     """People in a picture of one size, moved to the same picture at another."""
     joints, scores = people
     there = joints[..., 2] > 0

@@ -1,36 +1,40 @@
-"""Run the default on arrays: find the people, and place each one's joints. This imports torch."""
+"""Run the default on arrays: find the people, and place each one's joints."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 import torch
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.io.model_file import ModelFile, Part, load_exactly
+from theodolite.io.model_file import Part, load_exactly
 from theodolite.networks.config import BackboneConfig
 from theodolite.networks.dinov2 import require_known_backbone
 from theodolite.networks.hub import DETR, read_hub_model
 from theodolite.tasks.pose import crops
 from theodolite.tasks.pose.config import JointHeadConfig
-from theodolite.tasks.pose.finder import Found, find_people, look
+from theodolite.tasks.pose.finder import find_people, look
 from theodolite.tasks.pose.heat_maps import decode
 from theodolite.tasks.pose.networks.detr import Detr
 from theodolite.tasks.pose.networks.joint_network import JointNetwork
+from theodolite.tasks.pose.people import People
 from theodolite.tasks.pose.skeleton import JOINTS, oks
 from theodolite.training.settings import override
 
 BATCH = 8
 """Crops in one forward pass, which bounds the memory that a crowd takes."""
-SAME_PERSON = 0.5
+LEAST_CONFIDENCE = 0.2
+"""Of a joint that counts as seen."""
+SAME_PERSON = 0.6
 """The keypoint similarity from which two skeletons are one person."""
 
 
 class DefaultRunner:
     """DETR and the joint network. Pictures are (H, W, 3) uint8 RGB, and results in their pixels."""
 
-    def __init__(self, model: ModelFile, device: torch.device | str) -> None:
-        self.device = torch.device(device)
-        self.network = load_joint_network(model.parts["network"]).to(self.device).eval()
+    def __init__(self, part: Part, device: torch.device, source: object) -> None:
+        self.device = device
+        self.network = load_joint_network(part, source).to(device).eval()
         self.network.backbone.merge()
 
     @cached_property
@@ -38,25 +42,15 @@ class DefaultRunner:
         """Read on first use, since whoever brings boxes does not need it."""
         return Detr.from_hub_weights(read_hub_model(DETR)).to(self.device)
 
-    def __call__(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Everyone's (N, 17, 3) joints and (N,) scores from 0 to 1, best first."""
-        boxes, probabilities = self.find(image)
-        joints, quality = self._place(image, boxes)
-        scores = quality * probabilities
-        kept = distinct_people(joints, scores, boxes)
-        return joints[kept], scores[kept]
-
-    def find(self, image: np.ndarray) -> Found:
-        """The (N, 4) boxes of people as x0, y0, x1, y1, and their (N,) probabilities."""
-        return find_people(image, partial(look, self.finder))
-
-    def place(self, image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-        """The (N, 17, 3) joints of the person in each box: x, y and a confidence from 0 to 1."""
-        return self._place(image, boxes)[0]
+    def __call__(self, image: np.ndarray) -> People:
+        """Everyone, the surest first."""
+        boxes, probabilities = find_people(image, partial(look, self.finder))
+        people = self.place(image, boxes)
+        return self.distinct(replace(people, scores=people.scores * probabilities))
 
     @torch.inference_mode()
-    def _place(self, image: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The joints, and the keypoint similarity to expect of each person's."""
+    def place(self, image: np.ndarray, boxes: np.ndarray) -> People:
+        """The person in each of the (N, 4) boxes. A score is the keypoint similarity to expect."""
         joints = np.zeros((len(boxes), len(JOINTS), 3), np.float32)
         quality = np.zeros(len(boxes), np.float32)
         for first in range(0, len(boxes), BATCH):
@@ -70,10 +64,22 @@ class DefaultRunner:
             joints[batch, :, 2] = similarity * presence
             # One joint more that is always wrong, so that a stray limb ranks below a person.
             quality[batch] = (similarity * presence).sum(1) / (presence.sum(1) + 1)
-        return joints, quality
+        joints[joints[..., 2] < LEAST_CONFIDENCE, 2] = 0
+        return People(joints=joints, scores=quality, boxes=boxes.astype(np.float32))
+
+    @staticmethod
+    def distinct(people: People) -> People:
+        """Those, the surest first, who show a joint and do not repeat a surer skeleton."""
+        joints, areas = people.joints, 0.5 * (people.boxes[:, 2:] - people.boxes[:, :2]).prod(1)
+        kept: list[int] = []
+        for index in np.argsort(-people.scores, kind="stable"):
+            repeats = oks(joints[kept], joints[index], areas[kept], weighted=True) >= SAME_PERSON
+            if joints[index, :, 2].any() and not repeats.any():
+                kept.append(int(index))
+        return People(joints=joints[kept], scores=people.scores[kept], boxes=people.boxes[kept])
 
 
-def load_joint_network(part: Part) -> JointNetwork:
+def load_joint_network(part: Part, source: object) -> JointNetwork:
     """Build the network that a model file's part describes, and load it."""
     architecture = dict(part.architecture)
     name = architecture.pop("name", None)
@@ -85,15 +91,5 @@ def load_joint_network(part: Part) -> JointNetwork:
     require_known_backbone(part.backbone)
     backbone = override(BackboneConfig(), architecture.pop("backbone", {}))
     network = JointNetwork(backbone, override(JointHeadConfig(), architecture))
-    load_exactly(network, part.weights, "the model file")
+    load_exactly(network, part.weights, source)
     return network
-
-
-def distinct_people(joints: np.ndarray, scores: np.ndarray, boxes: np.ndarray) -> list[int]:
-    """The indices, best first, of the skeletons that do not repeat a better one."""
-    areas = 0.5 * (boxes[:, 2:] - boxes[:, :2]).prod(1)
-    kept: list[int] = []
-    for index in np.argsort(-scores, kind="stable"):
-        if not (oks(joints[kept], joints[index], areas[kept], weighted=True) >= SAME_PERSON).any():
-            kept.append(int(index))
-    return kept

@@ -42,7 +42,9 @@ class Studio:
         smile = rng.uniform(0.35, 1.3) * (rng.random() < 0.45)
         neutral, vertices = head.vertices(identity), head.vertices(identity, self._mood(smile, rng))
         seven, bald = head.landmarks7(neutral), rng.random() < 0.12
-        hair = _HAIRS[rng.choice(6, p=[0.3, 0.25, 0.2, 0.13, 0.04, 0.08])] * rng.uniform(0.007, 0.014)
+        hair = _HAIRS[rng.choice(6, p=[0.3, 0.25, 0.2, 0.13, 0.04, 0.08])] * rng.uniform(
+            0.007, 0.014
+        )
         size = float(identity @ self.growth) / SPREAD
         skin = np.sqrt(self.skins.paint(rng, size=size, hair=hair, bald=bald, smile=smile))
         face = Piece(
@@ -60,7 +62,9 @@ class Studio:
         if rng.random() < 0.14:
             pieces += trappings.glasses(seven, rng)
 
-        camera, position, turn = _viewpoint(seven.mean(axis=0) + np.array([0, 0.005, -0.04]), side, rng)
+        camera, position, turn = _viewpoint(
+            seven.mean(axis=0) + np.array([0, 0.005, -0.04]), side, rng
+        )
         view = MeshScene(pieces).render(camera, position, turn, _lighting(turn, rng))
         # Exposed for the face, whose own colour must still show.
         light = np.where(view.piece[..., None] == 0, view.light, view.light[view.piece == 0].mean())
@@ -131,4 +135,6 @@ def _lighting(turn: np.ndarray, rng: np.random.Generator) -> Lighting:
         for _ in range(rng.integers(1, 3))
     )
     walls = np.array([1.0, 0.92, 0.8]) ** rng.normal(0.3, 0.7)
-    return Lighting(lamps=lamps, up=(0, 1, 0), zenith=walls, horizon=walls, ground=rng.uniform(0.2, 1))
+    return Lighting(
+        lamps=lamps, up=(0, 1, 0), zenith=walls, horizon=walls, ground=rng.uniform(0.2, 1)
+    )

@@ -39,7 +39,9 @@ def hair(
     long, fringe = rng.random() < 0.45, rng.uniform(1.0, 1.42) if rng.random() < 0.35 else 0.9
     sides = rng.uniform(1.9, 3.8) if long else rng.uniform(1.3, 1.6)
     parting = rng.uniform(0.55, 0.9), rng.uniform(0.95, 1.5)
-    ends = np.interp(np.abs(around), [0, *parting, np.pi], [fringe, fringe + 0.1, sides, sides + 0.5])
+    ends = np.interp(
+        np.abs(around), [0, *parting, np.pi], [fringe, fringe + 0.1, sides, sides + 0.5]
+    )
     ends *= 1 + rng.uniform(0.01, 0.07) * rng.normal(size=96) + rng.normal(0, 0.06) * np.sin(around)
     down = np.linspace(0, 1, 14)[:, None] * ends
     slope = np.minimum(down, np.pi / 2)
@@ -99,9 +101,7 @@ def glasses(seven: np.ndarray, rng: np.random.Generator) -> list[Piece]:
     return pieces
 
 
-def shoulders(
-    seven: np.ndarray, tone: np.ndarray, rng: np.random.Generator
-) -> list[Piece]:
+def shoulders(seven: np.ndarray, tone: np.ndarray, rng: np.random.Generator) -> list[Piece]:
     """A neck of this `tone`, and a dressed chest."""
     x, y, z = seven.mean(axis=0)
     neck = np.array([x, y - 0.14, z - 0.085])
@@ -118,4 +118,6 @@ def shoulders(
 
 def _solid(shape: shapes.Shape, centre: np.ndarray, half: Any, **material: Any) -> Piece:
     vertices = shape.vertices * half + centre
-    return Piece(vertices=vertices, faces=shape.faces, smooth=shape.smooth, uv=4 * vertices, **material)
+    return Piece(
+        vertices=vertices, faces=shape.faces, smooth=shape.smooth, uv=4 * vertices, **material
+    )

@@ -1,0 +1,41 @@
+"""`theodolite eval pose`."""
+
+from json import dumps
+
+from theodolite.cli import options
+from theodolite.cli.eval.table import print_table
+
+
+def pose(
+    *,
+    data: options.Folder,
+    json: bool = False,
+    weights: options.Weights = None,
+    device: options.Device = "auto",
+    split: options.Split = None,
+    assignments: options.Assignments = (),
+) -> int:
+    """Score joints against COCO keypoint annotations, with pycocotools.
+
+    Args:
+        data: A folder with COCO keypoint files and their pictures, or one such file.
+        json: Print one JSON object in place of the table.
+        weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
+        device: auto, cpu, cuda, cuda:N or mps.
+        split: Unset: val, or all if there is none.
+        assignments: Change a setting of OpenPose, such as decoder=torch.
+    """
+    from theodolite.tasks.pose.evaluation import evaluate
+    from theodolite.tasks.pose.predict import Pose
+    from theodolite.training.settings import parse_assignments
+
+    predictor = Pose(weights=weights, device=device, settings=parse_assignments(assignments))
+    scores = evaluate(predictor, data, split=split)
+    if json:
+        only = next(iter(scores.sets.values())) if len(scores.sets) == 1 else {}
+        print(dumps(only | vars(scores)))
+    else:
+        rows = {name: row for name, row in scores.sets.items() if row}
+        print_table(rows, dict.fromkeys(("ap", "ap50", "ap75", "ar"), ".1f"))
+        print(f"percent, over {scores.pictures} pictures")
+    return 1 if scores.failed else 0
