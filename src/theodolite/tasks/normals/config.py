@@ -138,13 +138,13 @@ def frozen() -> NormalsConfig:
     """For two cores: the backbone runs once over each sample, and the head trains on its tokens."""
     return replace(
         default(),
-        steps=2500,
-        data=DataConfig(generated=1500, people=0.2),
+        steps=4000,
+        data=DataConfig(generated=2400, people=0.2),
         backbone=BackboneConfig(),
-        ray_head=RayHeadConfig(tokens=280, taps=(6, 9, 12), widths=(128, 48, 24, 8)),
+        ray_head=RayHeadConfig(tokens=320, taps=(6, 9, 12), widths=(128, 48, 24, 8)),
         batch=BatchConfig(size=4),
         checkpoint_every=250,
-        validate_every=(500,),
+        validate_every=(1000,),
     )
 
 
