@@ -1,4 +1,6 @@
 import os
+import runpy
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -45,3 +47,29 @@ def motorcycle():
     from theodolite.tasks.stereo.sample import motorcycle
 
     return motorcycle()
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """Gives the folder of a task's finished `tiny` run, which is trained once."""
+    from theodolite.cli import main
+
+    @cache
+    def run(task):
+        folder = tmp_path_factory.mktemp(task) / "run"
+        assert main(["train", task, "--preset", "tiny", "-o", str(folder)]) == 0
+        return folder
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def stand_in(reference):
+    """Gives the random tensors on which an original's outputs were recorded."""
+    draw = runpy.run_path(reference / "parity/weights.py")["stand_in_weights"]
+
+    def weights(task, name):
+        arrays = draw(reference / "parity" / task / f"{name}.keys.json")
+        return {key: torch.from_numpy(array) for key, array in arrays.items()}
+
+    return weights

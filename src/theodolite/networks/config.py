@@ -11,6 +11,8 @@ class BackboneConfig:
     """How many of its 12 blocks are used."""
     rank: int = 0
     """Of the trainable update to each matrix of each block. With 0 the backbone is frozen."""
+    frozen_blocks: int = 0
+    """So many of the first blocks have no update, and so cost a third as much to train."""
     drop_path: float = 0.0
     """In training, the chance that a picture skips a branch of the last block; less before it."""
     stand_in: bool = False
@@ -19,6 +21,8 @@ class BackboneConfig:
     def __post_init__(self) -> None:
         if not 1 <= self.depth <= 12:
             raise ValueError(f"backbone.depth={self.depth} must be from 1 to 12.")
+        if not 0 <= self.frozen_blocks < self.depth:
+            raise ValueError(f"backbone.frozen_blocks must be from 0 to {self.depth - 1}.")
         if not 0 <= self.drop_path < 1:
             raise ValueError(f"backbone.drop_path={self.drop_path} must be from 0 to under 1.")
         if not 0 <= self.rank <= 384:

@@ -40,7 +40,7 @@ class Dinov2(nn.Module):
         self.width = len(self.fixed["patch.weight"])
         self.down, self.up = nn.ParameterDict(), nn.ParameterDict()
         for name in _MATRICES if config.rank else ():
-            depth, rows, columns = self.fixed[f"{name}.weight"].shape
+            depth, rows, columns = self.fixed[f"{name}.weight"][config.frozen_blocks :].shape
             self.down[name] = torch.randn(depth, config.rank, columns) / columns**0.5
             self.up[name] = torch.zeros(depth, rows, config.rank)
 
@@ -82,25 +82,28 @@ class Dinov2(nn.Module):
     @torch.no_grad()
     def merge(self) -> Self:
         """Fold the updates into the fixed weights, after which they cost nothing and are gone."""
-        self.fixed |= self._updated()
+        for name, tuned in self._updated().items():
+            self.fixed[name] = torch.cat([self.fixed[name][: self.config.frozen_blocks], tuned])
         self.down, self.up = nn.ParameterDict(), nn.ParameterDict()
         return self
 
     def _updated(self) -> dict[str, Tensor]:
+        """The matrices of the tuned blocks."""
+        tuned = slice(self.config.frozen_blocks, None)
         # In half precision a small update would be lost in the sum.
         with torch.autocast(self.fixed["class"].device.type, enabled=False):
             return {
-                f"{name}.weight": torch.baddbmm(self.fixed[f"{name}.weight"], up, self.down[name])
+                f"{name}.weight": self.fixed[f"{name}.weight"][tuned].baddbmm(up, self.down[name])
                 for name, up in self.up.items()
             }
 
     def _blocks(self) -> list[dict[str, Tensor]]:
-        weights = self.fixed | self._updated()
         layers = ("norm1", "norm2", *_MATRICES)
         names = [f"{layer}.{kind}" for layer in layers for kind in ("weight", "bias")]
-        names += ["scale1", "scale2"]
-        rows = zip(*(weights[name].unbind() for name in names), strict=True)
-        return [dict(zip(names, row, strict=True)) for row in rows]
+        columns = {name: [*self.fixed[name].unbind()] for name in (*names, "scale1", "scale2")}
+        for name, tuned in self._updated().items():
+            columns[name][self.config.frozen_blocks :] = tuned.unbind()
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Behind `to`, `cuda` and `double`."""

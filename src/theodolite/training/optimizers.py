@@ -21,7 +21,8 @@ class Muon(torch.optim.Optimizer):
     """Orthogonalised momentum (Jordan et al., 2024) for weight matrices, and AdamW for vectors.
 
     PyTorch's own takes only two-dimensional parameters, so neither convolutions nor biases.
-    Updates are scaled to AdamW's typical size, so that one rate serves both kinds.
+    Updates are scaled to AdamW's typical size, so that one rate serves both kinds. A parameter
+    of three dimensions is taken as a stack of matrices.
     """
 
     def __init__(self, params: Any, **defaults: Any) -> None:
@@ -40,9 +41,10 @@ class Muon(torch.optim.Optimizer):
                 state["step"] += 1
                 mean = state["mean"].lerp_(gradient, 1 - beta1)
                 if parameter.ndim > 1:
-                    matrix = gradient.lerp(mean, beta1).flatten(1)
+                    matrix = gradient.lerp(mean, beta1)
+                    matrix = matrix if matrix.ndim == 3 else matrix.flatten(1)[None]
                     update = _orthogonalise(matrix).view(parameter.shape)
-                    update *= 0.2 * max(matrix.shape) ** 0.5
+                    update *= 0.2 * max(matrix.shape[1:]) ** 0.5
                 else:
                     square = state.setdefault("square", torch.zeros_like(parameter))
                     square.lerp_(gradient * gradient, 1 - beta2)
@@ -53,12 +55,12 @@ class Muon(torch.optim.Optimizer):
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
-    """Bring every singular value near 1 with five quintic Newton-Schulz steps."""
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonalise(matrix.T).T.contiguous()
-    matrix = matrix / (matrix.norm() + 1e-12)
+    """Bring every singular value of (N, R, C) matrices near 1 with five quintic Newton-Schulz steps."""
+    if matrix.shape[1] > matrix.shape[2]:
+        return _orthogonalise(matrix.mT).mT.contiguous()
+    matrix = matrix / (matrix.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
+        gram = matrix @ matrix.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrix = torch.baddbmm(matrix, polynomial, matrix, beta=3.4445)
     return matrix

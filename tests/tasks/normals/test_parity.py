@@ -1,6 +1,5 @@
 """Against the outputs of the original DSINE code."""
 
-import runpy
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from numpy.testing import assert_allclose
 
 from theodolite.geometry.camera import Camera
+from theodolite.geometry.normals import plane_normals
 from theodolite.io.intrinsics import camera_from_fov
 from theodolite.tasks.normals.augment import perspective_rotation
 from theodolite.tasks.normals.depth import normals_from_depth
@@ -44,12 +44,10 @@ def pixels(maps):
 
 
 @pytest.fixture(scope="module", params=VARIANTS)
-def case(request, reference):
+def case(request, reference, stand_in):
     """A network on its stand-in weights, what it gave on the way, and what the original gave."""
     folder, config = reference / "parity", VARIANTS[request.param]
-    draw = runpy.run_path(folder / "weights.py")["stand_in_weights"]
-    arrays = draw(folder / "normals" / f"{request.param}.keys.json")
-    weights = {key: torch.from_numpy(value) for key, value in arrays.items()}
+    weights = stand_in("normals", request.param)
     with torch.device("meta"):
         network = Dsine(config)
     network.load_state_dict(weights, assign=True)
@@ -130,11 +128,19 @@ def test_normals_from_depth_are_the_originals(geometry, method):
     view, expected = geometry
     config = DepthConfig(method=method, window=5, min_depth=0.001, max_depth=1000)
 
-    normals = normals_from_depth(expected["depth"], view.camera, config)
+    depth = expected["depth"]
+    normals, original = normals_from_depth(depth, view.camera, config), pixels(expected[method])
+    # A plane through the camera faces neither way, and rounding picks its sign.
+    edge_on = np.abs((normals * view.camera.unproject(np.ones(depth.shape))).sum(axis=2)) < 1e-6
+    normals[edge_on & ((normals * original).sum(axis=2) < 0)] *= -1
 
     mask = expected[f"{method}_mask"][0, 0]
     assert (normals.any(axis=2) == mask).all()
-    assert_same(normals[mask], pixels(expected[method])[mask])
+    # Depths in whole millimetres can also tie with the tolerance, and rounding decides again.
+    under, over = (plane_normals(depth, view.camera, tolerance=0.05 + e) for e in (-1e-6, 1e-6))
+    tied = (under != over).any(axis=2) & (method == "plane")
+    assert tied.mean() < 0.01
+    assert_same(normals[mask & ~tied], original[mask & ~tied])
 
 
 def test_the_perspective_warp_is_the_originals(geometry):

@@ -31,7 +31,7 @@ class FinderConfig:
 class MapperConfig:
     """The default network from a face to a head."""
 
-    backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(rank=24, drop_path=0.1))
+    backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(depth=10))
     side: int = 168
     """Of its crop, in pixels."""
     channels: int = 32
@@ -56,15 +56,17 @@ class DataConfig:
     """A folder with a folder of photos for each person or, for MICA, its data sets."""
     held_out: float = 0.2
     """The share of those people who are kept back to validate on."""
-    generated: int = 16_000
+    generated: int = 4800
     """How many heads to render. A sample is eight of them and two photos of one person."""
-    backdrops: int = 480
+    views: int = 2
+    """With frozen backbones, so many crops of each head are kept with their tokens."""
+    backdrops: int = 240
     """How many pictures to make for behind them."""
-    side: int = 224
+    side: int = 196
     """Of a render, in pixels."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "data.", "generated", "backdrops", "side")
+        require_positive(self, "data.", "generated", "views", "backdrops", "side")
         if not 0 <= self.held_out <= 0.5:
             raise ValueError(f"data.held_out={self.held_out} must be from 0 to 0.5.")
 
@@ -108,8 +110,8 @@ def tiny() -> FaceConfig:
 def default() -> FaceConfig:
     """Makes the shipped weights, given the London set's photos as `data.root`."""
     return FaceConfig(
-        steps=4000,
-        batch=BatchConfig(size=12, validation=12),
+        steps=2000,
+        batch=BatchConfig(size=4, validation=10),
         optimizer=OptimizerConfig(
             rate=6e-4,
             betas=(0.9, 0.98),
@@ -120,7 +122,7 @@ def default() -> FaceConfig:
         schedule=ScheduleConfig(kind="cosine", warmup=150),
         average=0.995,
         best=("lowest error_mm",),
-        validate_every=(1000,),
+        validate_every=(250,),
         log_every=100,
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from theodolite.core.cache import cache_folder, fingerprint
+from theodolite.core.devices import choose_device
 from theodolite.io.model_file import ModelFile, Part
 from theodolite.render.colours import contact_sheet
 from theodolite.tasks.face import losses, samples
@@ -22,12 +24,15 @@ from theodolite.tasks.face.networks.finder import PointFinder, Votes
 from theodolite.tasks.face.networks.token_mapper import ZOOM, TokenMapper
 from theodolite.tasks.face.sitters import Sitter
 from theodolite.tasks.face.sources import Sources, read_head
+from theodolite.training.loading import to_device
+from theodolite.training.prepared import prepare_files, read_prepared
 from theodolite.training.randomness import keyed_generator
-from theodolite.training.recipe import Data, Draw, Progress, Recipe
+from theodolite.training.recipe import Draw, Progress, Recipe
 
 Batch = dict[str, Tensor]
+Sample = dict[str, np.ndarray]
 HEADS = 8
-SCENES = 5
+SCENES = 10
 """In one sample: rendered heads for the mapper, and pictures for the finder."""
 
 
@@ -37,6 +42,8 @@ class Group(NamedTuple):
     heads: list[Path]
     sitter: Sitter | None
     """In validation. Training draws one."""
+    kept: Path | None = None
+    """Where the sample lies with its tokens, if the backbones are frozen."""
 
 
 class Networks(nn.Module):
@@ -47,11 +54,25 @@ class Networks(nn.Module):
         self.mapper = TokenMapper(config.mapper, head.modes)
         self.finder = PointFinder(config.finder) if with_finder else None
 
+    def tokens(self, batch: Batch) -> Batch:
+        """Those of the crops and of the scenes, with the batch's first two axes."""
+        pairs = (self.mapper, "crops"), (self.finder, "scenes")
+        return {
+            f"{key}_tokens": network.tokens(batch[key].flatten(0, 1)).unflatten(
+                0, (len(batch[key]), -1)
+            )
+            for network, key in pairs
+            if network is not None
+        }
+
     def forward(self, batch: Batch) -> tuple[Tensor, Votes | None]:
         """(N, crops, M) coefficients, the rendered heads' first; and the votes of all scenes."""
-        crops = batch["crops"]
-        identities = self.mapper(crops.flatten(0, 1)).unflatten(0, crops.shape[:2])
-        return identities, self.finder(batch["scenes"].flatten(0, 1)) if self.finder else None
+        tokens = batch if "crops_tokens" in batch else self.tokens(batch)
+        crops = tokens["crops_tokens"]
+        identities = self.mapper(crops.flatten(0, 1).float()).unflatten(0, crops.shape[:2])
+        if self.finder is None:
+            return identities, None
+        return identities, self.finder(tokens["scenes_tokens"].flatten(0, 1).float())
 
 
 class HeadRecipe(Recipe[FaceConfig]):
@@ -67,21 +88,39 @@ class HeadRecipe(Recipe[FaceConfig]):
         self.with_finder = usual if config.train_finder is None else config.train_finder
         self.pairs = [sitter for sitter in self.sources.sitters if len(sitter.photos) > 1]
 
-    def build_model(self) -> nn.Module:
+    def build_model(self) -> Networks:
         return Networks(self.config, self.head, self.with_finder)
 
-    def training_data(self) -> Data:
-        return _groups(self.sources.heads, [])
+    def training_data(self) -> list[Group]:
+        return self._groups(self.sources.heads, [], self.config.data.views)
 
-    def validation_data(self) -> Data:
+    def validation_data(self) -> list[Group]:
         pairs = [sitter for sitter in self.sources.unseen_sitters if len(sitter.photos) > 1]
-        return _groups(self.sources.unseen_heads, pairs)
+        return self._groups(self.sources.unseen_heads, pairs, 1)
 
     def prepare(self) -> None:
+        """Render the heads and, if the backbones are frozen, run them once over every sample."""
         self.sources.prepare(self.head)
+        config, device = self.config, choose_device(self.config.device)
+        networks = cache(lambda: self.build_model().to(device).eval())
+        groups = [group for group in (*self.training_data(), *self.validation_data()) if group.kept]
+        paths = [group.kept for group in groups if group.kept]
 
-    def transform(self, item: Group, draw: Draw | None) -> dict[str, np.ndarray]:
-        rng = keyed_generator(item.heads[0].stem) if draw is None else draw.rng
+        @torch.inference_mode()
+        def with_tokens(index: int) -> Sample:
+            sample = self._sample(groups[index], keyed_generator(paths[index].stem))
+            with torch.autocast(device.type, torch.bfloat16, config.precision == "bfloat16"):
+                tokens = networks().tokens(to_device(self.collate([sample]), device))
+            return sample | {key: value[0].half().cpu().numpy() for key, value in tokens.items()}
+
+        prepare_files(paths, with_tokens, what="samples with their tokens")
+
+    def transform(self, item: Group, draw: Draw | None) -> Sample:
+        if item.kept is not None:
+            return read_prepared(item.kept)
+        return self._sample(item, keyed_generator(item.heads[0].stem) if draw is None else draw.rng)
+
+    def _sample(self, item: Group, rng: np.random.Generator) -> Sample:
         heads, identities = zip(*map(read_head, item.heads), strict=True)
         scenery, side, photos = self.sources.scenery, self.config.mapper.side, []
         crops = [samples.mapper_crop(head, scenery, side, rng) for head in heads]
@@ -91,7 +130,7 @@ class HeadRecipe(Recipe[FaceConfig]):
                 align(photo.picture, photo.points, side=side, zoom=ZOOM)[..., :3]
                 for photo in photos
             ]
-        elif draw is not None and self.pairs:
+        elif self.pairs:
             own = self.sources.photos(self.pairs[rng.integers(len(self.pairs))])
             photos = [own[index] for index in rng.choice(len(own), 2, replace=False)]
             photos = [photo.mirrored() for photo in photos] if rng.random() < 0.5 else photos
@@ -142,7 +181,7 @@ class HeadRecipe(Recipe[FaceConfig]):
             for scene, logits, points in zip(scenes, votes.logits, votes.points, strict=True):
                 for x, y in points[logits.argmax()].tolist() if logits.max() > 0 else ():
                     cv2.circle(scene, (round(x), round(y)), 2, (0, 255, 0), -1)
-            pictures["points"] = contact_sheet([*scenes], columns=SCENES)
+            pictures["points"] = contact_sheet([*scenes], columns=5)
         return pictures
 
     def parameter_groups(self, model: nn.Module) -> Mapping[str, Iterable[nn.Parameter]]:
@@ -177,17 +216,33 @@ class HeadRecipe(Recipe[FaceConfig]):
             f"{name}.{key}": value for name, part in parts for key, value in part.weights.items()
         }
 
+    def _groups(self, heads: list[Path], sitters: list[Sitter], views: int) -> list[Group]:
+        config, firsts = self.config, range(0, len(heads), HEADS)
+        groups = [
+            Group(
+                [heads[(first + offset) % len(heads)] for offset in range(HEADS)],
+                sitters[number % len(sitters)] if sitters else None,
+            )
+            for number, first in enumerate(firsts)
+        ]
+        backbones = [config.mapper.backbone, *[config.finder.backbone] * self.with_finder]
+        if any(backbone.rank for backbone in backbones):
+            return groups
+        folder = cache_folder(
+            "face-tokens",
+            heads=heads[0].parent.name,
+            people=[fingerprint(*sitter.photos) for sitter in (*self.pairs, *sitters)],
+            backdrops=config.data.backdrops,
+            side=config.mapper.side,
+            backbones=[*map(asdict, backbones)],
+        )
+        return [
+            group._replace(kept=folder / f"{group.heads[0].stem}-{view}.npz")
+            for view in range(views)
+            for group in groups
+        ]
+
 
 @lru_cache(maxsize=1)
 def _gauge(head: HeadModel, device: torch.device) -> losses.HeadGauge:
     return losses.HeadGauge(head).to(device)
-
-
-def _groups(heads: list[Path], sitters: list[Sitter]) -> list[Group]:
-    return [
-        Group(
-            [heads[(first + offset) % len(heads)] for offset in range(HEADS)],
-            sitters[number % len(sitters)] if sitters else None,
-        )
-        for number, first in enumerate(range(0, len(heads), HEADS))
-    ]

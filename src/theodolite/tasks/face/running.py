@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import torch
 from scipy.special import expit
-from torch import nn
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.io.model_file import Part, load_exactly
@@ -30,6 +29,7 @@ _SETTLED = 0.15
 """A look that moves the points by less than this share of the face's size is the last."""
 
 Config = TypeVar("Config", FinderConfig, MapperConfig)
+Network = TypeVar("Network", finder.PointFinder, token_mapper.TokenMapper)
 
 
 class Finder:
@@ -101,7 +101,7 @@ class Finder:
     @torch.inference_mode()
     def _votes(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each token's logit, its (5, 2) points, and how much each of those should count."""
-        votes = self.network(torch.from_numpy(picture[None]).to(self.device))
+        votes = self.network(self.network.tokens(torch.from_numpy(picture[None]).to(self.device)))
         logits, points, log_errors = (values[0].cpu().double().numpy() for values in votes)
         return logits, points, expit(logits)[:, None] * np.exp(-2 * log_errors)
 
@@ -118,7 +118,8 @@ class Mapper:
     def __call__(self, image: np.ndarray, points: np.ndarray) -> np.ndarray:
         """(M,) float32, from an RGB picture and the (5, 2) points of a face in it."""
         crop = align(image, points, side=self.config.side, zoom=token_mapper.ZOOM, smooth=True)
-        return self.network(torch.from_numpy(crop[None]).to(self.device))[0].cpu().numpy()
+        tokens = self.network.tokens(torch.from_numpy(crop[None]).to(self.device))
+        return self.network(tokens)[0].cpu().numpy()
 
 
 def face_size(points: np.ndarray) -> float:
@@ -144,9 +145,7 @@ def _settings(kind: type[Config], part: Part, name: str) -> Config:
     return kind(**settings | {"backbone": BackboneConfig(**settings["backbone"])})
 
 
-def _loaded(
-    network: finder.PointFinder | token_mapper.TokenMapper, part: Part, name: str
-) -> nn.Module:
+def _loaded(network: Network, part: Part, name: str) -> Network:
     load_exactly(network, part.weights, f"the weights' {name}")
     network.backbone.merge()
     return network.eval()

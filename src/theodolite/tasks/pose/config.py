@@ -50,9 +50,11 @@ class DataConfig:
     """What they are. Bodies need the `face` extra; stick figures only try the machinery."""
     real_share: float = 0.55
     """Beside rendered people, real ones are repeated until they are this much of an epoch."""
+    hardship: float = 1.0
+    """Scales the chance that a sample is half hidden, crowded or blurred. Short runs want less."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "data.", "held_out", "generated", or_zero=True)
+        require_positive(self, "data.", "held_out", "generated", "hardship", or_zero=True)
         require_positive(self, "data.", "real_share")
         if self.real_share >= 1:
             raise ValueError("data.real_share must be under 1; set data.generated=0 for all real.")
@@ -115,6 +117,29 @@ def default() -> PoseConfig:
     )
 
 
+def two_cores() -> PoseConfig:
+    """An hour or so on a CPU: smaller crops, and only the backbone's last blocks are tuned."""
+    return replace(
+        default(),
+        steps=3000,
+        data=DataConfig(generated=4000, real_share=0.68, hardship=0.4),
+        backbone=BackboneConfig(depth=10, rank=96, frozen_blocks=5),
+        joint_head=JointHeadConfig(crop=(224, 168), taps=(8, 10), widths=(160, 64)),
+        batch=BatchConfig(size=8, validation=16),
+        optimizer=OptimizerConfig(
+            name="muon",
+            rate=1.5e-3,
+            betas=(0.9, 0.98),
+            weight_decay=0.02,
+            clip=1.0,
+            groups={"backbone": GroupConfig(multiplier=0.4, delay=30)},
+        ),
+        schedule=ScheduleConfig(kind="cosine", warmup=50),
+        checkpoint_every=100,
+        log_every=50,
+    )
+
+
 def published(devices: int = 1) -> PoseConfig:
     """The MindSpore model zoo's recipe for COCO, which starts from the VGG file given as `init`."""
     milestones = (100_000, 200_000, 250_000) if devices == 1 else (250_000, 300_000)
@@ -161,6 +186,7 @@ def published_sgd() -> PoseConfig:
 PRESETS = {
     "tiny": tiny,
     "default": default,
+    "two-cores": two_cores,
     "published": published,
     "published-8": partial(published, 8),
     "published-8-sgd": published_sgd,

@@ -26,6 +26,8 @@ class Props:
     """An RGB picture of any size."""
     bystander: Callable[[np.random.Generator], np.ndarray] | None
     """A cut-out of a person."""
+    hardship: float = 1.0
+    """Scales the chance of being hidden, crowded or blurred."""
 
 
 def plain_sample(subject: Subject, size: Size) -> Sample:
@@ -52,13 +54,13 @@ def training_sample(subject: Subject, size: Size, props: Props, rng: np.random.G
     places, window = crops.move(places, matrix), crops.move(window.reshape(2, 2), matrix).ravel()
 
     crop = _stage(subject.image, matrix @ turned, size, props, rng)
-    for _ in range(rng.choice(4, p=[0.45, 0.3, 0.15, 0.1])):
+    for _ in range(rng.poisson(0.9 * props.hardship)):
         _hide(crop, rng.choice(places[known > 0]), _scenery(props, size, rng), rng)
     # What cuts a person off is the picture's edge, or else something like a table.
     cover = _scenery(props, size, rng) if rng.random() < 0.4 else np.full_like(crop, crops.GREY[0])
     left, top, right, bottom = window.clip(0, max(size)).round().astype(int)
     cover[top:bottom, left:right] = crop[top:bottom, left:right]
-    crop = crops.fade_around(_photograph(cover, rng), box, matrix)
+    crop = crops.fade_around(_photograph(cover, props.hardship, rng), box, matrix)
 
     shown = _within(places, window) & _within(places, np.array([0, 0, size[1], size[0]]) - 0.5)
     joints = np.column_stack([places, known * shown])
@@ -125,10 +127,10 @@ def _stage(
         crop = crops.warp(image, matrix, size)
     else:
         crop = _scenery(props, size, rng)
-        for _ in range(rng.choice(3, p=[0.55, 0.3, 0.15])):
+        for _ in range(rng.poisson(0.6 * props.hardship)):
             crop = _add_bystander(crop, props, rng, aside=rng.uniform(0.12, 0.5))
         crop = _lay_over(crop, image, matrix)
-    if rng.random() < 0.25:
+    if rng.random() < 0.25 * props.hardship:
         crop = _add_bystander(crop, props, rng, aside=rng.uniform(0.25, 0.6))
     return crop
 
@@ -170,12 +172,14 @@ def _hide(crop: np.ndarray, near: np.ndarray, cover: np.ndarray, rng: np.random.
     cv2.copyTo(cover, mask, crop)
 
 
-def _photograph(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _photograph(crop: np.ndarray, hardship: float, rng: np.random.Generator) -> np.ndarray:
     """Degrade the crop, often at the few pixels that a distant person has."""
     size = crop.shape[1::-1]
-    if rng.random() < 0.12:
+    if rng.random() < 0.12 * hardship:
         crop = cv2.transform(crop, np.eye(3)[rng.permutation(3)])
-    if rng.random() < 0.35:
+    if rng.random() < 0.35 * hardship:
         shrink = rng.uniform(0.22, 0.7)
         crop = cv2.resize(crop, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-    return cv2.resize(degrade(crop, rng, strength=1.2 if len(crop) > 150 else 0.8), size)
+    return cv2.resize(
+        degrade(crop, rng, strength=hardship * (1.2 if len(crop) > 150 else 0.8)), size
+    )

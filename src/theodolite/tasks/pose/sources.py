@@ -36,6 +36,7 @@ class Sources:
     photos: list[Picture]
     """Training pictures that are large enough to be scenery."""
     bystanders: list[Source]
+    hardship: float
 
     @classmethod
     def find(cls, config: DataConfig) -> "Sources":
@@ -66,6 +67,7 @@ class Sources:
                 "scenes" if config.figures == "bodies" else "walls",
                 min(MOST_BACKDROPS, 4 + config.generated // 50),
             ),
+            hardship=config.hardship,
             photos=large[:MOST_BACKDROPS],
             bystanders=[*people[:MOST_BYSTANDERS], *_with_faces(real)[:MOST_BYSTANDERS]],
         )
@@ -78,7 +80,11 @@ class Sources:
 
     @property
     def props(self) -> Props:
-        return Props(scenery=self._scenery, bystander=self._bystander if self.bystanders else None)
+        return Props(
+            scenery=self._scenery,
+            bystander=self._bystander if self.bystanders else None,
+            hardship=self.hardship,
+        )
 
     def _scenery(self, rng: np.random.Generator) -> np.ndarray:
         real = rng.random() < min(0.8, len(self.photos) / 100)

@@ -45,16 +45,19 @@ class PointFinder(nn.Module):
         )
         self.output = nn.Linear(width, 1 + 10 + 5)
 
-    def forward(self, images: Tensor) -> Votes:
-        """From (N, H, W, 3) uint8 pictures, whose sides are multiples of 14."""
-        features = self.narrow(self.backbone(images.permute(0, 3, 1, 2) / 255, self.taps))
+    def tokens(self, images: Tensor) -> Tensor:
+        """What the backbone makes of (N, H, W, 3) uint8 pictures, with sides in multiples of 14."""
+        return self.backbone(images.permute(0, 3, 1, 2) / 255, self.taps)
+
+    def forward(self, tokens: Tensor) -> Votes:
+        features = self.narrow(tokens)
         for block in self.blocks:
             features = features + block(features)
         # Half precision would round the offsets to a quarter of a pixel.
-        with torch.autocast(images.device.type, enabled=False):
+        with torch.autocast(tokens.device.type, enabled=False):
             outputs = self.output(features.flatten(2).mT.float())
         logits, offsets, log_errors = outputs.split([1, 10, 5], dim=2)
-        centres = token_centres(*features.shape[2:], device=images.device)
+        centres = token_centres(*features.shape[2:], device=tokens.device)
         points = centres[:, None] + PATCH * offsets.unflatten(2, (5, 2))
         return Votes(logits[..., 0], points, log_errors + 2)
 

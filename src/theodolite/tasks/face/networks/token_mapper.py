@@ -26,7 +26,10 @@ class TokenMapper(nn.Module):
         )
         self.mapping = MappingNetwork(config.width, modes, width=config.width, layers=0)
 
-    def forward(self, crops: Tensor) -> Tensor:
-        """(N, side, side, 3) uint8 to (N, modes)."""
-        tokens = self.backbone(crops.permute(0, 3, 1, 2) / 255, self.taps)
+    def tokens(self, crops: Tensor) -> Tensor:
+        """What the backbone makes of (N, side, side, 3) uint8 crops."""
+        return self.backbone(crops.permute(0, 3, 1, 2) / 255, self.taps)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        """(N, modes)."""
         return self.mapping(self.embed(tokens)).float()

@@ -2,16 +2,24 @@
 
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from theodolite.networks.blocks import Residual
 from theodolite.networks.config import BackboneConfig
 from theodolite.networks.dinov2 import PATCH, Dinov2
 from theodolite.tasks.pose.config import JointHeadConfig
-from theodolite.tasks.pose.skeleton import JOINTS
+from theodolite.tasks.pose.skeleton import JOINTS, MIRROR
 
 STRIDE = PATCH / 4
 """The side of a map's cell, in the crop's pixels."""
+
+_NUMBERS = np.arange(len(JOINTS))
+_SHARING = np.c_[
+    np.eye(len(JOINTS)), 2 * np.eye(9)[(_NUMBERS + 1) // 2], np.sign(MIRROR - _NUMBERS)
+]
+"""A joint's map is its own, plus one that it shares with its twin, plus or minus one for left."""
 
 
 class JointMaps(NamedTuple):
@@ -25,6 +33,8 @@ class JointMaps(NamedTuple):
 
 class JointNetwork(nn.Module):
     """The tuned backbone tells the parts of a body apart; a light head sharpens them fourfold."""
+
+    sharing: Tensor
 
     def __init__(self, backbone: BackboneConfig, config: JointHeadConfig) -> None:
         super().__init__()
@@ -40,12 +50,14 @@ class JointNetwork(nn.Module):
             nn.Conv2d(coarse, 4 * fine, 1),
             nn.PixelShuffle(2),
             Residual(fine),
-            nn.Conv2d(fine, 4 * len(JOINTS), 3, padding=1),
+            nn.Conv2d(fine, 4 * _SHARING.shape[1], 3, padding=1),
             nn.PixelShuffle(2),
         )
         self.presence = nn.Conv2d(coarse, len(JOINTS), 1)
+        self.register_buffer("sharing", torch.from_numpy(_SHARING).float(), persistent=False)
 
     def forward(self, crops: Tensor) -> JointMaps:
         """The maps of (N, H, W, 3) uint8 RGB crops."""
         features = self.coarse(self.backbone(crops.permute(0, 3, 1, 2) / 255, self.config.taps))
-        return JointMaps(self.fine(features).float(), self.presence(features).float().amax((2, 3)))
+        places = torch.einsum("jc,nchw->njhw", self.sharing, self.fine(features))
+        return JointMaps(places.float(), self.presence(features).float().amax((2, 3)))

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageOps
+
+from theodolite import TheodoliteError, TheodoliteWarning
+from theodolite.io.intrinsics import field_of_view_deg, find_camera, read_intrinsics
+
+MATRIX = [[70.5, 0, 41.25], [0, 71, 28], [0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "70.5,71,41.25,28",
+        "\ufeff70.5, 71, 41.25, 28\r\n\r\n",
+        "70.5\t71\t41.25\t28",
+        "70,5;71;41,25;28",
+        "My camera\ncx,cy,fx,fy\n41.25,28,70.5,71\n",
+        "FX = 70.5\nFY = 71\nCX = 41.25\nCY = 28",
+        "70.5 0 41.25\n0 71 28\n0 0 1",
+        "70.5 0 0\n0 71 0\n41.25 28 1",
+        str(np.array(MATRIX)),
+    ],
+)
+def test_intrinsics_are_read_as_people_write_them(tmp_path, text):
+    (path := tmp_path / "k.txt").write_text(text, "utf-8")
+    assert read_intrinsics(path).matrix.tolist() == MATRIX
+
+
+def test_the_order_is_given_then_a_file_then_exif_then_a_guess(tmp_path):
+    photo, exif = tmp_path / "a_img.jpg", Image.Exif()
+
+    def found(given=None):
+        camera, origin, _ = find_camera(photo, (60, 90), given)
+        return origin, round(camera.fx, 1)
+
+    Image.new("RGB", (90, 60)).save(photo)
+    assert field_of_view_deg(find_camera(photo, (60, 90)).camera) == pytest.approx(60)
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 24
+    Image.new("RGB", (90, 60)).save(photo, exif=exif)
+    assert found() == ("exif", 60)
+    (tmp_path / "intrinsics.txt").write_text("61,61,45,30")
+    assert found() == ("file", 61)
+    np.save(tmp_path / "a_intrins.npy", MATRIX)
+    assert found() == ("file", 70.5)
+    assert found((63, 63, 45, 30)) == ("given", 63)
+
+
+def test_a_caption_beside_a_photo_is_passed_over(tmp_path):
+    Image.new("RGB", (90, 60)).save(photo := tmp_path / "a.png")
+    (tmp_path / "a.txt").write_text("2 cats on 1 sofa")
+    with pytest.warns(TheodoliteWarning, match="passed over"):
+        assert find_camera(photo, (60, 90)).origin == "guess"
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_the_principal_point_turns_with_its_pixel(tmp_path, orientation):
+    stored, exif = Image.new("L", (90, 60)), Image.Exif()
+    stored.putpixel((41, 28), 255)
+    exif[0x0112] = orientation
+    stored.save(photo := tmp_path / "a.png", exif=exif)
+    upright = np.asarray(ImageOps.exif_transpose(Image.open(photo)))
+    camera = find_camera(photo, upright.shape, (70, 72, 41, 28)).camera
+    assert [[camera.cy, camera.cx]] == np.argwhere(upright).tolist()
+    assert camera.fx == (70 if orientation < 5 else 72)
+
+
+@pytest.mark.parametrize(
+    ("given", "named"),
+    [
+        ("0,70,45,30", "fx=0"),
+        ("70,-70,45,30", "fy=-70"),
+        ("70,70,nan,30", "cx=nan"),
+        ("70,70,45", "found 3"),
+        ("0.8,0.8,0.5,0.5", "in pixels"),
+        ("70,70,4500,30", "cx=4500"),
+    ],
+)
+def test_impossible_intrinsics_are_refused_by_name(given, named):
+    with pytest.raises(TheodoliteError, match=named):
+        find_camera(None, (60, 90), given)
