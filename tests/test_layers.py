@@ -6,7 +6,7 @@ from pathlib import Path
 import theodolite
 
 LAYERS = [
-    "cli",
+    "cli", "scene",
     "tasks",
     "synthetic",
     "inference",

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from theodolite.geometry.camera import Camera
     from theodolite.geometry.cloud import PointCloud
     from theodolite.geometry.rig import Rig
+    from theodolite.scene.predict import Scene
+    from theodolite.scene.result import SceneResult
     from theodolite.tasks.face.predict import Face
     from theodolite.tasks.face.result import FaceResult
     from theodolite.tasks.normals.predict import Normals
@@ -31,6 +33,8 @@ __all__ = [
     "Pose",
     "PoseResult",
     "Rig",
+    "Scene",
+    "SceneResult",
     "Stereo",
     "StereoResult",
     "Surface",
@@ -46,6 +50,8 @@ __getattr__ = lazy_exports(
         ".geometry.camera": ["Camera"],
         ".geometry.cloud": ["PointCloud"],
         ".geometry.rig": ["Rig"],
+        ".scene.predict": ["Scene"],
+        ".scene.result": ["SceneResult"],
         ".tasks.face.predict": ["Face"],
         ".tasks.face.result": ["FaceResult"],
         ".tasks.normals.predict": ["Normals"],

@@ -13,7 +13,19 @@ import tyro
 from theodolite.cli.options import Task
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 
-COMMANDS = ("demo", "stereo", "calibrate", "surface", "normals", "pose", "face", "train")
+COMMANDS = (
+    "demo",
+    "stereo",
+    "calibrate",
+    "surface",
+    "normals",
+    "pose",
+    "face",
+    "scene",
+    "train",
+    "export",
+    "fetch",
+)
 """Each is a function in the module of its name. So is each task's evaluation, under `eval`."""
 
 
@@ -36,6 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
     with warnings.catch_warnings():
         warnings.simplefilter("always", TheodoliteWarning)
+        warnings.filterwarnings("ignore", "Image size .* decompression bomb")  # We set the limit.
         warnings.showwarning = _show_warning
         try:
             return _run(arguments)

@@ -3,46 +3,39 @@
 from pathlib import Path
 
 from theodolite.cli import options
+from theodolite.core.errors import TheodoliteError
 
 
 def demo(
     *, output: options.OutputFolder = Path("theodolite-demo"), device: options.Device = "auto"
 ) -> int:
-    """Turn a real stereo pair into depth and a coloured cloud. Nothing is downloaded.
+    """Show all five tasks on real pictures. What needs a missing download or extra is left out.
 
     Args:
         output: Where to write the results.
         device: auto, cpu, cuda, cuda:N or mps.
     """
-    print(
-        "Matching Middlebury's Motorcycle pair. The first run also compiles the matcher.",
-        flush=True,
-    )
-    import numpy as np
-
-    from theodolite.cli.stereo import summarise
+    print("The first run compiles kernels, and downloads 255 MB of models.", flush=True)
+    from theodolite.core.devices import choose_device
     from theodolite.core.files import write_atomically
-    from theodolite.tasks.stereo.metrics import disparity_errors
-    from theodolite.tasks.stereo.predict import Stereo
-    from theodolite.tasks.stereo.sample import MOTORCYCLE_RIG, draw_overview, motorcycle
+    from theodolite.scene.demo import STEPS
+    from theodolite.scene.report import encode_report
 
-    pair = motorcycle()
-    assert pair.truth is not None
-    result = Stereo(calibration=MOTORCYCLE_RIG, device=device).predict(pair.left, pair.right)
-    files = {
-        output / "depth.pfm": result.encode(output / "depth.pfm", "depth"),
-        output / "confidence.pfm": result.encode(output / "confidence.pfm", "confidence"),
-        output / "cloud.ply": result.points.to_ply(),
-        output / "overview.png": draw_overview(result),
-    }
-    write_atomically(files)
-
-    errors = disparity_errors(result.disparity, pair.truth)
-    depth_error = np.nanmedian(np.abs(result.depth - MOTORCYCLE_RIG.depth(pair.truth)))
-    print(f"{summarise(result)}, {len(result.points):,} points")
-    print(
-        f"Error against the truth: EPE {errors['epe']:.2f} px, bad-2 {errors['bad2']:.1f} %, "
-        f"median depth error {1000 * depth_error:.1f} mm"
-    )
-    print("Wrote", *files, sep="\n  ")
+    choose_device(device)
+    sections, left_out = [], {}
+    for number, (name, make) in enumerate(STEPS.items(), start=1):
+        print(f"[{number}/{len(STEPS)}] {name}", flush=True)
+        try:
+            exhibit = make(device)
+        except TheodoliteError as error:
+            left_out[name] = str(error)
+            print(f"      left out: {error}", flush=True)
+            continue
+        write_atomically({output / file: data for file, data in exhibit.files.items()})
+        print(f"      {exhibit.summary}", flush=True)
+        sections += exhibit.sections
+        left_out |= exhibit.left_out
+    report = output / "report.html"
+    write_atomically({report: encode_report("Theodolite's demo", sections, left_out)})
+    print(f"Open {report}")
     return 0

@@ -22,8 +22,9 @@ def face(
     all_faces: bool = False,
     pupil_distance: Annotated[float | None, arg(metavar="MM", help_behavior_hint="")] = None,
     every: options.Count = None,
+    skip_existing: bool = False,
     intrinsics: Annotated[str | None, arg(metavar="FX,FY,CX,CY", help_behavior_hint="")] = None,
-    head_model: Annotated[Path | None, arg(metavar="PATH", help_behavior_hint="")] = None,
+    head_model: options.HeadModel = None,
     weights: options.Weights = None,
     device: options.Device = "auto",
 ) -> int:
@@ -36,21 +37,22 @@ def face(
         all_faces: A head for every face in a photo, not only the most central.
         pupil_distance: Between the person's pupils. Without it, the size is an estimate.
         every: Take one in so many of a video's frames. Unset: all, or about 50 to fuse.
+        skip_existing: Pass over what has its results already, to resume a batch.
         intrinsics: The camera, in pixels, for the head's pose. Unset: from EXIF, or a guess.
         head_model: FLAME's file or folder, or an .npz, if the weights were trained for one.
         weights: A model file, a run, hf://OWNER/REPO/FILE or mica.tar.
         device: auto, cpu, cuda, cuda:N or mps.
     """
-    from theodolite.inference.batch import process_each
-    from theodolite.inference.inputs import count_frames, find_inputs
-    from theodolite.tasks.face.predict import Face, check_pupil_distance, sampled_frames
+    from theodolite.inference.batch import process_frames
+    from theodolite.inference.inputs import find_inputs
+    from theodolite.inference.ranks import Ranks
+    from theodolite.tasks.face.predict import Face, check_pupil_distance
 
     if all_faces and (same_person or pupil_distance is not None):
         other = "--same-person" if same_person else "--pupil-distance"
         raise TheodoliteError(f"{other} is for one person and --all-faces for many; drop one.")
     check_pupil_distance(pupil_distance)
     sources = find_inputs(inputs)
-    stream = sampled_frames(sources, 1 if every is None else every)
     if output.is_file():
         raise TheodoliteError(f"{output} is a file; give a folder for the heads.")
     predictor = Face(weights=weights, head_model=head_model, device=device, intrinsics=intrinsics)
@@ -66,14 +68,24 @@ def face(
             save(result, output / name / f"face-{number}")
         return None
 
-    if same_person:
-        fused = predictor.fuse(inputs, pupil_distance_mm=pupil_distance, every=every)
-        name = inputs[0].resolve().name if inputs[0].is_dir() else sources[0].name
-        save(fused, output / name)
-        failed = fused.skipped
-    else:
-        total = sum(-(-count_frames([source]) // (every or 1)) for source in sources)
-        failed = process_each(stream, make, total=total).failed
+    def has_head(name: str, _: object = None) -> bool:
+        return (output / name / ("face-1" if all_faces else "") / "preview.png").exists()
+
+    with Ranks() as ranks:
+        if same_person:
+            name = inputs[0].resolve().name if inputs[0].is_dir() else sources[0].name
+            if ranks.rank or (skip_existing and has_head(name)):
+                return 0
+            fused = predictor.fuse(inputs, pupil_distance_mm=pupil_distance, every=every)
+            save(fused, output / name)
+            failed = fused.skipped
+        else:
+            failed = process_frames(
+                [*ranks.share(sources)],
+                make,
+                is_done=has_head if skip_existing else None,
+                every=1 if every is None else every,
+            ).failed
     if pupil_distance is None:
         print("Size is an estimate: no photo can measure it. --pupil-distance MM sets true scale.")
     return 1 if failed else 0

@@ -29,6 +29,7 @@ def normals(
         Literal["fit", "plane", "cross"] | None,
         arg(metavar="{fit,plane,cross}", help_behavior_hint=""),
     ] = None,
+    skip_existing: bool = False,
     weights: options.Weights = None,
     device: options.Device = "auto",
     assignments: options.Assignments = (),
@@ -49,12 +50,14 @@ def normals(
         picture: Also write a picture to look at, NAME-picture.png.
         from_depth: The inputs are depth maps, in 16-bit millimetres or float metres.
         method: For depth maps. Unset: fit, which bears a sensor's noise best.
+        skip_existing: Pass over what has its results already, to resume a batch.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
         device: auto, cpu, cuda, cuda:N or mps.
         assignments: Change a setting of DSINE or of --method, such as rounds=2 or window=7.
     """
-    from theodolite.inference.batch import process_each
-    from theodolite.inference.inputs import Frame, count_frames, frames
+    from theodolite.inference.batch import process_frames
+    from theodolite.inference.inputs import Frame
+    from theodolite.inference.ranks import Ranks
     from theodolite.io.intrinsics import intrinsics_beside
     from theodolite.tasks.normals.conventions import MEANINGS
     from theodolite.tasks.normals.predict import Normals
@@ -83,7 +86,7 @@ def normals(
 
     def convert(name: str, frame: Frame) -> None:
         if frame.index is None:
-            result = predictor.predict(frame.source.path)
+            result = predictor.predict(frame.picture)
         else:
             own = video_intrinsics(frame.source.path) if (intrinsics, fov) == (None, None) else None
             result = predictor.predict(frame.read(), intrinsics=own)
@@ -91,8 +94,11 @@ def normals(
         if not frame.index:
             print(f"{path}: {summarise(result)}")
 
-    with Writer(outputs, sources) as writer:
-        tally = process_each(frames(sources), convert, total=count_frames(sources))
+    with Ranks() as ranks, Writer(outputs, sources) as writer:
+        is_done = outputs.finished(sources) if skip_existing else None
+        tally = process_frames(
+            [*ranks.share(sources)], convert, is_done=is_done, decode=not from_depth
+        )
     print(f"convention {convention}: {MEANINGS[convention]}")
     return 1 if tally.failed else 0
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from tyro.conf import arg
 
 from theodolite.cli import options
+from theodolite.core.errors import TheodoliteError
 
 if TYPE_CHECKING:
     from theodolite.inference.inputs import Frame
@@ -20,6 +21,7 @@ def pose(
     joints: Literal[18, 25] = 18,
     smooth: bool = False,
     detect_every: Annotated[int, arg(metavar="N")] = 8,
+    skip_existing: bool = False,
     weights: options.Weights = None,
     device: options.Device = "auto",
     assignments: options.Assignments = (),
@@ -34,22 +36,26 @@ def pose(
         joints: In CMU's JSON: its 18, or its 25 with the feet left empty.
         smooth: Steady the joints in a video.
         detect_every: Frames between searches for people who have just come into view.
+        skip_existing: Pass over what has its results already, to resume a batch.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
         device: auto, cpu, cuda, cuda:N or mps.
         assignments: Change a setting of OpenPose, such as decoder=torch or scales=[0.5,1].
     """
-    from theodolite.inference.batch import process_each
-    from theodolite.inference.inputs import count_frames, find_inputs, frames
+    from theodolite.inference.batch import process_frames
+    from theodolite.inference.inputs import find_inputs
+    from theodolite.inference.ranks import Ranks
     from theodolite.tasks.pose.predict import Pose
     from theodolite.tasks.pose.writing import CocoWriter, FolderWriter
     from theodolite.training.settings import parse_assignments
 
     sources = find_inputs(inputs)
-    writer = (
-        CocoWriter(output, sources)
-        if format == "coco"
-        else FolderWriter(output, sources, format, joints)
-    )
+    writer: CocoWriter | FolderWriter
+    if format != "coco":
+        writer = FolderWriter(output, sources, format, joints, keep=skip_existing)
+    elif skip_existing:
+        raise TheodoliteError("--skip-existing needs a file for each input, and coco writes one.")
+    else:
+        writer = CocoWriter(output, sources)
     predictor = Pose(weights=weights, device=device, settings=parse_assignments(assignments))
     follow = predictor.follower(detect_every=detect_every, smooth=smooth)
     seen: dict[Path, set[int]] = {}
@@ -58,7 +64,7 @@ def pose(
         nonlocal follow
         source = frame.source
         if source.video is None:
-            result = predictor.predict(source.path)
+            result = predictor.predict(frame.picture)
             writer.write(frame, result)
             return print(f"{source.path}: {summarise(len(result))}")
         image = frame.read()
@@ -69,8 +75,14 @@ def pose(
         writer.write(frame, result := follow(image))
         return seen.setdefault(source.path, set()).update(() if result.ids is None else result.ids)
 
-    with writer:
-        tally = process_each(frames(sources), find, total=count_frames(sources))
+    with Ranks() as ranks:
+        own = [*ranks.share(sources)]
+        if isinstance(writer, CocoWriter):
+            writer.begin(ranks)
+        elif skip_existing:
+            own = [source for source in own if not writer.has_all_of(source)]
+        with writer:
+            tally = process_frames(own, find, partial=skip_existing or ranks.count > 1)
     for path, numbers in seen.items():
         print(f"{path}: {summarise(len(numbers))}")
     return 1 if tally.failed else 0

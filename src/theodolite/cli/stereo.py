@@ -3,7 +3,7 @@
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from tyro.conf import arg
 
@@ -11,6 +11,7 @@ from theodolite.cli import options
 from theodolite.core.errors import TheodoliteError
 
 if TYPE_CHECKING:
+    from theodolite.io.images import ImageLike
     from theodolite.tasks.stereo.result import StereoResult
 
 ADAPTING_FRAMES = 8
@@ -34,6 +35,7 @@ def stereo(
     consensus: bool = False,
     single_pass: bool = False,
     picture: bool = False,
+    skip_existing: bool = False,
     weights: options.Weights = None,
     device: options.Device = "auto",
     assignments: options.Assignments = (),
@@ -56,14 +58,16 @@ def stereo(
         consensus: Fuse maps from six viewpoints: more accurate, and ten times as slow.
         single_pass: No consensus, which --adapt otherwise turns on.
         picture: Also write a picture to look at, NAME-picture.png.
+        skip_existing: Pass over what has its results already, to resume a batch.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint's folder.
         device: auto, cpu, cuda, cuda:N or mps.
         assignments: Change a setting of a published network, such as post_processing=true.
     """
     from theodolite.core.files import refuse_overwriting, write_atomically
     from theodolite.inference.batch import process_each
+    from theodolite.inference.ranks import Ranks
     from theodolite.io.footage import Footage, Views, read_pair
-    from theodolite.io.images import encode_png
+    from theodolite.io.images import decode_early, encode_png
     from theodolite.io.pairing import partners_by_name
     from theodolite.tasks.stereo.predict import NOTABLE_DRIFT, Stereo
     from theodolite.tasks.stereo.result import OUTPUT_SUFFIXES, check_output
@@ -124,10 +128,21 @@ def stereo(
             )
         print(f"{path}: {summarise(result)}")
 
-    if single:
-        convert(*next(iter(footage)))
-        return 0
-    return 1 if process_each(footage, convert, total=len(footage)).failed else 0
+    def early(view: "ImageLike | None") -> Any:
+        return decode_early(view) if isinstance(view, Path) else view
+
+    with Ranks() as ranks:
+        waiting = (
+            (name, (early(first), early(second)))
+            for name, (first, second) in ranks.share(footage)
+            if not (skip_existing and all(path.exists() for path in targets(name)))
+        )
+        if single:
+            for name, views in waiting:
+                convert(name, views)
+            return 0
+        total = -(-len(footage) // ranks.count)
+        return 1 if process_each(waiting, convert, total=total, partial=skip_existing).failed else 0
 
 
 def summarise(result: "StereoResult") -> str:

@@ -1,5 +1,7 @@
 """Turn a user's word for a device into one that exists."""
 
+import os
+
 import torch
 
 from theodolite.core.errors import TheodoliteError
@@ -9,7 +11,7 @@ def choose_device(name: str | torch.device = "auto", *, index: int | None = None
     """The device called "cpu", "cuda", "cuda:N" or "mps". "auto" is CUDA if present, else the CPU.
 
     Args:
-        index: the GPU to take when the name gives no number.
+        index: the GPU to take when the name gives no number. Unset: torchrun's local rank.
     """
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
@@ -19,7 +21,8 @@ def choose_device(name: str | torch.device = "auto", *, index: int | None = None
     if kind == "cpu":
         return torch.device("cpu")
     count = torch.cuda.device_count() if kind == "cuda" else int(torch.backends.mps.is_available())
-    wanted = int(number or index or 0)
+    index = int(os.environ.get("LOCAL_RANK", 0)) % max(count, 1) if index is None else index
+    wanted = int(number or index)
     if wanted >= count:
         raise TheodoliteError(
             f"device {kind}:{wanted} is not available: this PyTorch finds {count} {kind} devices. "

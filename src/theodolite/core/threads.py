@@ -5,8 +5,9 @@ using it and competes with PyTorch's.
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -32,6 +33,16 @@ def thread_map(
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """The items, each made on another thread while the one before it is in use."""
+    source = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(list, islice(source, 1))
+        while made := coming.result():
+            coming = pool.submit(list, islice(source, 1))
+            yield made.pop()
 
 
 def together(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:

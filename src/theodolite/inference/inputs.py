@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.io.images import IMAGE_SUFFIXES, read_image
+from theodolite.io.images import IMAGE_SUFFIXES, Decoded, ImageLike, read_image
 from theodolite.io.pairing import list_files
 from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
 
@@ -37,14 +37,19 @@ class Frame:
     source: Source
     index: int | None = None
     """In its video."""
-    decoded: np.ndarray | TheodoliteError | None = None
-    """A video's picture, or why the video ends here."""
+    decoded: np.ndarray | Decoded | Path | TheodoliteError | None = None
+    """Its picture, or why the video ends here."""
+
+    @property
+    def picture(self) -> ImageLike:
+        """What a predictor takes. For a photo that is a path, so that its EXIF can be read."""
+        if isinstance(self.decoded, TheodoliteError):
+            raise self.decoded
+        return self.source.path if self.decoded is None else self.decoded
 
     def read(self) -> np.ndarray:
         """Upright (H, W, 3) uint8 RGB."""
-        if isinstance(self.decoded, TheodoliteError):
-            raise self.decoded
-        return read_image(self.source.path) if self.decoded is None else self.decoded
+        return read_image(self.picture)
 
 
 def find_inputs(
@@ -67,8 +72,8 @@ def find_inputs(
     return [Source(path=path, name=name) for path, name in zip(files.values(), names, strict=True)]
 
 
-def frames(sources: Iterable[Source]) -> Iterator[tuple[str, Frame]]:
-    """Each frame with its name: "photo", or "clip/000012" in a video.
+def frames(sources: Iterable[Source], every: int = 1) -> Iterator[tuple[str, Frame]]:
+    """Each frame with its name: "photo", or "clip/000012" in a video, of which one in `every`.
 
     Where a video breaks off there is one more frame, which raises when it is read.
     """
@@ -79,10 +84,9 @@ def frames(sources: Iterable[Source]) -> Iterator[tuple[str, Frame]]:
         index = 0
         try:
             for picture in source.video:
-                yield (
-                    f"{source.name}/{index:06}",
-                    Frame(source=source, index=index, decoded=picture),
-                )
+                if index % every == 0:
+                    frame = Frame(source=source, index=index, decoded=picture)
+                    yield f"{source.name}/{index:06}", frame
                 index += 1
         except TheodoliteError as error:
             yield source.name, Frame(source=source, index=index, decoded=error)

@@ -1,9 +1,10 @@
 """Pictures, read as people see them."""
 
 import io
-import warnings
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -28,6 +29,27 @@ _EXIF_ORIENTATION = 0x0112
 _QUARTER_TURNS = 5, 6, 7, 8
 
 
+@dataclass(frozen=True, eq=False)
+class Decoded(os.PathLike[str]):
+    """A path whose picture has been read already. It goes wherever a path does."""
+
+    path: Path
+    pixels: np.ndarray
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+
+def decode_early(path: Path) -> Decoded | Path:
+    """A file that cannot be read stays a path, and so fails when its turn comes."""
+    try:
+        return Decoded(path, read_image(path))
+    except TheodoliteError:
+        return path
+
+
 def read_image(source: ImageLike) -> np.ndarray:
     """An upright (H, W, 3) uint8 RGB picture from a path, a PIL image or an array.
 
@@ -35,6 +57,8 @@ def read_image(source: ImageLike) -> np.ndarray:
     Sixteen bits are scaled from the fewest of 8, 10, 12, 14 and 16 that hold the brightest pixel,
     since cameras leave the upper bits empty. Transparent pixels are laid over black.
     """
+    if isinstance(source, Decoded):
+        return source.pixels
     if isinstance(source, np.ndarray):
         return _from_array(source)
     if isinstance(source, Image.Image):
@@ -57,9 +81,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     with reading(path, "an image", *failures):
         if path.suffix.lower() in HEIF_SUFFIXES:
             require("pi_heif", extra="heic").register_heif_opener()
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(path)
-        with image:
+        with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise TheodoliteError(
                     f"{path} is {describe_size(image.size[::-1])}, over the limit of "

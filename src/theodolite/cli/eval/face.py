@@ -18,7 +18,7 @@ def face(
         Literal["val", "test"] | None, arg(metavar="{val,test}", help_behavior_hint="")
     ] = None,
     submission: Annotated[Path | None, arg(metavar="DIR", help_behavior_hint="")] = None,
-    head_model: Annotated[Path | None, arg(metavar="PATH", help_behavior_hint="")] = None,
+    head_model: options.HeadModel = None,
     weights: options.Weights = None,
     device: options.Device = "auto",
 ) -> int:

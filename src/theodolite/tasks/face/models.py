@@ -1,7 +1,7 @@
 """Gather the finder, the mapper and the head model that a user's weights call for."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,7 @@ class Model:
     """All that turns a photo into a head."""
 
     finder: running.Finder
-    mapper: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    mapper: "running.Mapper | MicaMapper"
     """From an RGB picture and the (5, 2) points of a face to the coefficients of `head`."""
     head: HeadModel
 

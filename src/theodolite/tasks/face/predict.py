@@ -14,7 +14,7 @@ from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
 from theodolite.geometry.camera import Camera
 from theodolite.inference.batch import process_each
-from theodolite.inference.inputs import Frame, Source, count_frames, find_inputs, frames
+from theodolite.inference.inputs import Frame, count_frames, find_inputs, frames
 from theodolite.io.images import ImageLike
 from theodolite.io.intrinsics import IntrinsicsLike, Origin, as_camera
 from theodolite.tasks.face import intake
@@ -107,6 +107,8 @@ class Face:
             every: take one in so many of a video's frames. Unset: about 50 in all.
         """
         check_pupil_distance(pupil_distance_mm)
+        if every is not None and every < 1:
+            raise TheodoliteError(f"one frame in {every} cannot be taken; give 1 or more.")
         if isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4:
             images = [images]  # type: ignore[list-item]
         best: dict[int, tuple[_Look, Excerpt]] = {}
@@ -221,17 +223,6 @@ def check_pupil_distance(millimetres: float | None) -> None:
         )
 
 
-def sampled_frames(sources: Iterable[Source], every: int) -> Iterator[tuple[str, Frame]]:
-    """All photos, one in `every` frames of each video, and the news of one that breaks off."""
-    if every < 1:
-        raise TheodoliteError(f"one frame in {every} cannot be taken; give 1 or more.")
-    return (
-        (name, frame)
-        for name, frame in frames(sources)
-        if not (frame.index or 0) % every or isinstance(frame.decoded, TheodoliteError)
-    )
-
-
 def _named(
     images: Iterable[ImageLike], every: int | None
 ) -> Iterator[tuple[str, ImageLike | Frame]]:
@@ -244,7 +235,7 @@ def _named(
             paths.append(Path(image))
     for source in find_inputs(paths) if paths else ():
         usual = max(1, round(count_frames([source]) / FUSED_FRAMES))
-        yield from sampled_frames([source], usual if every is None else every)
+        yield from frames([source], every or usual)
 
 
 def _spread_mm(head: HeadModel, identities: np.ndarray) -> float:

@@ -77,6 +77,17 @@ class Outputs:
         filmed = self.format == "mp4" and source.video is not None
         return self.folder / f"{source.name}.mp4" if filmed else None
 
+    def finished(self, sources: list[Source]) -> Callable[[str, Frame], bool]:
+        """Tells whether a frame has all its files. A video is written whole or not at all."""
+        films = {source: film.exists() for source in sources if (film := self.film(source))}
+
+        def is_done(name: str, frame: Frame) -> bool:
+            return films.get(
+                frame.source, all(path.exists() for path in self.targets(name).values())
+            )
+
+        return is_done
+
     def check(self, sources: list[Source]) -> None:
         """Raise if a file could not be written, or would replace an input or another result."""
         if self.folder.exists() and not self.folder.is_dir():

@@ -1,13 +1,21 @@
 """Many photos and videos into the files of one format. Names are OpenPose's, where it has any."""
 
+import fileinput
 import json
 from contextlib import ExitStack
+from itertools import accumulate
 from pathlib import Path
-from typing import TextIO
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import appearing_whole, refuse_overwriting, write_atomically, writing
-from theodolite.inference.inputs import Frame, Source
+from theodolite.core.files import (
+    UNFINISHED,
+    appearing_whole,
+    refuse_overwriting,
+    write_atomically,
+    writing,
+)
+from theodolite.inference.inputs import Frame, Source, count_frames
+from theodolite.inference.ranks import Ranks
 from theodolite.io.video import Write, writing_video
 from theodolite.tasks.pose.result import Format, PoseResult
 
@@ -15,8 +23,12 @@ from theodolite.tasks.pose.result import Format, PoseResult
 class FolderWriter(ExitStack):
     """Writes results in the order of their frames. A video is finished when the next begins."""
 
-    def __init__(self, folder: Path, sources: list[Source], format: Format, joints: int) -> None:
+    def __init__(
+        self, folder: Path, sources: list[Source], format: Format, joints: int, *, keep: bool
+    ) -> None:
+        """With `keep`, files that exist stay as they are."""
         super().__init__()
+        self._keep = keep
         if folder.is_file() or (
             folder.suffix.lower() in (".json", ".png", ".jpg", ".mp4") and not folder.is_dir()
         ):
@@ -37,11 +49,22 @@ class FolderWriter(ExitStack):
                 self.close()
                 self._films = {film: self.enter_context(writing_video(film, video.rate))}
             self._films[film](result.picture())
+        targets = {kind: p for kind, p in targets.items() if not (self._keep and p.exists())}
         # How many frames a video has is known only once it is read.
         refuse_overwriting(targets.values(), self._inputs & {p.resolve() for p in targets.values()})
         write_atomically(
             {p: result.encode(kind, joints=self._joints) for kind, p in targets.items()}
         )
+
+    def has_all_of(self, source: Source) -> bool:
+        """If a video lacks any file it is followed from its start, so that numbers stay true."""
+        count = count_frames([source])
+        indices = [None] if source.video is None else range(count)
+        paths = [path for index in indices for path in self._targets(source, index).values()]
+        paths += (
+            [self._film(source)] if source.video is not None and self._format == "overlay" else []
+        )
+        return count > 0 and all(path.exists() for path in paths)
 
     def _film(self, source: Source) -> Path:
         return self._folder / f"{source.name}_rendered.mp4"
@@ -70,25 +93,47 @@ class CocoWriter(ExitStack):
         if self._path.is_dir() or self._path.parent.is_file():
             raise TheodoliteError(f"cannot write {self._path}; name a .json file or a folder.")
         refuse_overwriting([self._path], [source.path for source in sources])
-        numbers = {int(s.name) for s in sources if s.video is None and s.name.isdecimal()}
-        self._numbered = len(numbers) == len(sources)
-        self._file: TextIO | None = None
-        self._frames = self._people = 0
+        self._ids = {s: int(s.name) for s in sources if s.video is None and s.name.isdecimal()}
+        if len({*self._ids.values()}) < len(sources):
+            # A video may have more frames than it says, so each has room for ten million.
+            room = (1 if source.video is None else 10**7 for source in sources)
+            self._ids = dict(zip(sources, accumulate(room, initial=0), strict=False))
+
+    def begin(self, ranks: Ranks) -> None:
+        """Each process writes a part. When all have, the first joins them."""
+        parts = [
+            self._path.with_name(f"{UNFINISHED}{n}-{self._path.name}") for n in range(ranks.count)
+        ]
+
+        def finish(failure: object, *_: object) -> None:
+            try:
+                if failure is None:
+                    ranks.meet()
+                    if ranks.rank == 0:
+                        self._join(parts)
+            finally:
+                for part in parts if ranks.rank == 0 else [parts[ranks.rank]] * bool(failure):
+                    part.unlink(missing_ok=True)
+
+        with writing(self._path):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self.push(finish)
+            self._file = self.enter_context(parts[ranks.rank].open("w", encoding="utf-8"))
 
     def write(self, frame: Frame, result: PoseResult) -> None:
-        number = int(frame.source.name) if self._numbered else self._frames
+        number = self._ids[frame.source] + (frame.index or 0)
         place = {} if frame.index is None else {"frame": frame.index}
-        file = self._file = self._file or self._begin()
         with writing(self._path):
             for person in result.to_coco(image_id=number, file_name=frame.source.path.name):
-                file.write(("," if self._people else "") + "\n" + json.dumps(person | place))
-                self._people += 1
-        self._frames += 1
+                print(json.dumps(person | place), file=self._file)
 
-    def _begin(self) -> TextIO:
-        waiting = self.enter_context(appearing_whole(self._path))
-        self.enter_context(writing(self._path))
-        file = self.enter_context(waiting.open("w", encoding="utf-8"))
-        file.write("[")
-        self.callback(file.write, "\n]\n")
-        return file
+    def _join(self, parts: list[Path]) -> None:
+        with (
+            appearing_whole(self._path) as waiting,
+            writing(self._path),
+            waiting.open("w", encoding="utf-8") as file,
+            fileinput.FileInput(parts, encoding="utf-8") as lines,
+        ):
+            file.write("[\n")
+            file.writelines(f"{',' if count else ''}{line}" for count, line in enumerate(lines))
+            file.write("]\n")

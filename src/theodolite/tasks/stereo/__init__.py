@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from theodolite.tasks.stereo.config import PRESETS, StereoConfig
     from theodolite.tasks.stereo.datasets import find_frames
     from theodolite.tasks.stereo.evaluation import evaluate
+    from theodolite.tasks.stereo.guides import network_inputs
     from theodolite.tasks.stereo.losses import selector_loss
     from theodolite.tasks.stereo.metrics import disparity_errors
     from theodolite.tasks.stereo.networks.crd_fusion import CrdFusion
@@ -26,6 +27,7 @@ __all__ = [
     "disparity_errors",
     "evaluate",
     "find_frames",
+    "network_inputs",
     "selector_loss",
     "self_supervised_loss",
     "supervised_loss",
@@ -37,6 +39,7 @@ __getattr__ = lazy_exports(
         ".config": ["PRESETS", "StereoConfig"],
         ".datasets": ["find_frames"],
         ".evaluation": ["evaluate"],
+        ".guides": ["network_inputs"],
         ".losses": ["selector_loss"],
         ".metrics": ["disparity_errors"],
         ".networks.crd_fusion": ["CrdFusion"],

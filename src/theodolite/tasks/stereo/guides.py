@@ -13,6 +13,15 @@ VERSION = 1
 """Recorded in model files. Weights are trained for one definition of these arrays."""
 
 
+def network_inputs(
+    left: np.ndarray, right: np.ndarray, *, min_disparity: int, max_disparity: int
+) -> dict[str, np.ndarray]:
+    """What the exported default network takes, for a rectified pair of uint8 RGB pictures."""
+    first, second = (View.of(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY)) for view in (left, right))
+    guides = make_guides(left, match(first, second, min_disparity, max_disparity))
+    return {name: values[None] for name, values in guides.items()}
+
+
 def make_guides(image: np.ndarray, matches: Matches) -> dict[str, np.ndarray]:
     """Describe a matched pair by arrays of (C, H, W), float32 unless stated.
 

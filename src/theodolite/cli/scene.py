@@ -1,0 +1,51 @@
+"""`theodolite scene`."""
+
+from typing import Annotated
+
+from tyro.conf import arg
+
+from theodolite.cli import options
+from theodolite.core.errors import TheodoliteError
+
+
+def scene(
+    left: options.LeftInput,
+    right: options.RightInput = None,
+    /,
+    *,
+    output: options.OutputFolder,
+    calibration: options.Calibration = (),
+    max_depth: Annotated[float | None, arg(metavar="METRES", help_behavior_hint="")] = None,
+    max_faces: Annotated[int, arg(metavar="N")] = 300_000,
+    device: options.Device = "auto",
+) -> int:
+    """Turn one stereo pair into depth, a cloud, normals, a mesh and skeletons, all in metres.
+
+    Args:
+        left: The left picture. Alone, it holds both views.
+        right: The right one.
+        output: The folder for the results and their report.html.
+        calibration: The cameras' calibration. Repeat it if there are two files.
+        max_depth: Mesh nothing beyond this. Unset: five times the median depth.
+        max_faces: Of the mesh.
+        device: auto, cpu, cuda, cuda:N or mps.
+    """
+    from theodolite.cli import pose, stereo
+    from theodolite.scene.predict import Scene
+
+    if output.is_file():
+        raise TheodoliteError(f"{output} is a file; give a folder for the results.")
+    predictor = Scene(
+        calibration=calibration, device=device, max_depth=max_depth, max_faces=max_faces
+    )
+    result = predictor.predict(left, right)
+    result.save(output)
+    print(stereo.summarise(result.stereo))
+    if result.mesh is not None:
+        print(
+            f"a mesh of {len(result.mesh.faces):,} faces and {result.mesh.area:.3g} square metres"
+        )
+    if result.people is not None:
+        print(pose.summarise(len(result.people)))
+    print(f"Open {output / 'report.html'}")
+    return 0

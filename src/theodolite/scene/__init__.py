@@ -1,0 +1,1 @@
+"""Several tasks on one stereo pair, in one frame."""
