@@ -36,6 +36,8 @@ class Export:
     inputs: Mapping[str, str]
     outputs: Mapping[str, str]
     """What each holds, by name."""
+    multiples: Mapping[str, int] = field(default_factory=dict)
+    """By input: what its free sides are multiples of. Stating it makes tracing far quicker."""
     notes: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -53,9 +55,14 @@ def write_onnx(export: Export, folder: Path) -> tuple[Path, float]:
     runtime = require("onnxruntime", extra="onnx")
     require("onnxscript", extra="onnx")
     model, (traced, other) = _Traced(export).eval(), export.examples
+    cells = [torch.export.Dim(f"cells_{axis}", min=2) for axis in range(4)]
     free = tuple(
-        {axis: torch.export.Dim.DYNAMIC for axis in range(a.ndim) if a.shape[axis] != b.shape[axis]}
-        for a, b in zip(traced, other, strict=True)
+        {
+            axis: export.multiples[name] * cells[axis] if export.multiples else torch.export.Dim.DYNAMIC
+            for axis in range(a.ndim)
+            if a.shape[axis] != b.shape[axis]
+        }
+        for name, a, b in zip(export.inputs, traced, other, strict=True)
     )
     with torch.no_grad(), _quietly():
         expected = [output.numpy() for output in model(*other)]

@@ -7,9 +7,9 @@ from theodolite.geometry.cloud import Up
 from theodolite.geometry.mesh import Mesh, unit
 from theodolite.geometry.rotations import rotation
 from theodolite.geometry.topology import kernel
-from theodolite.render.clouds import BACKGROUND
 from theodolite.render.colours import contact_sheet
 
+BACKGROUND = 32
 _CAMERA_FROM = {
     None: np.diag([1.0, -1, -1]),
     "-y": np.eye(3),

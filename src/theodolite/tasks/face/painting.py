@@ -12,7 +12,7 @@ from scipy.sparse.linalg import spsolve
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.mesh import Mesh, dots, unit
 from theodolite.geometry.rotations import rotation
-from theodolite.render.clouds import BACKGROUND
+from theodolite.render.meshes import BACKGROUND
 from theodolite.render.meshes import nearest_faces
 from theodolite.tasks.face.alignment import fit_similarity, template, transform, warp
 from theodolite.tasks.face.placement import FACING, project

@@ -27,15 +27,17 @@ MOST_TOKENS = 5000
 class RayHeadConfig:
     """The default network, less its backbone."""
 
-    tokens: int = 672
-    """About how many squares of 14 pixels a photo is resized to hold."""
-    taps: tuple[int, ...] = (3, 6, 9, 12)
+    training_tokens: int = 320
+    """About how many squares of 14 pixels a sample holds."""
+    tokens: int = 480
+    """And a photo in prediction. It gains from somewhat more than were trained on."""
+    taps: tuple[int, ...] = (6, 9, 12)
     """The backbone's blocks whose tokens the head reads, counted from 1."""
-    widths: tuple[int, int, int, int] = (192, 96, 48, 24)
+    widths: tuple[int, int, int, int] = (128, 48, 24, 8)
     """Channels at strides 14, 7, 4 and 2."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "ray_head.", "taps", "widths")
+        require_positive(self, "ray_head.", "training_tokens", "taps", "widths")
         if not 4 <= self.tokens <= MOST_TOKENS:
             raise ValueError(f"tokens={self.tokens} must be from 4 to {MOST_TOKENS}.")
 
@@ -101,7 +103,7 @@ def tiny() -> NormalsConfig:
         steps=60,
         data=DataConfig(generated=12, generated_size=(48, 64)),
         backbone=BackboneConfig(depth=1, stand_in=True),
-        ray_head=RayHeadConfig(tokens=16, taps=(1,), widths=(16, 8, 8, 4)),
+        ray_head=RayHeadConfig(training_tokens=16, tokens=16, taps=(1,), widths=(16, 8, 8, 4)),
         batch=BatchConfig(size=4),
         optimizer=OptimizerConfig(rate=3e-3, clip=1.0),
         best=("lowest mean",),
@@ -113,38 +115,34 @@ def tiny() -> NormalsConfig:
 
 
 def default() -> NormalsConfig:
-    """Makes the shipped weights on a GPU. It tunes the backbone."""
+    """Makes the shipped weights: the head alone, on the kept tokens of a frozen backbone."""
     return NormalsConfig(
-        steps=5000,
-        data=DataConfig(generated=6000, people=0.2),
-        backbone=BackboneConfig(rank=64, drop_path=0.1),
-        batch=BatchConfig(size=32),
-        optimizer=OptimizerConfig(
-            rate=1e-3,
-            betas=(0.9, 0.98),
-            weight_decay=0.05,
-            clip=1.0,
-            groups={"backbone": GroupConfig(multiplier=0.4)},
-        ),
+        steps=4000,
+        data=DataConfig(generated=2400, people=0.2),
+        batch=BatchConfig(size=4),
+        optimizer=OptimizerConfig(rate=1e-3, betas=(0.9, 0.98), weight_decay=0.05, clip=1.0),
         schedule=ScheduleConfig(kind="cosine", warmup=150),
         best=("lowest mean",),
-        checkpoint_every=1000,
+        checkpoint_every=250,
         validate_every=(1000,),
         log_every=100,
     )
 
 
-def frozen() -> NormalsConfig:
-    """For two cores: the backbone runs once over each sample, and the head trains on its tokens."""
+def tuned() -> NormalsConfig:
+    """For a GPU: a wider head and larger samples, and the backbone is tuned too."""
+    frozen = default()
     return replace(
-        default(),
-        steps=4000,
-        data=DataConfig(generated=2400, people=0.2),
-        backbone=BackboneConfig(),
-        ray_head=RayHeadConfig(tokens=320, taps=(6, 9, 12), widths=(128, 48, 24, 8)),
-        batch=BatchConfig(size=4),
-        checkpoint_every=250,
-        validate_every=(1000,),
+        frozen,
+        steps=5000,
+        data=DataConfig(generated=6000, people=0.2),
+        backbone=BackboneConfig(rank=64, drop_path=0.1),
+        ray_head=RayHeadConfig(
+            training_tokens=672, tokens=672, taps=(3, 6, 9, 12), widths=(192, 96, 48, 24)
+        ),
+        batch=BatchConfig(size=32),
+        optimizer=replace(frozen.optimizer, groups={"backbone": GroupConfig(multiplier=0.4)}),
+        checkpoint_every=1000,
     )
 
 
@@ -174,7 +172,7 @@ def published_kappa() -> NormalsConfig:
 PRESETS = {
     "tiny": tiny,
     "default": default,
-    "frozen": frozen,
+    "tuned": tuned,
     "published": published,
     "published-kappa": published_kappa,
 }

@@ -94,7 +94,7 @@ class RayHeadRecipe(Recipe[NormalsConfig]):
     def transform(self, item: Item, draw: Draw | None) -> Sample:
         if draw is None:
             view = item.source.load()
-            size = samples.working_size(view.size[1] / view.size[0], self.config.ray_head.tokens)
+            size = samples.working_size(view.size[1] / view.size[0], self.config.ray_head.training_tokens)
             return _sample(samples.whole(view, size), item.source)
         if item.kept is not None:
             return read_prepared(item.kept)
@@ -138,7 +138,7 @@ class RayHeadRecipe(Recipe[NormalsConfig]):
             "normals-tokens",
             backbone=asdict(config.backbone),
             taps=config.ray_head.taps,
-            tokens=config.ray_head.tokens,
+            tokens=config.ray_head.training_tokens,
             labels=[config.data.convention, asdict(config.data.depth)],
         )
         if isinstance(source, Generated):
@@ -148,7 +148,7 @@ class RayHeadRecipe(Recipe[NormalsConfig]):
     def _random_sample(
         self, source: Frame | Generated, aspect: float, rng: np.random.Generator
     ) -> Sample:
-        size = samples.working_size(aspect, self.config.ray_head.tokens)
+        size = samples.working_size(aspect, self.config.ray_head.training_tokens)
         return _sample(samples.random_part(source.load(), size, rng), source)
 
 

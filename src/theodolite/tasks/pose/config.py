@@ -96,7 +96,31 @@ def tiny() -> PoseConfig:
 
 
 def default() -> PoseConfig:
-    """Makes the shipped weights on a GPU, given the pictures of the model card as `data.root`."""
+    """Makes the shipped weights, given the pictures of the model card as `data.root`."""
+    return PoseConfig(
+        steps=3000,
+        data=DataConfig(generated=4000, real_share=0.68, hardship=0.4),
+        backbone=BackboneConfig(depth=10, rank=96, frozen_blocks=5),
+        joint_head=JointHeadConfig(crop=(224, 168), taps=(8, 10), widths=(160, 64)),
+        batch=BatchConfig(size=8, validation=16),
+        optimizer=OptimizerConfig(
+            name="muon",
+            rate=1.5e-3,
+            betas=(0.9, 0.98),
+            weight_decay=0.02,
+            clip=1.0,
+            groups={"backbone": GroupConfig(multiplier=0.4, delay=30)},
+        ),
+        schedule=ScheduleConfig(kind="cosine", warmup=50),
+        best=("highest oks",),
+        validate_every=(1000,),
+        checkpoint_every=100,
+        log_every=50,
+    )
+
+
+def large() -> PoseConfig:
+    """For a GPU: larger crops, harder samples, and every block of the backbone is tuned."""
     return PoseConfig(
         steps=7000,
         data=DataConfig(generated=14000),
@@ -114,29 +138,6 @@ def default() -> PoseConfig:
         checkpoint_every=1000,
         validate_every=(1000,),
         log_every=100,
-    )
-
-
-def two_cores() -> PoseConfig:
-    """An hour or so on a CPU: smaller crops, and only the backbone's last blocks are tuned."""
-    return replace(
-        default(),
-        steps=3000,
-        data=DataConfig(generated=4000, real_share=0.68, hardship=0.4),
-        backbone=BackboneConfig(depth=10, rank=96, frozen_blocks=5),
-        joint_head=JointHeadConfig(crop=(224, 168), taps=(8, 10), widths=(160, 64)),
-        batch=BatchConfig(size=8, validation=16),
-        optimizer=OptimizerConfig(
-            name="muon",
-            rate=1.5e-3,
-            betas=(0.9, 0.98),
-            weight_decay=0.02,
-            clip=1.0,
-            groups={"backbone": GroupConfig(multiplier=0.4, delay=30)},
-        ),
-        schedule=ScheduleConfig(kind="cosine", warmup=50),
-        checkpoint_every=100,
-        log_every=50,
     )
 
 
@@ -186,7 +187,7 @@ def published_sgd() -> PoseConfig:
 PRESETS = {
     "tiny": tiny,
     "default": default,
-    "two-cores": two_cores,
+    "large": large,
     "published": published,
     "published-8": partial(published, 8),
     "published-8-sgd": published_sgd,

@@ -16,7 +16,7 @@ EVIDENCE = 7
 
 def squash(difference: Tensor) -> Tensor:
     """A signed logarithm, so that one pixel and a hundred both register."""
-    return difference.abs().log1p_().copysign_(difference)
+    return difference.abs().log1p_().mul_(difference.sign())
 
 
 def shifted(maps: Tensor, reaches: Sequence[int]) -> Tensor:
