@@ -4,27 +4,31 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PEERS := .venv-peers
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint bench
 
 demo: $(VENV)/installed
 	$(BIN)/theodolite demo
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-benchmarks: $(VENV)/installed $(PEERS)/installed
+bench: $(VENV)/installed-dev $(PEERS)/installed
 	$(BIN)/python benchmarks/stereo.py --peer-python $(PEERS)/bin/python
 	$(BIN)/python benchmarks/surface.py --peer-python $(PEERS)/bin/python
+	$(BIN)/python benchmarks/normals.py
+	$(BIN)/python benchmarks/pose.py
+	$(BIN)/python benchmarks/face.py
 	$(BIN)/python benchmarks/trainer.py --peer-python $(PEERS)/bin/python
+	THEODOLITE_KILLS=50 $(BIN)/pytest -s -k kills_at
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --constraint constraints.txt --editable .
+	$(BIN)/pip install --constraint constraints.txt --editable ".[face]"
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed

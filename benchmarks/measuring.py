@@ -1,9 +1,13 @@
 """What the benchmarks share. It needs no package, so that the peers' environment can use it."""
 
+import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 
@@ -34,6 +38,40 @@ def serve(answer):
     """The other end of a `Contestant`."""
     for line in sys.stdin:
         print(json.dumps(answer(**json.loads(line))), flush=True)
+
+
+def command(*arguments):
+    """Run `theodolite` in a fresh process: what it `printed`, its `peak` and its `cpu_seconds`."""
+    with Contestant(sys.executable, Path(__file__).with_name("command_contestant.py")) as process:
+        answer = process.ask(arguments=[*map(str, arguments)])
+    if answer["status"]:
+        raise SystemExit(f"theodolite {arguments[0]} failed")
+    return answer
+
+
+def scores(*arguments):
+    """What `theodolite eval` says."""
+    return json.loads(command("eval", *arguments, "--json")["printed"])
+
+
+def reference(*parts):
+    """A place in the reference data."""
+    return Path(os.environ["THEODOLITE_REFERENCE"], "data", *parts)
+
+
+def timed(work, *arguments):
+    began = time.perf_counter()
+    return work(*arguments), time.perf_counter() - began
+
+
+def run_parts(description, *parts):
+    """Run those that the command line names, or all. Each is given an empty folder."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(by_name), help=", ".join(by_name))
+    for name in parser.parse_args().parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            by_name[name](Path(scratch))
 
 
 def peak_megabytes():

@@ -4,35 +4,26 @@ The pictures are those in `data/pose/coco` under `THEODOLITE_REFERENCE`. The VGG
 random weights, which take the same time as trained ones.
 """
 
-import argparse
 import json
-import os
-import subprocess
-import sys
-import tempfile
-import time
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
-from measuring import print_table
+from measuring import command, print_table, reference, run_parts, scores, timed
+from skimage import data
 
 from theodolite import Pose
 from theodolite.io.video import writing_video
-from theodolite.tasks.pose import grouping, masks, targets
+from theodolite.tasks.pose import masks, targets
 from theodolite.tasks.pose.config import PRESETS
 from theodolite.tasks.pose.datasets import find_pictures
-from theodolite.tasks.pose.evaluation import evaluate
 from theodolite.tasks.pose.metrics import average_precision
 from theodolite.tasks.pose.networks.openpose import OpenPose
 from theodolite.tasks.pose.published_config import OpenPoseConfig
 from theodolite.tasks.pose.published_recipe import OpenPoseRecipe
 from theodolite.tasks.pose.published_running import find_people, run_network
 from theodolite.tasks.pose.skeleton import FROM_COCO, to_openpose, with_guesses
-from theodolite.training import Draw, Progress, override, train
+from theodolite.training import override, train
 
 NARROW = {
     "steps": 1000,
@@ -44,15 +35,8 @@ NARROW = {
     "log_every": 100,
 }
 """What the published recipe needs to learn ten pictures from nothing, in minutes."""
-
-
-def coco():
-    return Path(os.environ["THEODOLITE_REFERENCE"], "data/pose/coco")
-
-
-def timed(work, *arguments):
-    began = time.perf_counter()
-    return work(*arguments), time.perf_counter() - began
+KINDS = targets.affinity_fields, targets.heat_maps
+coco = partial(reference, "pose", "coco")
 
 
 def perfect_maps(picture, decoder):
@@ -65,8 +49,7 @@ def perfect_maps(picture, decoder):
             unpadded = np.rint(size * 368 / (size[0] if decoder == "torch" else size.min()))
             ratios = (seen.shape[:2] if decoder == "mindspore" else unpadded) / size
             people[..., :2] = (people[..., :2] + 0.5) * ratios[::-1] - 0.5
-            kinds = targets.affinity_fields, targets.heat_maps
-            made["maps"] = np.concatenate([make(people, seen.shape[:2]) for make in kinds])
+            made["maps"] = np.concatenate([make(people, seen.shape[:2]) for make in KINDS])
         return made["maps"]
 
     return run
@@ -75,10 +58,9 @@ def perfect_maps(picture, decoder):
 def decode_perfect_maps(picture, image, decoder):
     """Joints in COCO's order, scores, and the seconds of resizing and decoding."""
     run, config = perfect_maps(picture, decoder), OpenPoseConfig(decoder=decoder, scales=(1,))
-    run_once = find_people(run, image, config) if decoder == "fine" else None
-    (joints, scores), seconds = timed(find_people, run, image, config)
-    del run_once
-    return joints[:, FROM_COCO], scores, seconds
+    find_people(run, image, config)  # It makes the maps, which is not to be timed.
+    (joints, sureness), seconds = timed(find_people, run, image, config)
+    return joints[:, FROM_COCO], sureness, seconds
 
 
 def decoders(_):
@@ -86,20 +68,74 @@ def decoders(_):
     pictures, rows = find_pictures(coco(), splits=["val"]), []
     for decoder in "fine", "torch", "mindspore":
         found = [decode_perfect_maps(p, p.load(), decoder) for p in pictures]
-        plain = average_precision(pictures, [(joints, scores) for joints, scores, _ in found])
+        plain = average_precision(pictures, [(j, s) for j, s, _ in found])
         guessed = average_precision(pictures, [(with_guesses(j), s) for j, s, _ in found])
         seconds = np.mean([seconds for *_, seconds in found])
-        rows.append((decoder, f"{plain['ap']:.1f}", f"{guessed['ap']:.1f}", f"{1000 * seconds:.1f}"))
+        rows.append(
+            (decoder, f"{plain['ap']:.1f}", f"{guessed['ap']:.1f}", f"{1000 * seconds:.1f}")
+        )
     print_table("Decoders on perfect maps", ("decoder", "AP", "with guesses", "ms a picture"), rows)
 
 
-def speed(_, most=None):
-    """The three take turns at each picture. The VGG network sees it 368 px high."""
-    pictures, default = find_pictures(coco(), splits=["val"])[:most], Pose(device="cpu")
-    network = OpenPose()
+def accuracy(_):
+    names, figures = ("ap", "ap50", "ap75", "ar"), scores("pose", "--data", coco())
+    print_table("COCO's keypoint scores", names, [[f"{figures[name]:.1f}" for name in names]])
+
+
+def speed(_):
+    """They take turns at each picture. The VGG network's time is that of its forward pass alone."""
+    pictures, default = find_pictures(coco(), splits=["val"]), Pose(device="cpu")
+    network, turns = OpenPose().eval(), []
     network.draw_as_he()
-    vgg = partial(run_network, Pose.__new__(Pose) and network.eval())
-    raise SystemExit
+    for picture in [pictures[0], *pictures]:
+        image = picture.load()
+        seen = np.rint(np.multiply(image.shape[:2], 368 / min(image.shape[:2]) / 8)).astype(int) * 8
+        vgg = timed(run_network, network, cv2.resize(image, seen[::-1].tolist()))[1]
+        decoder = decode_perfect_maps(picture, image, "fine")[2]
+        turns.append((vgg, timed(default.predict, image)[1], decoder))
+    seconds, names = np.mean(turns[1:], axis=0), ("VGG network", "default", "fine decoder")
+    rows = [(n, f"{s:.4f}", f"{s / seconds[0]:.3f}") for n, s in zip(names, seconds, strict=True)]
+    frames = [*panning(pictures[0].load(), 48)]
+    for name, run in ("photos", partial(map, default.predict)), ("video", default.track):
+        each = timed(lambda run=run: [*run(frames)])[1] / len(frames)
+        rows.append((f"default, one panning shot as {name}", f"{each:.4f}", ""))
+    print_table("Time", ("", "seconds a picture", "against the VGG network"), rows)
+
+
+def panning(image, count):
+    for number in range(count):
+        left = abs(number % 80 - 40)
+        yield np.ascontiguousarray(
+            image[: len(image) // 2 * 2, left : left + image.shape[1] // 2 * 2 - 40]
+        )
+
+
+def video(folder):
+    rows, image = [], cv2.resize(data.astronaut(), (400, 360))
+    for count in 100, 1000:
+        with writing_video(clip := folder / f"{count}.mp4", 30) as write:
+            for frame in panning(image, count):
+                write(frame)
+        rows.append((count, command("pose", clip, "-o", folder / "out", "--device", "cpu")["peak"]))
+    print_table("The command's memory", ("frames", "peak MB"), rows)
+
+
+def targets_share(_):
+    """Beside the forward and backward passes of the published network, a sample at a time."""
+    recipe = OpenPoseRecipe(override(PRESETS["published"](), {"data.root": str(coco())}))
+    model, turns = recipe.build_model(), []
+    for picture in recipe.training[:60:6]:
+        sample, loading = timed(recipe.transform, picture, None)
+        people = to_openpose(picture.joints) * [*[368 / max(picture.size)] * 2, 1]
+        making = sum(timed(make, people, (368, 368))[1] for make in KINDS)
+        batch = recipe.collate([sample])
+        step = timed(lambda batch=batch: sum(recipe.loss(model, batch, None).values()).backward())
+        turns.append((making, loading, step[1]))
+    seconds, names = np.mean(turns[1:], axis=0), ("targets", "the whole sample", "both passes")
+    rows = [
+        (n, f"{1000 * s:.1f}", f"{s / seconds[2]:.2%}") for n, s in zip(names, seconds, strict=True)
+    ]
+    print_table("Training OpenPose", ("", "ms a sample", "of the passes"), rows)
 
 
 def learning(folder):
@@ -118,8 +154,13 @@ def learning(folder):
         for image in document["images"]
         if image["id"] in paths
     ]
-    (data := folder / "ten.json").write_text(json.dumps(document))
-    config = override(PRESETS["published"](), NARROW, {"data.root": str(data)})
-    began = time.process_time()
-    weights = train(OpenPoseRecipe, config, folder / "narrow").weights
-    print(time.process_time() - began)
+    (ten := folder / "ten.json").write_text(json.dumps(document))
+    config = override(PRESETS["published"](), NARROW, {"data.root": str(ten)})
+    train(OpenPoseRecipe, config, folder / "narrow")
+    figures = scores("pose", "--data", ten, "--weights", folder / "narrow")
+    row = [f"{figures[name]:.1f}" for name in ("ap50", "ap")]
+    print_table("A narrow OpenPose, on its ten pictures", ("AP50", "AP"), [row])
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, accuracy, decoders, speed, targets_share, video, learning)

@@ -1,8 +1,9 @@
-"""Time and memory of both stereo methods, beside OpenCV's SGBM + WLS."""
+"""Accuracy, time and memory of both stereo methods, beside OpenCV's SGBM + WLS."""
 
 import argparse
 import json
 import os
+import shutil
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -12,12 +13,17 @@ from unittest import mock
 
 import cv2
 import numpy as np
-from measuring import Contestant, print_table
+from measuring import Contestant, command, print_table, reference, scores
 
+from theodolite import calibrate
+from theodolite.io.disparity import read_map
 from theodolite.io.images import read_image
+from theodolite.tasks.stereo.metrics import disparity_errors
 from theodolite.tasks.stereo.sample import motorcycle
 
 METHODS = ("peer", "matcher", "network")
+FLAGS = "--method matcher", "--method network", "--consensus", "--adapt", "--adapt --single-pass"
+PARTS = "accuracy", "adapting", "calibration", "kitti", "camera", "large", "stream"
 
 
 class Bench:
@@ -55,11 +61,54 @@ class Bench:
                 round(answers[method][-1][-1]["peak"]),
             )
 
+    def accuracy(self, flags=FLAGS):
+        scenes, out = (
+            json.loads(reference("stereo/scenes.json").read_text()),
+            self.folder / "map.npy",
+        )
+        families, rows = [scene["family"] for scene in scenes.values()], []
+        with self.start("peer") as peer:
+            for way in "peer", *flags:
+                errors = []
+                for name, scene in scenes.items():
+                    views = [reference("stereo", name, f"{side}.png") for side in ("left", "right")]
+                    if way == "peer":
+                        job = self.job(name, [*map(read_image, views)], scene["max_disp"])
+                        peer.ask(**job, out=str(out))
+                    else:
+                        command("stereo", *views, "-o", out, *way.split())
+                    truth = read_map(reference("stereo", name, scene["disp"]), scale=scene["scale"])
+                    errors.append(disparity_errors(np.load(out), truth))
+                bad2, d1 = (np.array([one[key] for one in errors]) for key in ("bad2", "d1"))
+                groups = [bad2[np.equal(families, family)] for family in dict.fromkeys(families)]
+                rows.append((way, *(f"{values.mean():.2f}" for values in (bad2, d1, *groups))))
+        print_table("Percent", ("", "bad-2", "D1", *dict.fromkeys(families)), rows)
+
+    def adapting(self):
+        """The time for one pair, and what training gains on four whose truth it is not shown."""
+        views = [reference("stereo/kitti15_000005", f"{side}.png") for side in ("left", "right")]
+        one = command("stereo", *views, "--adapt", "-o", self.folder / "map.npy")
+        labelled, bare, run = (self.folder / name for name in ("labelled", "bare", "run"))
+        for year in "kitti2012", "kitti2015":
+            shutil.copytree(reference("stereo/tune", year), labelled / year)
+        shutil.copytree(labelled, bare, ignore=shutil.ignore_patterns("disp*"))
+        training = command("train", "stereo", "--data", bare, "--init", "default", "-o", run)
+        before, after = (scores("stereo", "--data", labelled, *w) for w in ([], ["--weights", run]))
+        rows = [("--adapt", round(one["cpu_seconds"]), "", "")]
+        gains = (f"{before[key]:.2f} to {after[key]:.2f}" for key in ("bad2", "d1"))
+        rows.append(("train", round(training["cpu_seconds"]), *gains))
+        print_table("Adapting", ("", "CPU-seconds", "bad-2", "D1"), rows)
+
+    def calibration(self):
+        result = calibrate(reference("stereo/chessboard"), board=(9, 6), square=0.025)
+        row = f"{result.rms:.2f}", f"{result.vertical_offset:.2f}"
+        print_table("Calibration, in pixels", ("RMS", "vertical offset"), [row])
+
     def kitti(self):
         """On the real KITTI pairs if `THEODOLITE_REFERENCE` has them, else on a stretched one."""
         jobs = [self.motorcycle(1242, 375, 128)]
-        if reference := os.environ.get("THEODOLITE_REFERENCE"):
-            data = Path(reference) / "data/stereo"
+        if "THEODOLITE_REFERENCE" in os.environ:
+            data = reference("stereo")
             jobs = [
                 self.job(
                     name,
@@ -114,7 +163,7 @@ class Bench:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", required=True, help="one with opencv-contrib-python")
-    parser.add_argument("parts", nargs="*", default=["kitti", "camera", "large", "stream"])
+    parser.add_argument("parts", nargs="*", default=PARTS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for part in options.parts:

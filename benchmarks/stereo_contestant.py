@@ -45,9 +45,14 @@ def main(method):
         stereo = Stereo(method=method, device="cpu")
         warnings.simplefilter("ignore")
 
-    def answer(file, disparities, frames=1):
-        """Only the peer is told the range. Several `frames` are one camera's, panning."""
+    def answer(file, disparities, frames=1, out=None):
+        """Only the peer is told the range. Several `frames` are one camera's, panning.
+
+        With `out`, the peer's map is saved there and nothing is timed.
+        """
         left, right = np.load(file)
+        if out:
+            return np.save(out, sgbm_wls(left, right, disparities))
         if method != "peer":
             stereo.reset()
         seconds = 0

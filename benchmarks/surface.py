@@ -4,17 +4,16 @@ The shapes are those in `data/surface/meshes` under `THEODOLITE_REFERENCE`.
 """
 
 import argparse
-import os
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 import torch
-from measuring import Contestant, print_table
+from measuring import Contestant, command, print_table, reference, scores, timed
 
 from theodolite import Surface
 from theodolite.geometry.mesh import Mesh, unit
@@ -23,6 +22,7 @@ from theodolite.tasks.surface import solve_poisson, surface_errors
 from theodolite.tasks.surface.coverage import distances_to_mesh
 
 METHODS = ("ours", "pymeshlab", "open3d")
+PARTS = "accuracy", "small", "large", "growth", "solver", "network", "fit"
 CASES = {
     "clean": (0, 0),
     "0.5 % noise": (0.005, 0),
@@ -34,7 +34,7 @@ CASES = {
 
 def shapes():
     """By name, each centred and with a longest side of 1."""
-    for path in sorted(Path(os.environ["THEODOLITE_REFERENCE"], "data/surface/meshes").iterdir()):
+    for path in sorted(reference("surface/meshes").iterdir()):
         mesh = read_mesh(path)
         low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
         vertices = (mesh.vertices - (low + high) / 2) / (high - low).max()
@@ -80,6 +80,30 @@ class Bench:
         answer = contestant.ask(file=str(file), out=str(out), neighbours=neighbours, depth=depth)
         with np.load(out) as arrays:
             return Mesh(vertices=arrays["vertices"], faces=np.int32(arrays["faces"])), answer
+
+    def accuracy(self):
+        """For each case, the peers have whichever of these settings does best on it."""
+        ways = [("ours", 0, 0), *product(METHODS[1:], (10, 30), (6, 8))]
+        errors, closed = np.zeros((2, len(ways), len(CASES)))
+        with ExitStack() as stack:
+            running = {method: self.start(stack, method) for method in METHODS}
+            for (_, shape), (column, case) in product(shapes(), enumerate(CASES.values())):
+                points = cloud(shape, 20_000, *case)
+                for row, (method, *settings) in enumerate(ways):
+                    mesh = self.run(running[method], points, *settings)[0]
+                    errors[row, column] += chamfer(mesh, shape) / 6
+                    closed[row, column] += mesh.closed and mesh.signed_volume() > 0
+        chosen = {"peers": (1 + errors[1:].argmin(axis=0), range(len(CASES))), "ours": 0}
+        rows = [(n, *errors[at].round(2), round(closed[at].sum())) for n, at in chosen.items()]
+        print_table("Chamfer-L1 x 1000", ("method", *CASES, "closed, facing outwards"), rows)
+
+    def network(self):
+        seconds = command("train", "surface", "-o", self.folder / "run")["cpu_seconds"]
+        flags = "--method", "network", "--weights", self.folder / "run"
+        figures = scores("surface", "--data", reference("surface/meshes"), *flags)
+        each = [1000 * shape["chamfer_l1"] for shape in figures["shapes"].values()]
+        row = round(seconds), *np.round([np.mean(each), min(each), max(each)], 1), figures["closed"]
+        print_table("Chamfer-L1 x 1000", ("CPU-seconds", "mean", "least", "most", "closed"), [row])
 
     def small(self):
         """The peers have their default depth of 8, and more neighbours under noise."""
@@ -175,15 +199,10 @@ class Bench:
             )
 
 
-def timed(work, *arguments):
-    began = time.perf_counter()
-    return work(*arguments), time.perf_counter() - began
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", required=True, help="one with pymeshlab and open3d")
-    parser.add_argument("parts", nargs="*", default=["small", "large", "growth", "solver"])
+    parser.add_argument("parts", nargs="*", default=PARTS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for part in options.parts:

@@ -6,7 +6,8 @@ from pathlib import Path
 import theodolite
 
 LAYERS = [
-    "cli", "scene",
+    "cli",
+    "scene",
     "tasks",
     "synthetic",
     "inference",

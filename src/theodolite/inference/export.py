@@ -58,7 +58,9 @@ def write_onnx(export: Export, folder: Path) -> tuple[Path, float]:
     cells = [torch.export.Dim(f"cells_{axis}", min=2) for axis in range(4)]
     free = tuple(
         {
-            axis: export.multiples[name] * cells[axis] if export.multiples else torch.export.Dim.DYNAMIC
+            axis: export.multiples[name] * cells[axis]
+            if export.multiples
+            else torch.export.Dim.DYNAMIC
             for axis in range(a.ndim)
             if a.shape[axis] != b.shape[axis]
         }

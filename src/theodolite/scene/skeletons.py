@@ -22,7 +22,7 @@ def lift(joints: np.ndarray, depth: np.ndarray, camera: Camera) -> np.ndarray:
         if not (seen := person[:, 2] > 0).any():
             continue
         radius = max(round(_WINDOW * np.ptp(person[seen, :2], axis=0).max()), 2)
-        around = {j: _window(depth, *person[j, :2], radius) for j in np.flatnonzero(seen)}
+        around = {int(j): _window(depth, person[j, :2], radius) for j in np.flatnonzero(seen)}
         anchors = [around[j] for j in _TRUNK if j in around and around[j].size]
         if not (readings := np.concatenate(anchors or [*around.values()])).size:
             continue
@@ -35,9 +35,9 @@ def lift(joints: np.ndarray, depth: np.ndarray, camera: Camera) -> np.ndarray:
     return lifted
 
 
-def _window(depth: np.ndarray, x: float, y: float, radius: int) -> np.ndarray:
+def _window(depth: np.ndarray, place: np.ndarray, radius: int) -> np.ndarray:
     rows, columns = (
-        slice(max(round(v) - radius, 0), max(round(v) + radius + 1, 0)) for v in (y, x)
+        slice(max(round(v) - radius, 0), max(round(v) + radius + 1, 0)) for v in place[::-1]
     )
     values = depth[rows, columns]
     return values[np.isfinite(values)]

@@ -55,7 +55,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
-    """Bring every singular value of (N, R, C) matrices near 1 with five quintic Newton-Schulz steps."""
+    """Bring every singular value of (N, R, C) matrices near 1 by five Newton-Schulz steps."""
     if matrix.shape[1] > matrix.shape[2]:
         return _orthogonalise(matrix.mT).mT.contiguous()
     matrix = matrix / (matrix.norm(dim=(1, 2), keepdim=True) + 1e-12)

@@ -33,7 +33,9 @@ def head(face, portrait):
 
 def test_the_default_head_has_peoples_proportions():
     model = default_head()
-    seven = 1000 * model.landmarks7(model.vertices(np.random.default_rng(0).normal(size=(500, 100))))
+    seven = 1000 * model.landmarks7(
+        model.vertices(np.random.default_rng(0).normal(size=(500, 100)))
+    )
     eyes = np.linalg.norm(seven[:, 0] - seven[:, 3], axis=1)
     assert (eyes.mean(), eyes.std()) == (pytest.approx(90.7, abs=1), pytest.approx(4.5, abs=1))
 

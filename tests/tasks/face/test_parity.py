@@ -64,7 +64,9 @@ def test_every_layer_of_a_checkpoint_is_the_originals(original, face, crops):
     assert_allclose(seen[""], original["embedding"], atol=1e-4)
     assert_allclose(heads.identity, original["shape_code"], atol=1e-4)
     assert_allclose(heads.vertices, original["vertices"], atol=1e-6)
-    assert_allclose(face.head_model.landmarks7(original["vertices"]), original["landmarks7"], atol=1e-6)
+    assert_allclose(
+        face.head_model.landmarks7(original["vertices"]), original["landmarks7"], atol=1e-6
+    )
 
 
 def test_a_checkpoint_needs_no_other_file_to_write_micas_own(original, face, tmp_path):
@@ -83,7 +85,8 @@ def test_both_styles_of_pickle_hold_the_same_model(reference, original, year):
 def test_posed_flame_is_the_originals(original, flame_folder):
     flame = read_flame(flame_folder)
     shape, expression, pose, neck, eyes = (
-        torch.tensor(original[f"posed_in_{n}"]) for n in ("shape", "expression", "pose", "neck", "eyes")
+        torch.tensor(original[f"posed_in_{n}"])
+        for n in ("shape", "expression", "pose", "neck", "eyes")
     )
     rotations = torch.cat([pose[:, :3], neck, pose[:, 3:], eyes], dim=1).view(-1, 5, 3)
     vertices = flame(shape, expression, rotations)

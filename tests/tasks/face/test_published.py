@@ -57,7 +57,14 @@ def test_few_people_with_few_photos_train_from_arcfaces_file(cli, tmp_path, flam
     status, _, error = cli(
         *("train", "face", "--preset", "published", "-o", tmp_path / "run", "--steps", 3),
         *("--data", tmp_path / "data", "--head-model", flame_folder, "--workers", 0),
-        *("--init", tmp_path / "backbone.pth", "--set", "validate_every=[1]", "--set", "previews=1"),
+        *(
+            "--init",
+            tmp_path / "backbone.pth",
+            "--set",
+            "validate_every=[1]",
+            "--set",
+            "previews=1",
+        ),
         *("--set", "mica.blocks=[1,1,1,1]", "--set", "mica.width=4"),
     )
     assert status == 0, error
@@ -82,7 +89,9 @@ def test_each_protocol_forgives_what_it_should():
     assert min(error(METRICAL, 1.1), error(STIRLING, 1, 3), error(STIRLING, mirror=-1)) > 0.5
 
 
-@pytest.mark.parametrize("line", ["{} {} {} {}", "{},{},{},{}\r\n", "{}\t{}\t{}\t{}", "{}; {}; {}; {}"])
+@pytest.mark.parametrize(
+    "line", ["{} {} {} {}", "{},{},{},{}\r\n", "{}\t{}\t{}\t{}", "{}; {}; {}; {}"]
+)
 def test_stirlings_landmarks_are_read_as_people_save_them(tmp_path, line):
     rows = [line.format(n, *point) for n, point in enumerate(SEVEN.tolist())]
     (path := tmp_path / "F1001.lnd").write_text("\n".join(["Subject 1", *rows, ""]), "utf-8-sig")

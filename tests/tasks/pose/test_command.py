@@ -34,7 +34,10 @@ class Blocks(DefaultRunner):
         for person, (left, top, right, bottom) in zip(joints, boxes.astype(int), strict=True):
             left, top = max(left - 6, 0), max(top - 6, 0)
             if len(block := np.argwhere(image[top : bottom + 6, left : right + 6].max(2) > 128)):
-                person[:, :2], person[:15, 2] = block.mean(0)[::-1] + (left, top) + OFFSETS, 0.9
+                person[:, :2], person[:15, 2] = (
+                    block.mean(0)[::-1] + OFFSETS + np.array([left, top]),
+                    0.9,
+                )
         return People(joints=joints, scores=joints[:, 0, 2], boxes=np.float32(boxes))
 
 

@@ -15,7 +15,7 @@ from theodolite.synthetic.people.figure import Body, read_figure
 from theodolite.synthetic.people.surfaces import Surface, patch, ripples
 
 _ARM = ("upperarm", "lowerarm", "hand", "index", "middle", "ring", "pinky", "thumb")
-_SHOULDER, _TOWARDS_WRIST = np.float32([0.168, 0.525, 0.015]), np.float32([0.632, -0.672, 0.387])
+_SHOULDER, _TOWARDS_WRIST = np.array([[0.168, 0.525, 0.015], [0.632, -0.672, 0.387]], np.float32)
 _ARM_LENGTH = 0.416
 
 
@@ -85,8 +85,8 @@ def _top(body: Body, rng: np.random.Generator) -> np.ndarray:
     ]
     cuffs = np.maximum(rng.uniform(low, high) * _ARM_LENGTH - along, 0.1 * (0.35 - arm))
     hem = template[:, 1] + arm - rng.uniform(-0.1, 0.12)
-    plunge = np.float32([1, rng.uniform(0.5, 1.3), 0.75])
-    neckline = lengths((template - np.float32([0, 0.61, 0.05])) * plunge) - rng.uniform(0.04, 0.09)
+    throat, plunge = np.array([[0, 0.61, 0.05], [1, rng.uniform(0.5, 1.3), 0.75]], np.float32)
+    neckline = lengths((template - throat) * plunge) - rng.uniform(0.04, 0.09)
     return np.minimum.reduce([cuffs, hem, neckline, 0.62 - template[:, 1]])
 
 

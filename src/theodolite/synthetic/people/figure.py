@@ -39,7 +39,7 @@ class Figure:
     men: np.ndarray
     """(BUILDS,) bool."""
     faces: dict[str, np.ndarray]
-    """The triangles of the "skin" and the "eyes", and of three shells: "tights", "skirt", "mane"."""
+    """The triangles of the "skin", the "eyes", and three shells: "tights", "skirt", "mane"."""
     bones: list[str]
     parents: np.ndarray
     pivots: np.ndarray
@@ -48,7 +48,7 @@ class Figure:
 
     def following(self, *stems: str) -> np.ndarray:
         """(V,) how far each vertex follows the bones whose names begin so."""
-        return self.weights @ np.float32([bone.startswith(stems) for bone in self.bones])
+        return self.weights @ np.array([bone.startswith(stems) for bone in self.bones], np.float32)
 
     @cached_property
     def face_points(self) -> np.ndarray:

@@ -94,8 +94,8 @@ def _hair(
 ) -> list[Surface]:
     if body.man and rng.random() < 0.08:
         return []
-    x, y, z = body.figure.template.T
-    strands = ripples(body.vertices * np.float32([1, 0.25, 1]), 0.03, rng)
+    _, y, z = body.figure.template.T
+    strands = ripples(body.vertices * np.array([1, 0.25, 1], np.float32), 0.03, rng)
     paint = np.float32(colour) * (1 + 0.16 * strands)[:, None]
     brow = rng.uniform(0.755, 0.805)
     line = np.interp(z, [-0.02, 0.02, 0.04, 0.085, 0.115], [0.65, 0.68, 0.745, 0.745, brow])

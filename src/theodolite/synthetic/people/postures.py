@@ -28,10 +28,10 @@ _ARMS: dict[str, Spread] = {
     "cocked": ((75, 78, -55, 95), (24, 26, 28, 24)),
     "raised": ((140, 52, -10, 38), (20, 26, 35, 30)),
 }
-_CALM = {"hanging": 5, "holding": 6, "folded": 1, "at the face": 2, "on the hip": 1, "resting": 2}
+_CALM = {"hanging": 5, "holding": 6, "folded": 1, "at the face": 2, "on the hip": 1.0, "resting": 2}
 _CALM |= {"reaching": 1.5, "spread": 0.7, "cocked": 0.5, "raised": 0.5, "trailing": 0.7}
 _SEATED = {"resting": 7, "holding": 4, "at the face": 2.5, "folded": 1, "reaching": 1, "hanging": 1}
-_LIVELY = {"spread": 5, "reaching": 3, "across": 2, "cocked": 2, "raised": 2, "holding": 3}
+_LIVELY = {"spread": 5.0, "reaching": 3, "across": 2, "cocked": 2, "raised": 2, "holding": 3}
 _LIVELY |= {"trailing": 2, "swinging": 2, "at the face": 1}
 
 # Hip bent; spread; twisted inwards; knee bent.

@@ -88,4 +88,4 @@ def ripples(points: np.ndarray, wavelength: float, rng: np.random.Generator) -> 
 def _solid(shape: str) -> tuple[np.ndarray, np.ndarray]:
     ball = trimesh.creation.icosphere(2)
     power = 1 if shape == "ball" else 0.3
-    return np.sign(ball.vertices) * np.abs(ball.vertices) ** power, np.int32(ball.faces)
+    return np.sign(ball.vertices) * np.abs(ball.vertices) ** power, ball.faces.astype(np.int32)

@@ -128,7 +128,7 @@ def waves(points: np.ndarray, frequency: float, rng: np.random.Generator) -> np.
 
 
 def grid(points: np.ndarray, *, closed: bool) -> Shape:
-    """The sheet through (rows, columns, 3) points. A closed one joins its last column to its first."""
+    """The sheet through (rows, columns, 3) points. If closed, its first and last columns join."""
     numbers = np.arange(points[..., 0].size).reshape(points.shape[:2])
     numbers = np.c_[numbers, numbers[:, 0]] if closed else numbers
     a, b, c, d = numbers[:-1, :-1], numbers[:-1, 1:], numbers[1:, 1:], numbers[1:, :-1]

@@ -12,8 +12,7 @@ from scipy.sparse.linalg import spsolve
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.mesh import Mesh, dots, unit
 from theodolite.geometry.rotations import rotation
-from theodolite.render.meshes import BACKGROUND
-from theodolite.render.meshes import nearest_faces
+from theodolite.render.meshes import BACKGROUND, nearest_faces
 from theodolite.tasks.face.alignment import fit_similarity, template, transform, warp
 from theodolite.tasks.face.placement import FACING, project
 
@@ -90,8 +89,8 @@ def paint(mesh: Mesh, points: np.ndarray, shots: Sequence[Shot]) -> Mesh:
         from_coarse = step @ from_coarse
     looks = [_look(fine, points, shot) for shot in shots]
     trust = np.max([trust for _, trust, _ in looks], axis=0)[:, None]
-    shares = [(trust * facing**8)[:, None] + 1e-12 for _, trust, facing in looks]
-    seen = sum(share * look[0] for share, look in zip(shares, looks, strict=True)) / sum(shares)
+    shares = np.array([(trust * facing**8)[:, None] + 1e-12 for _, trust, facing in looks])
+    seen = (shares * [colours for colours, *_ in looks]).sum(axis=0) / shares.sum(axis=0)
     guessed = from_coarse @ _spread(
         mesh, seen[: len(mesh.vertices)], trust[: len(mesh.vertices), 0]
     )

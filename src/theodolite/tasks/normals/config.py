@@ -62,7 +62,7 @@ class DataConfig:
     people: float = 0.0
     """The share of those worlds with people in them, who need the `face` extra."""
     real_share: float = 0.25
-    """Beside rendered views, real frames are repeated until they are about this much of an epoch."""
+    """Beside rendered views, real frames are repeated to make about this much of an epoch."""
 
     def __post_init__(self) -> None:
         require_positive(self, "data.", "generated", "people", "real_share", or_zero=True)

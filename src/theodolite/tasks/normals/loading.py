@@ -20,7 +20,7 @@ DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "default.safetensors"
 
 
 class Runner(Protocol):
-    """From a uint8 photo to normals that point away, and perhaps their expected error in radians."""
+    """From a uint8 photo to normals that point away, and perhaps their error in radians."""
 
     @property
     def network(self) -> nn.Module: ...
@@ -58,5 +58,5 @@ def load_runner(source: PathLike, device: str, settings: Mapping[str, Any]) -> t
             return DefaultRunner(part, chosen, settings, source), True
         case name:
             raise TheodoliteError(
-                f"{source} holds a network that this release cannot run ({name}); update Theodolite."
+                f"{source} holds a network that is unknown here ({name}); update Theodolite."
             )

@@ -94,7 +94,9 @@ class RayHeadRecipe(Recipe[NormalsConfig]):
     def transform(self, item: Item, draw: Draw | None) -> Sample:
         if draw is None:
             view = item.source.load()
-            size = samples.working_size(view.size[1] / view.size[0], self.config.ray_head.training_tokens)
+            size = samples.working_size(
+                view.size[1] / view.size[0], self.config.ray_head.training_tokens
+            )
             return _sample(samples.whole(view, size), item.source)
         if item.kept is not None:
             return read_prepared(item.kept)

@@ -54,7 +54,7 @@ def fade_around(crop: np.ndarray, box: np.ndarray, matrix: np.ndarray) -> np.nda
     """Halve the contrast outside the widened box, which tells the network whom it is asked for."""
     centre, half = (box[:2] + box[2:]) / 2, MARGIN * (box[2:] - box[:2]) / 2
     corners = move(np.array([centre - half, centre + half]), matrix)
-    (left, top), (right, bottom) = np.maximum(corners.round().astype(int) + [[0], [1]], 0)
+    (left, top), (right, bottom) = np.maximum(corners.round().astype(int) + np.c_[[0, 1]], 0)
     faded = cv2.convertScaleAbs(crop, alpha=0.5, beta=GREY[0] / 2)
     faded[top:bottom, left:right] = crop[top:bottom, left:right]
     return faded

@@ -52,7 +52,7 @@ def scale_range(joints: np.ndarray) -> tuple[float, float]:
 def shift_colour(image: np.ndarray, hue: int, saturation: int, value: int) -> np.ndarray:
     """Add to OpenCV's 8-bit HSV, in which the hue goes round at 180."""
     hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV) + np.array([hue, saturation, value], np.int16)
-    hsv[..., 0] %= 180
+    hsv[..., 0] = hsv[..., 0] % 180
     return cv2.cvtColor(hsv.clip(0, 255).astype(np.uint8), cv2.COLOR_HSV2RGB)
 
 

@@ -26,7 +26,7 @@ Batch = dict[str, Tensor]
 
 
 class JointRecipe(Recipe[PoseConfig]):
-    """Trains on one person a sample, in the labelled box. The finder stays as its makers left it."""
+    """Trains on one person a sample, in the labelled box. The finder is left as it is."""
 
     task = "pose"
 

@@ -59,7 +59,7 @@ class PoseResult(People):
     def to_openpose(self, *, joints: int = 18) -> dict[str, Any]:
         """CMU's JSON, with the size of the canvas that ControlNet's editors want."""
         ids = [-1] * len(self) if self.ids is None else self.ids.tolist()
-        people = [
+        people: list[dict[str, list]] = [
             {"person_id": [number], "pose_keypoints_2d": _plain(person.ravel())}
             | {name: [] for name in _EMPTY_LISTS}
             for number, person in zip(ids, self.openpose_joints(joints), strict=True)

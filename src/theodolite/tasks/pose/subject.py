@@ -42,8 +42,8 @@ class Subject:
         trunk = joints[[0, 3, 4, 5, 6, 11, 12]]
         if len(corners := trunk[trunk[:, 2] > 0, :2].astype(np.int32)):
             cv2.fillConvexPoly(alpha, cv2.convexHull(corners), (255,))
-        alpha = cv2.blur(alpha, (3, 3))
-        return np.dstack([cv2.multiply(image, cv2.merge([alpha] * 3), scale=1 / 255), alpha])
+        soft = cv2.blur(alpha, (3, 3))
+        return np.dstack([cv2.multiply(image, cv2.merge([soft] * 3), scale=1 / 255), soft])
 
 
 class Source(Protocol):

@@ -118,7 +118,7 @@ class Skins:
         lashes = draw(*(eye[:4] for eye in eyes), width=rng.uniform(1, 3.5))
         _coat(skin, rng.uniform(0.5, 1) * lashes, hair * 0.15)
 
-        line = marks[22:27] + [0, rng.normal(-2, 2.2)] + rng.normal(0, 0.8, (5, 2))
+        line = marks[22:27] + np.array([0, rng.normal(-2, 2.2)]) + rng.normal(0, 0.8, (5, 2))
         half = rng.uniform(1.2, 4) * np.outer([0.9, 1.1, 1, 0.8, 0.2], [0, 1])
         brow = np.vstack([line + half, (line - half)[::-1]])
         brows = draw(brow, brow * [-1, 1], blur=1.2) * (rng.uniform(0.5, 1) + 0.2 * grain(rng, 0.3))

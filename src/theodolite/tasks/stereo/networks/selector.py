@@ -177,9 +177,8 @@ class _Round(nn.Module):
         if not blocks:
             self.think.extend([nn.Conv2d(width, width, 3, padding=1), nn.ReLU(inplace=True)])
         self.decide = nn.Linear(width, offer.count + EVIDENCE + 2)
-        with (
-            torch.no_grad()
-        ):  # Untrained, a round favours what matches, is trusted and is agreed on.
+        # Untrained, a round favours what matches, is trusted and is agreed on.
+        with torch.no_grad():
             self.decide.weight.zero_()
             self.decide.bias.zero_()[offer.count : -2] = (
                 torch.tensor([0, -0.3, 0, 0, 1, -0.5, 1]) / HEAD_GAIN
@@ -241,33 +240,26 @@ class _Round(nn.Module):
             [estimate, proposals[:, : offer.proposals], *planes, around[:, 0]], 1
         )
         local = offer.count - around.shape[2]
-
-        evidence = candidates.new_empty(len(candidates), EVIDENCE, *candidates.shape[1:])
-        difference, *matching, trusted, unlike, support = evidence.unbind(1)
-        difference.copy_(squash(candidates - estimate))
-        found = (
+        difference = squash(candidates - estimate)
+        matching = (
             wide_match_evidence(candidates, guides)
             if stride == 8
             else match_evidence(candidates, guides, stride)
         )
-        for kind, values in zip(matching, found, strict=True):
-            kind.copy_(values)
-        trusted[:, :1], trusted[:, 1:local], trusted[:, local:] = (
-            trust,
-            checked[:, :1],
-            around[:, 1],
-        )
-        trusted[:, 3 : min(5, local)] = checked[:, 1:]
-        unlike[:, :local] = 0
-        unlike[:, local:] = around[:, 2:].sub_(colour[:, :, None]).abs_().sum(1).mul_(4).log1p_()
+        # The half-size map's trust goes with its two proposals, and the dense map's with the rest.
+        dense, halved = checked.split(1, dim=1)
+        own = [halved if n in (3, 4) else dense for n in range(1, local)]
+        trusted = torch.cat([trust, *own, around[:, 1]], dim=1)
+        unlike = (around[:, 2:] - colour[:, :, None]).abs_().sum(1).mul_(4).log1p_()
+        unlike = F.pad(unlike, (0, 0, 0, 0, local, 0))
         if offer.coarse:
             voice = (trusted.square() + 0.02) * (-unlike).exp()
             voice /= voice.sum(dim=1, keepdim=True)
-            support.copy_(agreeing_weight(candidates, voice).add_(0.03).log_().add_(1))
+            support = agreeing_weight(candidates, voice).add_(0.03).log_().add_(1)
         else:
-            support.copy_(difference).abs_().neg_()
-        trusted.mul_(2).sub_(1)
-        return candidates, evidence
+            support = difference.abs().neg_()
+        evidence = [difference, *matching, trusted.mul_(2).sub_(1), unlike, support]
+        return candidates, torch.stack(evidence, dim=1)
 
 
 class _Residual(nn.Module):

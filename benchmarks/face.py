@@ -1,0 +1,96 @@
+"""Accuracy, time and memory of heads, beside the mean head and MICA's iResNet-100.
+
+The iResNet has random weights, which take the same time as trained ones.
+"""
+
+import json
+from statistics import median
+
+import cv2
+import numpy as np
+import torch
+from measuring import command, print_table, reference, run_parts, scores, timed
+from PIL import Image
+from skimage import data
+
+from theodolite import Face
+from theodolite.io.images import read_image
+from theodolite.tasks.face.networks.iresnet import IResNet
+
+
+def accuracy(_, *flags):
+    figures = scores("face", "--data", reference("face"), *flags)
+    rows = [
+        (name, *("{median:.2f} / {mean:.2f}".format(**one) for one in (ours, ours["mean_head"])))
+        for name, ours in figures.items()
+        if isinstance(ours, dict) and "mean_head" in ours
+    ]
+    print_table("Median / mean mm to the scan", ("scan", "ours", "mean head"), rows)
+    names = "same_person_mm", "other_person_mm", "matched_percent"
+    print_table("Two photos of each person", names, [[f"{figures[name]:.2f}" for name in names]])
+
+
+def ict(folder):
+    """Train for the ICT model, and score that."""
+    head = "--head-model", reference("face", "head_model/ict_head.npz")
+    people = "--data", reference("face", "people_train")
+    command("train", "face", *head, *people, "--set", "precision=bfloat16", "-o", folder)
+    accuracy(folder, *head, "--weights", folder)
+
+
+def finder(_):
+    """A clear face shows its nose and both eyes, 20 px apart. A find is within half of that gap."""
+    find, faces, misses, strays, listed = Face(device="cpu").model.finder, 0, [], 0, 0
+    for file in sorted(reference("pose", "coco").glob("**/*.json")):
+        document = json.loads(file.read_text())
+        for image in document["images"]:
+            people = [one for one in document["annotations"] if one["image_id"] == image["id"]]
+            joints = np.reshape([one["keypoints"] for one in people], (-1, 17, 3))[:, [2, 1, 0]]
+            gaps = np.linalg.norm(joints[:, 0, :2] - joints[:, 1, :2], axis=1)
+            clear = (joints[..., 2] == 2).all(axis=1) & (gaps >= 20)
+            complete = image.get("all_persons_listed", False)
+            if "original_size" in image or not (clear.any() or complete):
+                continue
+            path = next(reference("pose", "coco").glob(f"*/{image['file_name']}"))
+            found = find(read_image(path), thorough=True)[0]
+            for truth, gap in zip(joints[clear, :, :2], gaps[clear], strict=True):
+                errors = np.linalg.norm(found[:, :3] - truth, axis=2).mean(axis=1) / gap
+                faces, misses = faces + 1, [*misses, errors.min(initial=np.inf)]
+            if complete:
+                corners, sides = np.split(np.array([one["bbox"] for one in people]), 2, axis=1)
+                arms = found.mean(axis=1)[:, None] - corners
+                strays += int((~((arms >= 0) & (arms <= sides)).all(axis=2).any(axis=1)).sum())
+                listed += 1
+    portraits = sorted(reference("face", "people").glob("*/*.jpg"))
+    hits = [miss for miss in misses if miss < 0.5]
+    rows = [
+        (
+            "portraits",
+            f"{sum(len(find(read_image(p))[0]) > 0 for p in portraits)} of {len(portraits)}",
+        ),
+        ("COCO's clear faces", f"{len(hits)} of {faces}"),
+        ("their median error, in gaps", f"{median(hits):.2f}"),
+        ("outside every person's box", f"{strays} in {listed} pictures"),
+    ]
+    print_table("The finder", ("what", "found"), rows)
+
+
+@torch.inference_mode()
+def speed(_):
+    face, encoder, crop = Face(device="cpu"), IResNet().eval(), torch.randn(1, 3, 112, 112)
+    portraits = [read_image(p) for p in sorted(reference("face", "people").glob("*/neutral.jpg"))]
+    turns = [(timed(encoder, crop)[1], timed(face.predict, p)[1]) for p in portraits][1:]
+    row = [f"{median(seconds):.3f}" for seconds in zip(*turns, strict=True)]
+    row.append(f"{median(ours / theirs for theirs, ours in turns):.2f}")
+    print_table("Seconds", ("one iResNet-100 pass", "from a portrait to a head", "ratio"), [row])
+
+
+def memory(folder):
+    photo = cv2.resize(data.astronaut()[:300, :450], (6000, 4000), interpolation=cv2.INTER_CUBIC)
+    Image.fromarray(photo).save(folder / "large.jpg")
+    peak = command("face", folder / "large.jpg", "-o", folder, "--device", "cpu")["peak"]
+    print_table("The command's memory", ("photo", "peak MB"), [("6000 x 4000", peak)])
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, accuracy, finder, speed, memory, ict)
