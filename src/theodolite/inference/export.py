@@ -2,11 +2,10 @@
 
 import io
 import json
-import logging
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from theodolite.core.files import write_atomically
 from theodolite.core.optional import require
 
 FORMAT_VERSION = 1
+OPSET = 20
 TOLERANCE = 1e-3
 """Of the mean difference, as a share of the mean size of an output."""
 
@@ -36,8 +36,6 @@ class Export:
     inputs: Mapping[str, str]
     outputs: Mapping[str, str]
     """What each holds, by name."""
-    multiples: Mapping[str, int] = field(default_factory=dict)
-    """By input: what its free sides are multiples of. Stating it makes tracing far quicker."""
     notes: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -53,47 +51,39 @@ class _Traced(nn.Module):
 def write_onnx(export: Export, folder: Path) -> tuple[Path, float]:
     """Write `NAME.onnx` and `NAME.json`. Returns the first, and how far it is from PyTorch."""
     runtime = require("onnxruntime", extra="onnx")
-    require("onnxscript", extra="onnx")
+    require("onnx", extra="onnx")
     model, (traced, other) = _Traced(export).eval(), export.examples
-    cells = [torch.export.Dim(f"cells_{axis}", min=2) for axis in range(4)]
-    free = tuple(
-        {
-            axis: export.multiples[name] * cells[axis]
-            if export.multiples
-            else torch.export.Dim.DYNAMIC
-            for axis in range(a.ndim)
-            if a.shape[axis] != b.shape[axis]
+    with torch.no_grad():
+        before, expected = model(*traced), model(*other)
+        names = *export.inputs, *export.outputs
+        free = {
+            name: {k: f"{name}_{k}" for k in range(a.ndim) if a.shape[k] != b.shape[k]}
+            for name, a, b in zip(names, (*traced, *before), (*other, *expected), strict=True)
         }
-        for name, a, b in zip(export.inputs, traced, other, strict=True)
-    )
-    with torch.no_grad(), _quietly():
-        expected = [output.numpy() for output in model(*other)]
-        program = torch.onnx.export(
-            model,
-            traced,
-            input_names=[*export.inputs],
-            output_names=[*export.outputs],
-            dynamic_shapes=(free,),
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # They hold the paths of this computer.
-    data = program.model_proto.SerializeToString()
-    session = runtime.InferenceSession(data, providers=["CPUExecutionProvider"])
+        data = _trace(model, traced, [*export.inputs], [*export.outputs], free)
+    options = runtime.SessionOptions()
+    options.log_severity_level = 3  # Errors alone.
+    session = runtime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
     given = {name: tensor.numpy() for name, tensor in zip(export.inputs, other, strict=True)}
     found = session.run(None, given)
-    difference = max(_difference(*pair) for pair in zip(found, expected, strict=True))
+    difference = max(_difference(a, b.numpy()) for a, b in zip(found, expected, strict=True))
     if not difference <= TOLERANCE:
         raise TheodoliteError(
             f"the export of {export.name} differs from PyTorch by {difference:.2g}, and is not "
-            "kept; try the versions of torch and onnxscript in constraints.txt."
+            "kept; try the versions of torch and onnxruntime in constraints.txt."
         )
+    ports = {
+        name: {
+            "type": str(array.dtype),
+            "shape": [None if k in free[name] else side for k, side in enumerate(array.shape)],
+            "holds": {**export.inputs, **export.outputs}[name],
+        }
+        for name, array in zip(names, (*given.values(), *found), strict=True)
+    }
     description = {
         "format": FORMAT_VERSION,
-        "inputs": _describe(session.get_inputs(), export.inputs),
-        "outputs": _describe(session.get_outputs(), export.outputs),
+        "inputs": {name: ports[name] for name in export.inputs},
+        "outputs": {name: ports[name] for name in export.outputs},
         **export.notes,
         "difference_from_pytorch": difference,
     }
@@ -122,24 +112,41 @@ def _difference(found: np.ndarray, expected: np.ndarray) -> float:
     )
 
 
-def _describe(ports: list[Any], meanings: Mapping[str, str]) -> dict[str, Any]:
-    return {
-        port.name: {
-            "type": port.type.removeprefix("tensor(").removesuffix(")"),
-            "shape": [side if isinstance(side, int) else None for side in port.shape],
-            "holds": meanings[port.name],
-        }
-        for port in ports
-    }
+def _trace(
+    model: nn.Module,
+    example: tuple[Tensor, ...],
+    inputs: list[str],
+    outputs: list[str],
+    free: Mapping[str, Mapping[int, str]],
+) -> bytes:
+    """By the TorchScript tracer, which takes seconds where torch.export takes many minutes.
+
+    It may mistake a size for a constant, and warns of that often. The second size finds out.
+    """
+    missing = {"bitwise_and": partial(_bitwise, "And"), "__xor_": partial(_bitwise, "Xor")}
+    for name, translate in {**missing, "mT": _last_two_swapped}.items():
+        torch.onnx.register_custom_op_symbolic(f"aten::{name}", translate, OPSET)
+    with io.BytesIO() as file, warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            model,
+            example,
+            file,  # type: ignore[arg-type]
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_axes=free,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+        return file.getvalue()
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter has much to say of packages that we do not use."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
-            yield
-    finally:
-        logging.disable(before)
+def _last_two_swapped(graph: Any, matrices: Any) -> Any:
+    *others, rows, columns = range(graph.original_node.output().type().dim())
+    return graph.op("Transpose", matrices, perm_i=[*others, columns, rows])
+
+
+def _bitwise(operator: str, graph: Any, first: Any, second: Any) -> Any:
+    """The tracer itself knows these for truth values alone."""
+    if first.type().scalarType() == "Bool":
+        return graph.op(operator, first, second)
+    return graph.op(f"Bitwise{operator}", first, graph.op("CastLike", second, first))

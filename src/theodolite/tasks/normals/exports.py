@@ -55,5 +55,5 @@ def _run(network: nn.Module, image: Tensor, intrinsics: Tensor) -> tuple[Tensor,
         [answer] = network(images, intrinsics, every=False)
     else:
         answer = network(images, intrinsics)
-    errors = [expected_error(answer[:, 3]).rad2deg()] if answer.shape[1] == 4 else []
+    errors = [expected_error(answer[:, 3]) * (180 / torch.pi)] if answer.shape[1] == 4 else []
     return -answer[:, :3].permute(0, 2, 3, 1), *errors

@@ -12,7 +12,7 @@ ROOT_AREA = 0.5
 
 def cell_centres(cells: int, device: torch.device) -> Tensor:
     """(cells,) pixel coordinates along one side of a map."""
-    return (torch.arange(cells, device=device) + 0.5) * STRIDE - 0.5
+    return (torch.arange(cells, dtype=torch.float32, device=device) + 0.5) * STRIDE - 0.5
 
 
 def bell(centres: Tensor, places: Tensor, deviations: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ def decode(maps: JointMaps) -> tuple[Tensor, Tensor]:
     Returns:
         (N, 17, 2) as x, y; and the (N, 17) expected similarity there, from 0 to 1.
     """
-    chances = maps.places.flatten(2).softmax(2).view(maps.places.shape)
+    chances = maps.places.flatten(2).softmax(2).view(-1, *maps.places.shape[1:])
     ys, xs = (cell_centres(cells, chances.device) for cells in chances.shape[2:])
     reach = tolerances(chances)
     blurred = bell(ys, ys, reach[:, None]) @ chances @ bell(xs, xs, reach[:, None])

@@ -62,7 +62,6 @@ def exports(weights: PathLike | None, settings: Mapping[str, Any]) -> Iterator[E
         run=_select,
         examples=(example(96, 160), example(128, 224)),
         inputs=_GUIDES,
-        multiples=dict.fromkeys(_GUIDES, 32) | {"far_proposals": 8},
         outputs={"disparity": "(1, 1, H, W) pixels", "confidence": "(1, 1, H, W) from 0 to 1"},
         notes={
             "preprocessing": "Pad the pair to multiples of 32. Its inputs come from our census "

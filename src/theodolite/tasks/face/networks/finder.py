@@ -64,5 +64,6 @@ class PointFinder(nn.Module):
 
 def token_centres(rows: int, columns: int, *, device: torch.device | None = None) -> Tensor:
     """(rows * columns, 2) as (x, y) in pixels."""
-    y, x = (torch.arange(n, device=device) * PATCH + (PATCH - 1) / 2 for n in (rows, columns))
-    return torch.cartesian_prod(y, x).flip(1)
+    y, x = (torch.arange(n, dtype=torch.float32, device=device) for n in (rows, columns))
+    cells = torch.stack(torch.broadcast_tensors(x, y[:, None]), dim=2).flatten(0, 1)
+    return cells * PATCH + (PATCH - 1) / 2

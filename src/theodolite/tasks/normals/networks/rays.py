@@ -1,6 +1,6 @@
 """What the networks know of the camera, and the activations that they share."""
 
-from math import pi
+from math import isqrt, pi
 from typing import Literal
 
 import torch
@@ -71,7 +71,7 @@ def convex_upsample(
         top, left = divmod(neighbour, 3)
         shifted = padded[..., top : top + height, left : left + width]
         fine = fine.addcmul(weights[:, None, neighbour], shifted)
-    return functional.pixel_shuffle(fine.flatten(1, 2), round(weights.shape[2] ** 0.5))
+    return functional.pixel_shuffle(fine.flatten(1, 2), isqrt(int(weights.shape[2])))
 
 
 def kappa_activation(values: Tensor) -> Tensor:

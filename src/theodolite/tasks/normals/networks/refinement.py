@@ -1,7 +1,7 @@
 """DSINE's refinement: each normal becomes a weighted mean of its neighbours', turned."""
 
 from collections.abc import Callable
-from math import pi
+from math import isqrt, pi
 
 import torch
 from torch import Tensor, nn
@@ -59,7 +59,9 @@ def turn_neighbours(
     (mx, my, mz), steps = normals.unbind(1), directions / focal[..., None, None, None]
     (ax, ay), (px, py) = steps.unbind(1), (places + steps).unbind(1)
     facing = px * mx + py * my + mz
-    ratio = (ax * mx + ay * my) / facing.abs().clamp_min(1e-8).copysign(facing)
+    ratio = (ax * mx + ay * my) / torch.where(
+        facing < 0, facing.clamp(max=-1e-8), facing.clamp(1e-8)
+    )
     ex, ey, ez = ax - px * ratio, ay - py * ratio, -ratio
     squared = ex * ex + ey * ey + ez * ez
     # The axis is at right angles to the normal, so Rodrigues' formula has two terms.
@@ -84,7 +86,7 @@ def refine(
         rays: (N, 3, h, w) for the ray ReLU, if there is one.
     """
     weights, directions, angles = (vote.to(normals.dtype).contiguous() for vote in votes)
-    neighbours = neighbourhoods(normals.detach(), round(weights.shape[1] ** 0.5))
+    neighbours = neighbourhoods(normals.detach(), isqrt(int(weights.shape[1])))
     directions = unit(directions.unflatten(1, (2, -1)))
     turned = turn_neighbours(neighbours, places, directions, pi * angles.sigmoid(), focal)
     if rays is not None:

@@ -77,16 +77,13 @@ def match_evidence(candidates: Tensor, guides: Mapping[str, Tensor], stride: int
 
 def wide_match_evidence(candidates: Tensor, guides: Mapping[str, Tensor]) -> list[Tensor]:
     """The same at stride 8, where one window is too little: the mean of four, 4 px apart."""
-    size = [-(-side // 4) for side in guides["of_right"].shape[-2:]]
+    size = [(side + 3) // 4 for side in guides["of_right"].shape[-2:]]
     windows = match_evidence(repeat(candidates, size), guides, 4)
     return [F.avg_pool2d(values, 2, ceil_mode=True) for values in windows]
 
 
 def agreeing_weight(candidates: Tensor, weights: Tensor) -> Tensor:
     """For each candidate, the summed weight of its likes: in full if equal, none from 3 px off."""
-    if torch.compiler.is_exporting():  # The loop is kinder to the cache, but makes a huge graph.
-        likeness = 1 - ((candidates[:, :, None] - candidates[:, None]).abs() / 3).clamp(max=1)
-        return (likeness * weights[:, None]).sum(dim=2)
     thirds, total = candidates / 3, weights.sum(dim=1, keepdim=True).expand_as(weights).clone()
     for other, weight in zip(thirds.split(1, dim=1), weights.split(1, dim=1), strict=True):
         total.addcmul_((thirds - other).abs_().clamp_(max=1), weight, value=-1)

@@ -59,13 +59,17 @@ class _Encoder(nn.Module):
 
         def by_cell(features: Tensor, cell: Tensor, how: str) -> Tensor:
             empty = features.new_zeros(len(features), size ** len(shape), config.width)
-            return empty.scatter_reduce(1, cell, features, how, include_self=False)
+            if how == "max":
+                return (empty - torch.inf).scatter_reduce(1, cell, features, "amax")
+            counts = empty[..., :1].scatter_add(
+                1, cell[..., :1], torch.ones_like(features[..., :1])
+            )
+            return empty.scatter_add(1, cell, features) / counts.clamp(min=1)
 
         features = self.blocks[0](self.fc_pos(_within_cell(points, config)))
-        how = "amax" if config.pooling == "max" else "mean"
         for block in list(self.blocks)[1:]:
-            pooled = torch.stack([by_cell(features, cell, how).gather(1, cell) for cell in cells])
-            features = block(torch.cat([features, pooled.sum(dim=0)], dim=2))
+            pooled = [by_cell(features, cell, config.pooling).gather(1, cell) for cell in cells]
+            features = block(torch.cat([features, torch.stack(pooled).sum(dim=0)], dim=2))
         features = self.fc_c(features)
         grids = [by_cell(features, cell, "mean").mT.unflatten(2, shape) for cell in cells]
         # Group norm is less exact on channels-last tensors.
