@@ -8,5 +8,7 @@ MAX_TEXT_BYTES = 1 << 20
 """In a settings or calibration file."""
 MAX_POINTS = 50_000_000
 """In one cloud."""
+MAX_GRID = 512
+"""Cells along a side of a dense volume that a setting asks for."""
 MAX_FACES = 20_000_000
 """In a mesh that we make."""

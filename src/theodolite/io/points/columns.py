@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
 
 import numpy as np
 
@@ -90,6 +93,15 @@ def check_count(count: int, name: object) -> None:
     """Refuse a cloud that is too large, before it is read if its header tells."""
     if count > MAX_POINTS:
         raise TheodoliteError(f"{name} has over {MAX_POINTS:,} points; thin it or cut it in tiles.")
+
+
+def check_lines(path: Path, beginning: bytes = b"") -> None:
+    """The same for a text file with a point on each line that has this `beginning`."""
+    if path.stat().st_size > len(b"0 0 0\n") * MAX_POINTS:
+        with path.open("rb") as file:
+            blocks = iter(partial(file.read, 1 << 22), b"")
+            for count in accumulate(block.count(b"\n" + beginning) for block in blocks):
+                check_count(count, path)
 
 
 def _eight_bits(colours: np.ndarray) -> np.ndarray | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from theodolite.core.optional import require
 from theodolite.geometry.cloud import PointCloud
-from theodolite.io.points.columns import COLOUR, check_count, from_array, from_columns
+from theodolite.io.points.columns import COLOUR, check_count, check_lines, from_array, from_columns
 
 
 def read_pcd(path: Path) -> PointCloud:
@@ -61,6 +61,7 @@ def read_obj(path: Path) -> PointCloud:
             lines = [line.lstrip()[len(tag) :] for line in file if line.split(None, 1)[:1] == [tag]]
         return np.loadtxt(lines, ndmin=2) if lines else np.empty((0, 3))
 
+    check_lines(path, b"v ")
     cloud, normals = from_array(rows("v"), str(path)), rows("vn")
     fitting = len(normals) == len(cloud)
     return replace(cloud, normals=normals.astype(np.float32) if fitting else None)

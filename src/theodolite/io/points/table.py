@@ -15,6 +15,7 @@ from theodolite.geometry.cloud import PointCloud
 from theodolite.io.points.columns import (
     POSITION,
     check_count,
+    check_lines,
     from_array,
     from_columns,
     name_columns,
@@ -60,6 +61,7 @@ class _Dialect:
 
 def read_table(path: Path) -> PointCloud:
     """Columns are found by their titles. Without titles, the first three numbers are x, y and z."""
+    check_lines(path)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines: Iterator[Line] = (
             (number, line) for number, line in enumerate(file, start=1) if line.strip(_BLANK)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from theodolite.core.limits import MAX_GRID
 from theodolite.training.config import (
     BatchConfig,
     OptimizerConfig,
@@ -79,6 +80,10 @@ class NetworkConfig:
     def __post_init__(self) -> None:
         require_positive(self, "network.", "grid", "width", "points", "resolution")
         require_positive(self, "network.", "offsets", "smoothing", or_zero=True)
+        if self.cells > MAX_GRID // 2 or self.resolution > MAX_GRID:
+            raise ValueError(
+                f"network.grid may be at most {MAX_GRID // 2}, and network.resolution {MAX_GRID}."
+            )
         if self.cells % 8 or self.width % 8:
             raise ValueError("network.grid and network.width must be multiples of 8.")
 
