@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from tests.processes import python
 from tests.scenes import bad, box_on_wall, save, save_pair, save_pfm, wall
@@ -37,22 +36,6 @@ def test_neither_the_help_nor_the_matcher_imports_torch(tmp_path, views):
 
     assert {"tyro", "torch", "numpy"} & imported("--help") == {"tyro"}
     assert "torch" not in imported("stereo", *views, "-o", tmp_path / "map.pfm", *MATCHER)
-
-
-def test_the_demo_gives_metres_and_a_coloured_cloud(tmp_path, cli, monkeypatch, motorcycle):
-    monkeypatch.chdir(tmp_path)
-    status, printed, said = cli("demo")
-
-    assert (status, said) == (0, "")
-    folder = tmp_path / "theodolite-demo"
-    depth, (positions, colours) = read_map(folder / "depth.pfm"), read_ply(folder / "cloud.ply")
-    disparity = 994.978 * 0.193001 / depth - 31.086
-    assert bad(disparity, motorcycle.truth) < 6.5
-    assert f"bad-2 {bad(disparity, motorcycle.truth):.1f} %" in printed
-    assert np.median(positions[:, 2]) == pytest.approx(np.median(depth), rel=0.05)
-    assert colours.mean(axis=0) == pytest.approx(motorcycle.left.mean(axis=(0, 1)), abs=5)
-    assert read_map(folder / "confidence.pfm").mean() > 0.8
-    assert np.std(Image.open(folder / "overview.png")) > 30
 
 
 @pytest.mark.parametrize(

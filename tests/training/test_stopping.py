@@ -60,6 +60,22 @@ def test_kills_at_random_moments_lose_nothing(tmp_path, undisturbed):
         assert len(list((run / "checkpoints").iterdir())) in (2, 3)
 
 
+@pytest.mark.parametrize("task", ["surface", "normals", "pose", "face"])
+def test_every_other_task_resumes_bit_for_bit_after_a_kill(tmp_path, task):
+    command = "-m", "theodolite", "train", task, "--preset", "tiny", "--steps", 24
+    command += "--checkpoint-every", 5, "-o"
+    with started(*command, run := tmp_path / "killed") as process:
+        wait_until(lambda: logged_steps(run) >= 8, process)
+        process.kill()
+    assert logged_steps(run) < 24
+
+    assert "resuming from" in python(*command, run, "--workers", 1)
+
+    python(*command, tmp_path / "whole")
+    assert toy.model_bytes(run) == toy.model_bytes(tmp_path / "whole")
+    assert toy.steps(run) == list(range(1, 25))
+
+
 def test_sigterm_to_the_workers_too_then_damage_then_no_workers(tmp_path, undisturbed):
     with started(*TINY, tmp_path, "--workers", 2) as process:
         wait_until(lambda: logged_steps(tmp_path) >= 7, process)

@@ -24,7 +24,7 @@ READERS: dict[str, Callable[[Path], PointCloud]] = {
     ),
     ".obj": libraries.read_obj,
     ".off": libraries.read_off,
-    ".npy": lambda path: from_array(np.load(path, allow_pickle=False), str(path)),
+    ".npy": lambda path: from_array(np.load(path, mmap_mode="r"), str(path)),
     ".las": libraries.read_las,
     ".laz": libraries.read_las,
     ".e57": libraries.read_e57,

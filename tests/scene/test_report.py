@@ -1,0 +1,64 @@
+"""The report, in a real browser with no network."""
+
+import io
+import os
+import shutil
+
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from theodolite.geometry.mesh import Mesh
+from theodolite.scene.report import Section, encode_report
+
+NAME = '<b id="bold">é & "x".png'
+
+
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium")) and "CI" not in os.environ:
+        pytest.skip("chromium is not on the path")
+    with sync_playwright() as playwright:
+        flags = ["--enable-unsafe-swiftshader", "--disable-background-networking"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        yield browser.new_context(offline=True, viewport={"width": 700, "height": 1400}).new_page()
+        browser.close()
+
+
+def shares_of_red_and_blue(viewer):
+    red, _, blue = np.asarray(Image.open(io.BytesIO(viewer.screenshot())).convert("RGB")).T / 255
+    return np.mean(red - blue > 0.4), np.mean(blue - red > 0.4)
+
+
+def test_names_stay_text_and_the_mesh_turns_under_the_mouse(page, tmp_path):
+    ball = trimesh.creation.icosphere(3)
+    colours = np.where(ball.vertices[:, 2:] > 0, [230, 0, 0], [0, 0, 230]).astype(np.uint8)
+    section = Section(
+        title=NAME,
+        pictures={NAME: np.zeros((30, 90, 3), np.uint8)},
+        figures={NAME: NAME},
+        mesh=Mesh(vertices=ball.vertices, faces=np.int32(ball.faces), colours=colours),
+    )
+    (file := tmp_path / "report.html").write_bytes(encode_report(NAME, [section], {NAME: NAME}))
+    asked, errors = [], []
+    page.on("request", lambda request: asked.append(request.url.partition(":")[0]))
+    page.on("pageerror", errors.append)
+
+    page.goto(file.as_uri())
+
+    assert (page.title(), page.inner_text("body").count(NAME)) == (NAME, 7)
+    assert page.locator("#bold").count() == 0
+    assert page.evaluate("document.images[0].naturalWidth") == 90
+    viewer = page.locator("iframe")
+    assert any(shares_of_red_and_blue(viewer)[0] > 0.15 for _ in range(30))
+    assert shares_of_red_and_blue(viewer)[1] < 0.01
+    x, y = viewer.bounding_box()["x"], viewer.bounding_box()["y"] + 270
+    page.mouse.move(x + 200, y)
+    page.mouse.down()
+    page.mouse.move(x + 400, y, steps=8)
+    page.mouse.up()
+    assert any(shares_of_red_and_blue(viewer)[1] > 0.04 for _ in range(30))
+    assert set(asked) <= {"file", "data", "blob"}
+    assert errors == []
