@@ -18,7 +18,7 @@ from theodolite.geometry.cutting import cut
 from theodolite.geometry.mesh import Mesh, unit
 from theodolite.geometry.rotations import rotation
 from theodolite.geometry.simplify import simplify
-from theodolite.io.calibration import read_calibration
+from theodolite.io.calibration import read_rig
 from theodolite.io.disparity import encode_map, read_map
 from theodolite.io.images import encode_png, read_image
 from theodolite.io.intrinsics import read_intrinsics
@@ -178,7 +178,7 @@ def test_either_kind_of_calibration_gives_the_distance_between_the_cameras(rng, 
     shift = rng.uniform([[-0.3], [-0.005], [-0.005]], [[-0.05], [0.005], [0.005]])
     cameras = Cameras(T=shift, R=rotation(pitch=rng.normal(0, 0.02), yaw=rng.normal(0, 0.02)))
     for files in [cameras.save_opencv(tmp_path / "a.yaml")], cameras.save_ros(tmp_path):
-        assert read_calibration(files).baseline == pytest.approx(np.linalg.norm(shift))
+        assert read_rig(files).baseline == pytest.approx(np.linalg.norm(shift))
 
 
 def test_model_files_come_back(rng, tmp_path):

@@ -55,9 +55,9 @@ def test_names_stay_text_and_the_mesh_turns_under_the_mouse(page, tmp_path):
     assert any(shares_of_red_and_blue(viewer)[0] > 0.15 for _ in range(30))
     assert shares_of_red_and_blue(viewer)[1] < 0.01
     x, y = viewer.bounding_box()["x"], viewer.bounding_box()["y"] + 270
-    page.mouse.move(x + 200, y)
+    page.mouse.move(x + 60, y)
     page.mouse.down()
-    page.mouse.move(x + 400, y, steps=8)
+    page.mouse.move(x + 600, y, steps=8)
     page.mouse.up()
     assert any(shares_of_red_and_blue(viewer)[1] > 0.04 for _ in range(30))
     assert set(asked) <= {"file", "data", "blob"}

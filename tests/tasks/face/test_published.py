@@ -11,6 +11,7 @@ from PIL import Image
 from theodolite import Face, TheodoliteError
 from theodolite.geometry.mesh import Mesh
 from theodolite.geometry.rotations import rotation
+from theodolite.io.meshes import encode_mesh
 from theodolite.io.model_file import ModelFile
 from theodolite.tasks.face import prepare_sets, read_head_model, scan_distances
 from theodolite.tasks.face.mannequin import mannequin
@@ -109,12 +110,12 @@ def test_a_benchmark_is_scored_beside_the_mean_head(cli, tiny_run, tmp_path, por
         Image.fromarray(portrait).save(place("iphone_pictures/p1/selfie/IMG_1.jpg"))
         box = {"left": 70, "right": 180, "top": 60, "bottom": 180}
         np.save(place("detected_face/p1/selfie/IMG_1.npy"), box)
-        MESH.save(place("scans/p1/natural.obj"))
+        (scan := place("scans/p1/natural.obj")).write_bytes(encode_mesh(MESH, scan))
         points = "".join(f'<point x="{x}" y="{y}" z="{z}"/>' for x, y, z in SEVEN)
         place("scans_lmks_onlypp/p1/a.pp").write_text(f"<PickedPoints>{points}</PickedPoints>")
     else:
         Image.fromarray(portrait).save(place("HQ/F1001_001.jpg"))
-        MESH.save(place("scans/f1001_N.obj"))
+        (scan := place("scans/f1001_N.obj")).write_bytes(encode_mesh(MESH, scan))
         np.savetxt(place("scans/F1001_N.lnd"), np.c_[range(7), SEVEN])
     flags = "--weights", tiny_run("face"), "--json", "--submission", tmp_path / "sent"
     status, output, _ = cli("eval", "face", "--data", tmp_path / "data", *flags)

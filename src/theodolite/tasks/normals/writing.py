@@ -2,19 +2,18 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
-from theodolite.core.files import refuse_overwriting, write_atomically
+from theodolite.core.files import refuse_overwriting
 from theodolite.inference.inputs import FOOTAGE_SUFFIXES, Frame, Source, find_inputs
+from theodolite.inference.writing import BatchWriter
 from theodolite.io.images import encode_png
 from theodolite.io.normal_maps import normal_colours
 from theodolite.io.pairing import list_files
 from theodolite.io.roles import frame_of, role_of
-from theodolite.io.video import Write, writing_video
 from theodolite.tasks.normals.depth import DEPTH_SUFFIXES
 from theodolite.tasks.normals.result import NormalsResult, check_output
 
@@ -115,32 +114,23 @@ class Outputs:
         refuse_overwriting(paths.values(), (source.path for source in sources))
 
 
-class Writer(ExitStack):
-    """Writes results in the order of their frames. A video is finished when the next begins."""
+class Writer(BatchWriter):
+    """Writes each result as `outputs` says."""
 
     def __init__(self, outputs: Outputs, sources: list[Source]) -> None:
-        super().__init__()
+        super().__init__(sources)
         self._outputs = outputs
-        self._films: dict[Path, Write] = {}
-        self._inputs = {source.path.resolve() for source in sources}
 
     def write(self, name: str, frame: Frame, result: NormalsResult) -> Path:
         """Write a frame's files. Returns the one with its normals, or a video's folder."""
         targets, film = self._outputs.targets(name), self._outputs.film(frame.source)
         if film is not None and frame.source.video is not None:
-            if film not in self._films:
-                self.close()
-                self._films = {
-                    film: self.enter_context(writing_video(film, frame.source.video.rate))
-                }
-            self._films[film](normal_colours(result.normals))
-        # How many frames a video has is known only once it is read.
-        refuse_overwriting(targets.values(), self._inputs & {p.resolve() for p in targets.values()})
+            self.add_to_film(film, frame.source.video.rate, normal_colours(result.normals))
         encoders = {
             "normals": lambda path: result.encode(path, bits=self._outputs.bits),
             "error": lambda path: result.encode(path, quantity="expected_error"),
             "picture": lambda _: encode_png(result.picture()),
         }
         wanted = (kind for kind in targets if film is None or kind != "normals")
-        write_atomically({targets[kind]: encoders[kind](targets[kind]) for kind in wanted})
+        self.write_files({targets[kind]: encoders[kind](targets[kind]) for kind in wanted})
         return film or (targets["normals"] if frame.index is None else targets["normals"].parent)

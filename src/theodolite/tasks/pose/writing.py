@@ -11,23 +11,22 @@ from theodolite.core.files import (
     UNFINISHED,
     appearing_whole,
     refuse_overwriting,
-    write_atomically,
     writing,
 )
 from theodolite.inference.inputs import Frame, Source, count_frames
 from theodolite.inference.ranks import Ranks
-from theodolite.io.video import Write, writing_video
+from theodolite.inference.writing import BatchWriter
 from theodolite.tasks.pose.result import Format, PoseResult
 
 
-class FolderWriter(ExitStack):
-    """Writes results in the order of their frames. A video is finished when the next begins."""
+class FolderWriter(BatchWriter):
+    """Writes a file or two for each frame."""
 
     def __init__(
         self, folder: Path, sources: list[Source], format: Format, joints: int, *, keep: bool
     ) -> None:
         """With `keep`, files that exist stay as they are."""
-        super().__init__()
+        super().__init__(sources)
         self._keep = keep
         if folder.is_file() or (
             folder.suffix.lower() in (".json", ".png", ".jpg", ".mp4") and not folder.is_dir()
@@ -36,8 +35,6 @@ class FolderWriter(ExitStack):
                 f"the format {format} needs a folder, not {folder}; only coco is one file."
             )
         self._folder, self._format, self._joints = folder, format, joints
-        self._films: dict[Path, Write] = {}
-        self._inputs = {source.path.resolve() for source in sources}
         paths = [self._film(s) for s in sources if s.video is not None and format == "overlay"]
         paths += [p for s in sources if s.video is None for p in self._targets(s, None).values()]
         refuse_overwriting(paths, self._inputs)
@@ -45,16 +42,9 @@ class FolderWriter(ExitStack):
     def write(self, frame: Frame, result: PoseResult) -> None:
         targets, video = self._targets(frame.source, frame.index), frame.source.video
         if video is not None and self._format == "overlay":
-            if (film := self._film(frame.source)) not in self._films:
-                self.close()
-                self._films = {film: self.enter_context(writing_video(film, video.rate))}
-            self._films[film](result.picture())
-        targets = {kind: p for kind, p in targets.items() if not (self._keep and p.exists())}
-        # How many frames a video has is known only once it is read.
-        refuse_overwriting(targets.values(), self._inputs & {p.resolve() for p in targets.values()})
-        write_atomically(
-            {p: result.encode(kind, joints=self._joints) for kind, p in targets.items()}
-        )
+            self.add_to_film(self._film(frame.source), video.rate, result.picture())
+        wanted = {kind: p for kind, p in targets.items() if not (self._keep and p.exists())}
+        self.write_files({p: result.encode(k, joints=self._joints) for k, p in wanted.items()})
 
     def has_all_of(self, source: Source) -> bool:
         """If a video lacks any file it is followed from its start, so that numbers stay true."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from theodolite.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from theodolite.tasks.stereo.config import PRESETS, StereoConfig
+    from theodolite.tasks.stereo.config import PRESETS, CrdFusionConfig, StereoConfig
     from theodolite.tasks.stereo.datasets import find_frames
     from theodolite.tasks.stereo.evaluation import evaluate
     from theodolite.tasks.stereo.guides import network_inputs
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "PRESETS",
     "CrdFusion",
+    "CrdFusionConfig",
     "CrdFusionRecipe",
     "Selector",
     "SelectorRecipe",
@@ -36,7 +37,7 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        ".config": ["PRESETS", "StereoConfig"],
+        ".config": ["PRESETS", "CrdFusionConfig", "StereoConfig"],
         ".datasets": ["find_frames"],
         ".evaluation": ["evaluate"],
         ".guides": ["network_inputs"],
