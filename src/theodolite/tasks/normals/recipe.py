@@ -86,7 +86,8 @@ class RayHeadRecipe(Recipe[NormalsConfig]):
             rng = keyed_generator("kept", paths[index].name)
             sample = self._random_sample(self.training[index].source, 4 / 3, rng)
             image = torch.from_numpy(sample["image"]).to(device).permute(2, 0, 1) / 255
-            tokens = backbone()(image[None], config.ray_head.taps)[0]
+            with torch.autocast(device.type, torch.bfloat16, config.precision == "bfloat16"):
+                tokens = backbone()(image[None], config.ray_head.taps)[0]
             return sample | {"tokens": tokens.half().cpu().numpy()}
 
         prepare_files(paths, with_tokens, what="samples with their tokens")
