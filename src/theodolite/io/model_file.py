@@ -47,8 +47,9 @@ class ModelFile:
     """Where the weights came from: the step, and for best weights the score."""
 
     @classmethod
-    def read(cls, path: Path, *, task: str | None = None) -> "ModelFile":
+    def read(cls, path: PathLike, *, task: str | None = None) -> "ModelFile":
         """Read a model file or a checkpoint, which must be for `task` if one is given."""
+        path = Path(path)
         failures = SafetensorError, ValueError, KeyError, TypeError, AttributeError
         with reading(path, "a model file", *failures), safe_open(path, "pt") as file:
             if METADATA_KEY not in (file.metadata() or {}):

@@ -80,7 +80,7 @@ class FaceConfig(TrainConfig):
     """FLAME's file or folder, an `.npz` file, or "mannequin". Unset: the default head."""
     data: DataConfig = field(default_factory=DataConfig)
     mapper: MapperConfig = field(default_factory=MapperConfig)
-    agreement: float = 0.5
+    agreement: float = 0.1
     """The weight of the term that makes two photos of one person give one head."""
     finder: FinderConfig = field(default_factory=FinderConfig)
     train_finder: bool | None = None

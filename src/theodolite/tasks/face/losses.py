@@ -10,6 +10,8 @@ from theodolite.tasks.face.networks.finder import Votes
 
 _FACE_VERTICES = 1000
 _OTHER_VERTICES = 200
+_MARGIN = 3
+"""A partner that is so many times as near as a stranger ties with them."""
 
 
 class HeadGauge(nn.Module):
@@ -83,14 +85,16 @@ def pair_distances(gauge: HeadGauge, pairs: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def agreement_loss(gauge: HeadGauge, pairs: Tensor, rendered: Tensor) -> Tensor:
-    """How far apart one person's heads are, as a share of how far different people's are.
+    """Of (N, 2, M) pairs: each head should be far nearer to its partner than to any other head.
 
-    As a ratio it cannot be lowered by giving everyone the same head. Nor does it pay to set
-    people further apart than the heads found in renders, (N, M), are.
+    Only ratios count, so it does not pay to give everyone one head, or to put all people on a line.
+    Nor does it pay to set them further apart than the heads found in renders, (N, M), are.
     """
-    same, other = pair_distances(gauge, pairs)
+    apart = gauge.apart(pairs[:, None, 0] - pairs[:, 1])
+    own = torch.arange(len(pairs), device=pairs.device)
     usual = gauge.apart(rendered - rendered.roll(1, 0)).mean().detach()
-    return same / (torch.minimum(other, usual) + 0.5)
+    distances = torch.where(own[:, None] == own, _MARGIN * apart, apart.minimum(usual))
+    return F.cross_entropy(-3 * (distances + 0.2).log(), own)
 
 
 def finder_loss(votes: Votes, labels: Tensor, points: Tensor) -> dict[str, Tensor]:

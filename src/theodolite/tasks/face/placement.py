@@ -10,8 +10,12 @@ from theodolite.tasks.face.alignment import fit_similarity
 FACING = np.diag([1.0, -1, -1])
 """The camera from a head that is upright and looks along the camera's axis, towards it."""
 
-_SMILE_WEIGHT = 0.2
-"""The head is neutral and the photo may not be, so the mouth's width counts for little."""
+_SMILE = np.array([*[[0, 0, 0]] * 3, [-0.11, 0.13, -0.1], [0.11, 0.13, -0.1]])
+"""How a broad smile moves the five points, in gaps between the eyes. The head has none."""
+_POINT_ERROR = 0.04
+"""In the same unit."""
+_USUAL_PITCH = 0.3
+"""Radians. Five points hardly tell a nod from a long nose or a short face."""
 
 
 def project(points: np.ndarray, camera_from_head: np.ndarray, camera: Camera) -> np.ndarray:
@@ -23,7 +27,7 @@ def project(points: np.ndarray, camera_from_head: np.ndarray, camera: Camera) ->
 
 def place_head(points: np.ndarray, pixels: np.ndarray, camera: Camera) -> np.ndarray:
     """The (4, 4) rigid camera-from-head that lays a head's (5, 3) points on (5, 2) pixels."""
-    middle = points.mean(axis=0)
+    middle, gap = points.mean(axis=0), np.linalg.norm(points[1] - points[0])
     rays = (pixels - [camera.cx, camera.cy]) / [camera.fx, camera.fy]
     flat = fit_similarity((points - middle)[:, :2] * [1, -1], rays)
     depth, roll = 1 / np.hypot(*flat[:, 0]), np.arctan2(flat[1, 0], flat[0, 0])
@@ -34,11 +38,13 @@ def place_head(points: np.ndarray, pixels: np.ndarray, camera: Camera) -> np.nda
         return np.vstack([np.c_[turn, place - turn @ middle], [0, 0, 0, 1]])
 
     def errors(values: np.ndarray) -> np.ndarray:
-        off = project(points, pose(values), camera)[:, :2] - pixels
-        return np.r_[off[:3], [off[3] + off[4], _SMILE_WEIGHT * (off[3] - off[4])]].ravel()
+        pitch, smile = values[2], values[6]
+        off = project(points + smile * gap * _SMILE, pose(values), camera)[:, :2] - pixels
+        off *= depth / camera.fx / (_POINT_ERROR * gap)
+        return np.r_[off.ravel(), pitch / _USUAL_PITCH, smile]
 
-    start = np.r_[roll, 0, 0, flat[:, 2], 0]
-    reach = np.array([np.pi, np.pi / 2, np.pi / 2, np.inf, np.inf, 2])
+    start = np.r_[roll, 0, 0, flat[:, 2], 0, 0]
+    reach = np.array([np.pi, np.pi / 2, np.pi / 2, np.inf, np.inf, 2, 2])
     return pose(least_squares(errors, start, bounds=(start - reach, start + reach)).x)
 
 
