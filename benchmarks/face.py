@@ -15,6 +15,7 @@ from skimage import data
 
 from theodolite import Face
 from theodolite.io.images import read_image
+from theodolite.tasks.face.alignment import fit_similarity, transform
 from theodolite.tasks.face.networks.iresnet import IResNet
 
 
@@ -37,6 +38,22 @@ def ict(folder):
     settings = "--set", "precision=bfloat16", "--set", "data.generated=2400", "--steps", 1200
     command("train", "face", *head, *people, *settings, "-o", folder)
     accuracy(folder, *head, "--weights", folder)
+
+
+def trust(_):
+    """How much of the mapper's differences between people their own outlines bear out."""
+    face, people = Face(device="cpu"), reference("face", "people_train")
+    head, pairs = face.head_model, []
+    usual = head.landmarks7(head.mean)[:, :2] * [1, -1]
+    for name, outline in np.load(people / "london_neutral_points189.npz").items():
+        if (people / name).is_dir():
+            identity = face.predict(people / name / "neutral.jpg").identity
+            said = head.landmarks7(head.vertices(identity / face.model.mapper.config.trust))
+            both = said[:, :2] * [1, -1], outline[[18, 22, 23, 27, 55, 87, 93]]
+            pairs.append([transform(fit_similarity(seven, usual), seven) for seven in both])
+    said, seen = (pairs - np.mean(pairs, axis=0)).swapaxes(0, 1).reshape(2, -1)
+    row = f"{said @ seen / (said @ said):.2f}", f"{np.corrcoef(said, seen)[0, 1]:.2f}"
+    print_table("Seven landmarks of the training people", ("slope", "correlation"), [row])
 
 
 def finder(_):
@@ -94,4 +111,4 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, accuracy, finder, speed, memory, ict)
+    run_parts(__doc__, accuracy, trust, finder, speed, memory, ict)

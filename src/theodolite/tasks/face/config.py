@@ -39,9 +39,12 @@ class MapperConfig:
     width: int = 384
     """Of the embedding and the mapping network."""
     dropout: float = 0.2
+    trust: float = 0.5
+    """The share of its departure from the mean head that a prediction keeps. It learns from
+    renders, and real faces bear out about this much of what it says; see the model card."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "mapper.", "side", "channels", "width")
+        require_positive(self, "mapper.", "side", "channels", "width", "trust")
         if self.side % 14:
             raise ValueError(f"mapper.side={self.side} must be a multiple of 14.")
         if not 0 <= self.dropout < 1:

@@ -31,7 +31,7 @@ def exports(
         if isinstance(mapper, MicaMapper):
             identity = network(crops.permute(0, 3, 1, 2) / 127.5 - 1).identity
         else:
-            identity = network(network.tokens(crops))
+            identity = mapper.config.trust * network(network.tokens(crops))
         return identity, mean + torch.tensordot(identity, basis, dims=1)
 
     yield Export(

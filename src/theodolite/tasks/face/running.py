@@ -119,7 +119,7 @@ class Mapper:
         """(M,) float32, from an RGB picture and the (5, 2) points of a face in it."""
         crop = align(image, points, side=self.config.side, zoom=token_mapper.ZOOM, smooth=True)
         tokens = self.network.tokens(torch.from_numpy(crop[None]).to(self.device))
-        return self.network(tokens)[0].cpu().numpy()
+        return self.config.trust * self.network(tokens)[0].cpu().numpy()
 
 
 def face_size(points: np.ndarray) -> float:
