@@ -86,9 +86,9 @@ def find_faces(
     height, width = photo.pixels.shape[:2]
     for quarters in (0, 1, 3, 2):
         turned = np.ascontiguousarray(np.rot90(photo.pixels, quarters))
-        points, scores = finder(
-            turned, thorough, least=max(least, _LEAST_TURNED_SCORE) if quarters else least
-        )
+        if quarters:  # Most photos that come this far have no face, so they get less time.
+            least = max(least, _LEAST_TURNED_SCORE)
+        points, scores = finder(turned, thorough, least=least, searches=2 if quarters else None)
         if len(scores):
             break
     else:

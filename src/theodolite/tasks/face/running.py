@@ -40,16 +40,22 @@ class Finder:
         self.network, self.device = _loaded(network, part, "finder").to(device), device
 
     def __call__(
-        self, image: np.ndarray, thorough: bool = False, *, least: float = LEAST_SCORE
+        self,
+        image: np.ndarray,
+        thorough: bool = False,
+        *,
+        least: float = LEAST_SCORE,
+        searches: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The (N, 5, 2) points of the faces in an RGB picture, and their scores, highest first.
 
         Args:
             thorough: also seek small faces when there are large ones.
             least: the score, from 0 to 1, that a face must reach.
+            searches: at most so many, each twice as fine as the one before. Unset: all three.
         """
         faces: list[tuple[float, np.ndarray]] = []
-        for side in _SEARCH_SIDES:
+        for side in _SEARCH_SIDES[:searches]:
             for hint in self._hints(image, side):
                 if not any(_same_face(hint, known) for _, known in faces):
                     score, points = self._confirm(image, hint, least)
