@@ -40,9 +40,9 @@ def ict(folder):
     accuracy(folder, *head, "--weights", folder)
 
 
-def trust(_):
+def trust(_, **model):
     """How much of the mapper's differences between people their own outlines bear out."""
-    face, people = Face(device="cpu"), reference("face", "people_train")
+    face, people = Face(device="cpu", **model), reference("face", "people_train")
     head, pairs = face.head_model, []
     usual = head.landmarks7(head.mean)[:, :2] * [1, -1]
     for name, outline in np.load(people / "london_neutral_points189.npz").items():

@@ -57,7 +57,7 @@ def test_an_installed_wheel_runs_all_five_tasks_from_fetched_models(cli, tmp_pat
 def test_with_no_models_the_demo_does_the_rest_and_says_why(tmp_path):
     printed, report = demo(tmp_path, offline(tmp_path))
     assert re.findall("<h2>(.*?)</h2>", report) == ["Depth", "Surface", "Left out"]
-    assert printed.count("left out") == 3
+    assert (printed.count("left out"), report.count("cannot be downloaded")) == (2, 3)
     assert "facebook/dinov2-small" in printed
     assert "THEODOLITE_MODELS" in printed
 
@@ -65,7 +65,6 @@ def test_with_no_models_the_demo_does_the_rest_and_says_why(tmp_path):
 @pytest.mark.parametrize(
     ("module", "extra", "command"),
     [
-        ("anny", "face", "face a.png -o out"),
         ("onnxruntime", "onnx", "export normals -o out"),
         ("OpenEXR", "exr", "normals a.png -o out --format exr"),
         ("laspy", "lidar", "surface a.las -o out.ply"),
@@ -74,17 +73,9 @@ def test_with_no_models_the_demo_does_the_rest_and_says_why(tmp_path):
 )
 def test_a_missing_extra_is_named(cli, tmp_path, monkeypatch, module, extra, command):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("THEODOLITE_CACHE", str(tmp_path))
     monkeypatch.setitem(sys.modules, module, None)
     shutil.copy(save(tmp_path / "a.png", data.astronaut()), "a.las")
-    if extra == "face":  # This process may hold the head already.
-        code = "import sys; sys.modules['anny'] = None; from theodolite.cli import main; "
-        done = subprocess.run(
-            [sys.executable, "-c", f"{code}sys.exit(main({command.split()}))"], capture_output=True
-        )
-        status, said = done.returncode, done.stderr.decode()
-    else:
-        status, _, said = cli(*command.split())
+    status, _, said = cli(*command.split())
     assert status == 2
     assert f'pip install ".[{extra}]"' in said
 

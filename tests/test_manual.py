@@ -41,7 +41,7 @@ def can_run(words):
     files = [word for word in named if re.search(r"/|\.[a-z]\w+$", word)]
     slow = (
         words[0] in OTHER_TESTS
-        or "--adapt" in words
+        or bool({"--adapt", "--steps"} & {*words})
         or (words[0] == "train" and "tiny" not in words)
     )
     return not slow and all(Path(file).exists() for file in files)

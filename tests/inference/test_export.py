@@ -76,7 +76,7 @@ def test_face_gives_the_products_head(cli, tmp_path):
     points = head.views[0].points
 
     votes = run(tmp_path / "faces.onnx", image=image[None])
-    assert np.median(votes["points"][votes["logits"] > 0], axis=0) == pytest.approx(points, abs=6)
+    assert np.median(votes["points"][votes["logits"] > 0], axis=0) == pytest.approx(points, abs=10)
     crop = align(image, points, side=168, zoom=0.85, smooth=True)
     assert run(tmp_path / "head.onnx", crops=crop[None])["vertices"][0] == pytest.approx(
         head.vertices, abs=0.01

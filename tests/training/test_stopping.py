@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 
 from tests.processes import TOY, finish, logged_steps, posix_only, python, started, wait_until
 from tests.training import toy
@@ -26,6 +27,15 @@ def undisturbed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("undisturbed")
     python(*TINY, folder)
     return toy.model_bytes(folder)
+
+
+@pytest.fixture
+def one_thread():
+    """As the processes have."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
 
 
 def being_written(run):
@@ -61,17 +71,16 @@ def test_kills_at_random_moments_lose_nothing(tmp_path, undisturbed):
 
 
 @pytest.mark.parametrize("task", ["surface", "normals", "pose", "face"])
-def test_every_other_task_resumes_bit_for_bit_after_a_kill(tmp_path, task):
-    command = "-m", "theodolite", "train", task, "--preset", "tiny", "--steps", 24
-    command += "--checkpoint-every", 5, "-o"
-    with started(*command, run := tmp_path / "killed") as process:
+def test_every_other_task_resumes_bit_for_bit_after_a_kill(cli, one_thread, tmp_path, task):
+    command = "train", task, "--preset", "tiny", "--steps", 24, "--checkpoint-every", 5, "-o"
+    with started("-m", "theodolite", *command, run := tmp_path / "killed") as process:
         wait_until(lambda: logged_steps(run) >= 8, process)
         process.kill()
     assert logged_steps(run) < 24
 
-    assert "resuming from" in python(*command, run, "--workers", 1)
+    assert (cli(*command, run)[0], cli(*command, tmp_path / "whole")[0]) == (0, 0)
 
-    python(*command, tmp_path / "whole")
+    assert "resuming from" in (run / "train.log").read_text()
     assert toy.model_bytes(run) == toy.model_bytes(tmp_path / "whole")
     assert toy.steps(run) == list(range(1, 25))
 

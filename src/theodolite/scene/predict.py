@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.io.images import ImageLike
@@ -14,8 +15,9 @@ from theodolite.tasks.normals.predict import Normals
 from theodolite.tasks.pose.predict import Pose
 from theodolite.tasks.stereo.intake import Calibration
 from theodolite.tasks.stereo.predict import Stereo
-from theodolite.tasks.stereo.result import CLOUD_CONFIDENCE
+from theodolite.tasks.stereo.result import CLOUD_CONFIDENCE, StereoResult
 from theodolite.tasks.surface.predict import Surface
+from theodolite.tasks.surface.result import SurfaceResult
 
 Part = TypeVar("Part")
 
@@ -70,7 +72,7 @@ class Scene:
         # The far distance is noisy, and would take the grid's cells from what is near.
         distances = cloud.positions[:, 2]
         near = cloud.select(distances <= (self._max_depth or 5 * np.median(distances)))
-        mesh = attempt("the mesh", lambda: self._surface.predict(near))
+        mesh = attempt("the mesh", lambda: _as_seen(self._surface.predict(near), stereo))
         self._normals = self._normals or attempt("normals", lambda: Normals(device=self._device))
         self._pose = self._pose or attempt("people", lambda: Pose(device=self._device))
         pose = self._pose
@@ -84,3 +86,11 @@ class Scene:
             skeletons=lift(joints, depth, stereo.camera),
             left_out=left_out,
         )
+
+
+def _as_seen(mesh: SurfaceResult, stereo: StereoResult) -> SurfaceResult:
+    """Trimming leaves a rim of a cell or two around each outline. The depth map knows better."""
+    assert stereo.camera is not None
+    x, y, z = (mesh.vertices[mesh.faces].mean(axis=1) @ stereo.camera.matrix.T).T
+    seen = map_coordinates(stereo.depth, [y / z, x / z], order=0, cval=np.nan)
+    return mesh.select(np.abs(z - seen) < 4 * mesh.cell + 0.02 * z)
