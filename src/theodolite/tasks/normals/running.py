@@ -21,7 +21,7 @@ from theodolite.training.settings import override
 
 
 class DefaultRunner:
-    """The network sees a photo and its mirror image at about one size, the setting `tokens`."""
+    """The network sees every photo at about one size, the setting `tokens`."""
 
     def __init__(
         self, part: Part, device: torch.device, settings: Mapping[str, Any], source: object
@@ -42,10 +42,8 @@ class DefaultRunner:
         height, width = image.shape[:2]
         size = working_size(width / height, self.network.config.tokens)
         small, lens = shrunk(image, size), replace(camera, size=(height, width)).resized(size)
-        images = torch.from_numpy(np.stack([small, small[:, ::-1]])).to(self._device) / 255
-        lenses = np.stack([lens.matrix, replace(lens, cx=size[1] - 1 - lens.cx).matrix])
-        plain, mirrored = self.network(images.permute(0, 3, 1, 2), images.new_tensor(lenses))
-        mirrored = mirrored.flip(2) * mirrored.new_tensor([-1, 1, 1, 1])[:, None, None]
-        normals = (plain + mirrored)[:3].permute(1, 2, 0).contiguous().cpu().numpy() / 2
-        error = (expected_error(plain[3]) + expected_error(mirrored[3])).cpu().numpy() / 2
+        images = torch.from_numpy(small[None]).to(self._device).permute(0, 3, 1, 2) / 255
+        [answer] = self.network(images, images.new_tensor(lens.matrix[None]))
+        normals = answer[:3].permute(1, 2, 0).contiguous().cpu().numpy()
+        error = expected_error(answer[3]).cpu().numpy()
         return enlarge(normals, error, small, image, camera)
