@@ -3,7 +3,7 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from theodolite import TheodoliteError, TheodoliteWarning
-from theodolite.io.intrinsics import field_of_view_deg, find_camera, read_intrinsics
+from theodolite.io.intrinsics import as_camera, field_of_view_deg, find_camera, read_intrinsics
 
 MATRIX = [[70.5, 0, 41.25], [0, 71, 28], [0, 0, 1]]
 
@@ -79,3 +79,11 @@ def test_the_principal_point_turns_with_its_pixel(tmp_path, orientation):
 def test_impossible_intrinsics_are_refused_by_name(given, named):
     with pytest.raises(TheodoliteError, match=named):
         find_camera(None, (60, 90), given)
+
+
+@pytest.mark.parametrize(
+    "text", ["camera,fx,fy,cx,cy\nleft,500,501,320,240", "fx;fy;cx;cy;note\n500;501;320;240;as new"]
+)
+def test_a_column_of_words_is_passed_over(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    assert as_camera(tmp_path / "a.csv") == as_camera([500, 501, 320, 240])

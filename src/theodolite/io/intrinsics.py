@@ -146,6 +146,11 @@ def _numbers(text: str) -> list[float]:
         float(cell) for row in rows if all(re.fullmatch(_NUMBER, c) for c in row) for cell in row
     ]
     for header in rows:
+        if set(_NAMES) <= set(header) and not numbers:  # The row may have a column of words.
+            below = [row for row in rows[rows.index(header) + 1 :] if row]
+            cells = dict(zip(header, below[0], strict=False)) if len(below) == 1 else {}
+            if all(re.fullmatch(_NUMBER, cells.get(name, "")) for name in _NAMES):
+                return [float(cells[name]) for name in _NAMES]
         if set(_NAMES) <= set(header) and len(header) == len(numbers):
             return [numbers[header.index(name)] for name in _NAMES]
     return numbers
