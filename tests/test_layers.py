@@ -1,6 +1,7 @@
 """Imports point down the layers, and tasks never import each other."""
 
 import ast
+import re
 from pathlib import Path
 
 import theodolite
@@ -46,4 +47,5 @@ def test_tasks_do_not_import_each_other():
 def test_the_trainer_and_the_batch_runner_name_no_task():
     tasks = [folder.name for folder in (SOURCE / "tasks").glob("[a-z]*/")]
     for file in [*SOURCE.glob("training/*.py"), *SOURCE.glob("inference/*.py")]:
-        assert not [task for task in tasks if task in file.read_text(encoding="utf-8").lower()]
+        text = file.read_text(encoding="utf-8").lower()
+        assert not [task for task in tasks if re.search(rf"(?<![a-z]){task}", text)]

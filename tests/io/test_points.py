@@ -107,7 +107,7 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, contents, cause):
 
 def test_an_array_of_objects_is_not_unpickled(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}], object))
-    with pytest.raises(TheodoliteError, match="allow_pickle"):
+    with pytest.raises(TheodoliteError, match="Python objects"):
         read_cloud(tmp_path / "a.npy")
 
 

@@ -123,8 +123,12 @@ def _trace(
 
     It may mistake a size for a constant, and warns of that often. The second size finds out.
     """
-    missing = {"bitwise_and": partial(_bitwise, "And"), "__xor_": partial(_bitwise, "Xor")}
-    for name, translate in {**missing, "mT": _last_two_swapped}.items():
+    missing: dict[str, Callable[..., Any]] = {
+        "bitwise_and": partial(_bitwise, "And"),
+        "__xor_": partial(_bitwise, "Xor"),
+        "mT": _last_two_swapped,
+    }
+    for name, translate in missing.items():
         torch.onnx.register_custom_op_symbolic(f"aten::{name}", translate, OPSET)
     with io.BytesIO() as file, warnings.catch_warnings(action="ignore"):
         torch.onnx.export(

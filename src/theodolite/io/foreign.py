@@ -51,7 +51,7 @@ def read_torch_file(path: Path, kind: str) -> Any:
     import torch
 
     numbers = "?bBhHiIlLqQefd"
-    harmless = [
+    harmless: list[Any] = [
         *((function, name) for name, function in _NUMPY_FUNCTIONS.items()),
         *(np.ndarray, np.dtype, *{type(np.dtype(code)) for code in numbers}),
     ]

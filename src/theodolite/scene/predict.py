@@ -81,7 +81,9 @@ class Scene:
         return SceneResult(
             stereo=stereo,
             mesh=mesh,
-            normals=self._normals and self._normals.predict(stereo.image, intrinsics=stereo.camera),
+            normals=self._normals.predict(stereo.image, intrinsics=stereo.camera)
+            if self._normals
+            else None,
             people=people,
             skeletons=lift(joints, depth, stereo.camera),
             left_out=left_out,

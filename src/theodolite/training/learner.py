@@ -186,7 +186,7 @@ class Learner:
             return
         # The decay starts low, so that the average forgets the first, random weights.
         decay = min(self.recipe.config.average, (step + 1) / (step + 10))
-        means, weights = [*self.average.parameters()], [*self.model.parameters()]
+        means, weights = tuple(self.average.parameters()), tuple(self.model.parameters())
         torch._foreach_lerp_(means, weights, 1 - decay)
         for kept, buffer in zip(self.average.buffers(), self.model.buffers(), strict=True):
             kept.copy_(buffer)

@@ -49,7 +49,7 @@ def test_a_guessed_outline_spans_its_box_exactly():
 
 @pytest.mark.parametrize("channels", [3, 4])
 def test_labels_follow_the_pixels_and_change_sides_in_a_mirror(monkeypatch, channels):
-    monkeypatch.setattr(samples, "_photograph", lambda crop, _: crop)
+    monkeypatch.setattr(samples, "_photograph", lambda crop, *_: crop)
     monkeypatch.setattr(samples, "_hide", lambda *_: None)
     figure = draw_stick_figure(np.random.default_rng(0))
     figure.joints[7, :2] = figure.joints[7, :2].round()

@@ -44,7 +44,7 @@ def face(
         return 1 if scores.failed else 0
 
     if scores.scans:
-        rows = {}
+        rows: dict[str, dict[str, float]] = {}
         for name, ours in scores.scans.items():
             rows |= {name: ours, f"{name}, mean head": scores.mean_head[name]}
         print_table(rows, dict.fromkeys(("median", "mean", "std", "rmse"), ".2f"))

@@ -109,6 +109,7 @@ def flame_head(flame: Flame, regions: Mapping[str, np.ndarray], *, name: str) ->
         shares = arrays["full_lmk_bary_coords"].reshape(68, 3)
         landmarks68 = Landmarks.at(corners, len(mean), shares)
     moved_by_eyes = arrays["lbs_weights"][:, -2:].sum(axis=1) > 0.5
+    eyeballs = mask("left_eyeball", "right_eyeball") if regions else None
     return assemble(
         name=name,
         mean=mean,
@@ -117,7 +118,7 @@ def flame_head(flame: Flame, regions: Mapping[str, np.ndarray], *, name: str) ->
         triangles=triangles,
         landmarks68=landmarks68,
         face_mask=mask("face"),
-        eyeball_mask=mask("left_eyeball", "right_eyeball") if regions else moved_by_eyes,
+        eyeball_mask=moved_by_eyes if eyeballs is None else eyeballs,
         ear_mask=mask("left_ear", "right_ear"),
     )
 

@@ -53,6 +53,7 @@ class Sighting:
 
 def read_photo(source: ImageLike | Frame, camera: Camera | None = None) -> Photo:
     """A photo or a video's frame, with `camera` or else the one that it tells of."""
+    path: Path | None
     if isinstance(source, Frame):
         pixels, path = source.read(), source.source.path
         name = str(path) if source.index is None else f"frame {source.index} of {path}"

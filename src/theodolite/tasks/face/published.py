@@ -61,8 +61,8 @@ def describe_mica(weights: Mapping[str, Tensor], head: HeadModel) -> ModelFile:
 def unpack_head(part: Part) -> HeadModel:
     """The head model in a model file."""
     arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in part.weights.items()}
-    points = {n: Landmarks(a) for n, a in arrays.items() if n.startswith(("landmarks", "points"))}
-    return HeadModel(name=part.architecture["name"], **arrays | points)
+    arrays |= {n: Landmarks(a) for n, a in arrays.items() if n.startswith(("landmarks", "points"))}
+    return HeadModel(name=part.architecture["name"], **arrays)
 
 
 def _pack_head(head: HeadModel) -> Part:

@@ -148,7 +148,8 @@ def _settings(kind: type[Config], part: Part, name: str) -> Config:
         raise TheodoliteError(f"these weights hold a network '{given}'; update Theodolite.")
     require_known_backbone(part.backbone)
     settings: dict[str, Any] = part.architecture["settings"]
-    return kind(**settings | {"backbone": BackboneConfig(**settings["backbone"])})
+    settings = settings | {"backbone": BackboneConfig(**settings["backbone"])}
+    return kind(**settings)
 
 
 def _loaded(network: Network, part: Part, name: str) -> Network:

@@ -62,9 +62,10 @@ def finder_scene(
 ) -> dict[str, np.ndarray]:
     """A close look at a face or at something else, or a wide view, with its tokens' labels."""
     side, close = finder.SIDE, rng.random() < 0.5
-    scene, faces = _backdrop(backdrops, side, rng), []
+    scene = _backdrop(backdrops, side, rng)
+    faces: list[np.ndarray] = []
     for _ in range(int(rng.random() < 0.8) if close else rng.choice(4, p=[0.2, 0.4, 0.2, 0.2])):
-        head = heads[rng.integers(len(heads))]
+        head = heads[int(rng.integers(len(heads)))]
         head = head.mirrored() if rng.random() < 0.5 else head
         scene_from_head = _placement(head, close, rng)
         points = transform(scene_from_head, head.points)
@@ -125,7 +126,7 @@ def _backdrop(backdrops: Sequence[np.ndarray], side: int, rng: np.random.Generat
     if rng.random() < 0.15:
         wall = rng.uniform(0, 255) + rng.normal(0, 12, 3) + rng.normal(0, 8, (2, 2, 1))
         return cv2.resize(wall.clip(0, 255).astype(np.uint8), (side, side))
-    picture = backdrops[rng.integers(len(backdrops))]
+    picture = backdrops[int(rng.integers(len(backdrops)))]
     length = int(len(picture) * np.exp(rng.uniform(np.log(0.2), 0)))
     top, left = rng.integers(len(picture) - length + 1, size=2)
     part = cv2.resize(picture[top : top + length, left : left + length], (side, side))

@@ -49,7 +49,7 @@ class Sitter:
                 outline = _track(self.outline, read_image(self.photos[0]), photo)
                 five = outline[_FIVE_OF_189].mean(axis=1)
                 hull = cv2.convexHull(outline.astype(np.int32))
-                cover = cv2.blur(cv2.fillConvexPoly(0 * cover, hull, 255), (9, 9))
+                cover[:] = cv2.blur(cv2.fillConvexPoly(0 * cover, hull, 255), (9, 9))
             crop_from_photo = fit_similarity(five, template(side, _ZOOM))
             # Doubled and then halved, so that a crop of any zoom is sharp and does not alias.
             doubled = 2 * crop_from_photo + [0, 0, 0.5]

@@ -56,7 +56,9 @@ def augment(view: View, config: AugmentConfig, draw: Draw | None) -> View:
 
 def random_intrinsics(view: View, size: Size, rng: np.random.Generator) -> View:
     """Scale to a height between the view's own and that of `size`, and crop to `size`."""
-    height = int(rng.integers(*sorted([view.size[0], size[0]]), endpoint=True))
+    height = int(
+        rng.integers(min(view.size[0], size[0]), max(view.size[0], size[0]), endpoint=True)
+    )
     width = max(round(height * view.size[1] / view.size[0]), 1)
     return random_crop(view.resized((height, width)), size, rng)
 
@@ -64,7 +66,7 @@ def random_intrinsics(view: View, size: Size, rng: np.random.Generator) -> View:
 def random_crop(view: View, size: Size, rng: np.random.Generator) -> View:
     """A window of `size`. Along an axis that is too short, the view lies anywhere inside it."""
     top, left = (
-        int(rng.integers(*sorted([0, own - wanted]), endpoint=True))
+        int(rng.integers(min(0, own - wanted), max(0, own - wanted), endpoint=True))
         for own, wanted in zip(view.size, size, strict=True)
     )
     return view.cropped(top, left, size)
@@ -76,7 +78,9 @@ def random_perspective(view: View, config: AugmentConfig, rng: np.random.Generat
     turn = perspective_rotation(*rng.uniform(-limits, limits))
     if config.fov_deg is None:
         return view.warped(view.camera, turn)
-    return view.warped(camera_from_fov(rng.uniform(*sorted(config.fov_deg)), view.size), turn)
+    return view.warped(
+        camera_from_fov(rng.uniform(min(config.fov_deg), max(config.fov_deg)), view.size), turn
+    )
 
 
 def perspective_rotation(yaw_deg: float, pitch_deg: float, roll_deg: float) -> np.ndarray:

@@ -48,7 +48,8 @@ class DsineRunner:
             replace(camera, size=(height, width)).resized(size),
         )
         normals = cv2.resize(normals, (width, height))
-        normals /= np.sqrt(np.einsum("...i,...i", normals, normals)).clip(1e-12)[..., None]
+        lengths = np.sqrt(np.einsum("...i,...i", normals, normals)).clip(1e-12)
+        np.divide(normals, lengths[..., None], out=normals)
         return normals, None if error is None else cv2.resize(error, (width, height))
 
     @torch.inference_mode()

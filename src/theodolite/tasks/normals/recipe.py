@@ -63,7 +63,7 @@ class RayHeadRecipe(Recipe[NormalsConfig]):
             repeats = max(round(wanted / len(frames)), wanted > 0)
         self.training = [self._item(view, 0) for view in self.generated]
         self.training += [self._item(frame, n) for n in range(repeats) for frame in frames]
-        self.validation = [Item(source) for source in (*kept_back, *self.unseen)]
+        self.validation = [*map(Item, kept_back), *map(Item, self.unseen)]
 
     def build_model(self) -> nn.Module:
         return RayNetwork(self.config.backbone, self.config.ray_head)

@@ -36,7 +36,7 @@ def look(network: Detr, image: np.ndarray) -> Found:
     )
     batch = torch.from_numpy(resized).to(next(network.parameters()).device)[None]
     boxes, scores = (found[0].cpu().numpy() for found in network(batch.permute(0, 3, 1, 2) / 255))
-    return boxes.clip(0, 1) * np.float32([width, height, width, height]), scores
+    return boxes.clip(0, 1) * np.array([width, height, width, height], np.float32), scores
 
 
 def find_people(
@@ -55,7 +55,7 @@ def find_people(
     for tile in _tiles(height, width):
         left, top, right, bottom = tile
         boxes, scores = find_people(image[top:bottom, left:right], look, closer_looks - 1)
-        boxes = boxes + np.float32([left, top, left, top])
+        boxes = boxes + np.array([left, top, left, top], np.float32)
         # Whoever is cut by a tile's inner edge is whole in its neighbour, or in the wider view.
         inner = np.not_equal(tile, [0, 0, width, height])
         cut = (inner & (np.abs(boxes - tile) < 0.01 * max(right - left, bottom - top))).any(1)

@@ -34,7 +34,7 @@ def plain_sample(subject: Subject, size: Size) -> Sample:
     """The crop that prediction would make, with the `scale` and `area` that scoring needs."""
     crop, matrix = crops.cut_out(subject.image[..., :3], _extent(subject.outline), size)
     joints = np.column_stack([crops.move(subject.joints[:, :2], matrix), subject.joints[:, 2]])
-    measures = {"scale": np.float32(matrix.diagonal()[:2]), "area": np.array(subject.area, "f4")}
+    measures = {"scale": matrix.diagonal()[:2].astype("f4"), "area": np.array(subject.area, "f4")}
     return _sample(crop, joints, subject.present) | measures
 
 
@@ -76,7 +76,7 @@ def _extent(points: np.ndarray) -> np.ndarray:
 
 
 def _within(points: np.ndarray, box: np.ndarray) -> np.ndarray:
-    return ((points >= box[:2]) & (points <= box[2:])).all(1)
+    return np.asarray(((points >= box[:2]) & (points <= box[2:])).all(1))
 
 
 def _random_turn(joints: np.ndarray, rng: np.random.Generator) -> np.ndarray:

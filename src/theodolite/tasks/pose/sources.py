@@ -41,7 +41,8 @@ class Sources:
     @classmethod
     def find(cls, config: DataConfig) -> "Sources":
         """Read the labels, and name what is to be generated."""
-        pictures, kept_back = [], []
+        pictures: list[Picture] = []
+        kept_back: list[Picture] = []
         if config.root is not None:
             pictures, kept_back = training_pictures(
                 config.root, validation=config.validation, held_out=config.held_out

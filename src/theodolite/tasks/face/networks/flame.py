@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 EXPRESSIONS = 100
 JOINTS = ("root", "neck", "jaw", "left eye", "right eye")
+BODY: tuple[str, ...]
 BODY = ("v_template", "faces_tensor", "shapedirs", "posedirs", "J_regressor", "parents")
 BODY += ("lbs_weights",)
 LANDMARKS = tuple(

@@ -36,7 +36,7 @@ _LEFT_FROM_RIGHT = {
 LAYOUT = np.array([_RIGHT_HALF[_LEFT_FROM_RIGHT.get(n, n)] for n in range(68)], float)
 LAYOUT[list(_LEFT_FROM_RIGHT), 0] *= -1
 
-Y, X = (np.indices((SIDE, SIDE), np.float32) - (SIDE - 1) / 2) * np.float32([[[-1]], [[1]]])
+Y, X = (np.indices((SIDE, SIDE), np.float32) - (SIDE - 1) / 2) * np.array([[[-1]], [[1]]], "f4")
 X, Y = X * PIXEL_MM, Y * PIXEL_MM
 
 

@@ -147,7 +147,9 @@ def eye_texture(rng: np.random.Generator) -> np.ndarray:
     radius = np.hypot(*(np.indices((64, 64), np.float32) - 31.5)) / 2
     irises = [0.03, 0.013, 0.006], [0.1, 0.045, 0.015], [0.1, 0.1, 0.05], [0.12, 0.18, 0.24]
     iris = np.multiply(irises[rng.choice(4, p=[0.4, 0.25, 0.12, 0.23])], rng.uniform(0.5, 1.4))
-    eye = np.tile(np.float32([0.7, 0.62, 0.57]) * np.float32(rng.uniform(0.6, 1.1)), (64, 64, 1))
+    eye = np.tile(
+        np.array([0.7, 0.62, 0.57], "f4") * np.float32(rng.uniform(0.6, 1.1)), (64, 64, 1)
+    )
     edge = rng.normal(6, 0.25)
     _coat(eye, ((radius - 9) / 6).clip(0, 0.7), np.array([0.5, 0.25, 0.22]))
     for reach, colour in (edge, 0.4 * iris), (edge - 0.9, iris), (rng.uniform(1.3, 3), 0 * iris):
@@ -163,7 +165,7 @@ def _stock(roughness: float, number: int) -> np.ndarray:
 def _tone(rng: np.random.Generator) -> np.ndarray:
     depth = 3 * rng.random() ** 1.5
     tone = [np.interp(depth, range(4), channel) for channel in _TONES.T]
-    return tone * np.exp(rng.normal(0, 0.04, 3))
+    return np.array(tone) * np.exp(rng.normal(0, 0.04, 3))
 
 
 def _wrinkles(rng: np.random.Generator) -> np.ndarray:

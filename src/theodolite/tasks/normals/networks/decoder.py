@@ -1,6 +1,7 @@
 """DSINE's decoder, under the names of its checkpoints."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -60,11 +61,12 @@ class FoldedUp(nn.Module):
         super().__init__()
         first, second = up._net[0], up._net[3]
         assert isinstance(first, nn.Conv2d)
+        assert isinstance(second, nn.Conv2d)
         weight, coarse = _applied(first), 2 * first.out_channels
         self.taps = _conv(weight[:, :coarse].permute(2, 3, 0, 1).reshape(-1, coarse, 1, 1), None)
         self.skip = _conv(weight[:, coarse:], first.bias)
-        self.rest = up._net[1:]
-        self.rest[2] = _conv(_applied(second), second.get_parameter("bias"))
+        self.rest = cast(nn.Sequential, up._net[1:])
+        self.rest[2] = _conv(_applied(second), second.bias)
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
         height, width = skip.shape[2:]

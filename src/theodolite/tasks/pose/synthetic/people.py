@@ -45,7 +45,7 @@ def render_person(rng: np.random.Generator) -> Subject:
         joints=np.column_stack([places, framed]),
         present=present * framed,
         outline=np.vstack(
-            [cv2.convexHull(np.int32(pixels))[:, 0], rng.choice(pixels, OUTLINE_POINTS)]
+            [cv2.convexHull(pixels.astype(np.int32))[:, 0], rng.choice(pixels, OUTLINE_POINTS)]
         ),
         area=len(pixels),
     )
