@@ -10,6 +10,7 @@ from functools import partial
 import cv2
 import numpy as np
 from measuring import command, print_table, reference, run_parts, scores, timed
+from PIL import Image
 from skimage import data
 
 from theodolite import Pose
@@ -19,6 +20,7 @@ from theodolite.tasks.pose.config import PRESETS
 from theodolite.tasks.pose.datasets import find_pictures
 from theodolite.tasks.pose.metrics import average_precision
 from theodolite.tasks.pose.networks.openpose import OpenPose
+from theodolite.tasks.pose.published_augment import GREY
 from theodolite.tasks.pose.published_config import OpenPoseConfig
 from theodolite.tasks.pose.published_recipe import OpenPoseRecipe
 from theodolite.tasks.pose.published_running import find_people, run_network
@@ -95,7 +97,7 @@ def speed(_):
         turns.append((vgg, timed(default.predict, image)[1], decoder))
     seconds, names = np.mean(turns[1:], axis=0), ("VGG network", "default", "fine decoder")
     rows = [(n, f"{s:.4f}", f"{s / seconds[0]:.3f}") for n, s in zip(names, seconds, strict=True)]
-    frames = [*panning(pictures[0].load(), 48)]
+    frames = [*panning(cv2.cvtColor(data.camera(), cv2.COLOR_GRAY2RGB), 48)]
     for name, run in ("photos", partial(map, default.predict)), ("video", default.track):
         each = timed(lambda run=run: [*run(frames)])[1] / len(frames)
         rows.append((f"default, one panning shot as {name}", f"{each:.4f}", ""))
@@ -147,13 +149,16 @@ def learning(folder):
         and masks.usable(picture).all()
         and picture.areas.min() > (0.15 * max(picture.size)) ** 2
     ][:10]
-    document, paths = json.loads(chosen[0].source.read_text()), {p.id: p.path for p in chosen}
-    document["annotations"] = [a for a in document["annotations"] if a["image_id"] in paths]
-    document["images"] = [
-        image | {"file_name": str(paths[image["id"]].resolve())}
-        for image in document["images"]
-        if image["id"] in paths
-    ]
+    document, ids = json.loads(chosen[0].source.read_text()), {picture.id for picture in chosen}
+    document["annotations"] = [a for a in document["annotations"] if a["image_id"] in ids]
+    document["images"] = []
+    for picture in chosen:
+        # Training fits the long side and prediction the short one. On squares they agree.
+        side, name = max(picture.size), f"{picture.id}.png"
+        square = Image.new("RGB", (side, side), GREY)
+        square.paste(Image.fromarray(picture.load()))
+        square.save(folder / name)
+        document["images"] += [{"id": picture.id, "file_name": name, "height": side, "width": side}]
     (ten := folder / "ten.json").write_text(json.dumps(document))
     config = override(PRESETS["published"](), NARROW, {"data.root": str(ten)})
     train(OpenPoseRecipe, config, folder / "narrow")

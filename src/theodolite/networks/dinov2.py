@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from theodolite.core.errors import TheodoliteError
+from theodolite.networks.blocks import linear
 from theodolite.networks.config import BackboneConfig
 from theodolite.networks.hub import DINOV2, read_hub_model
 
@@ -123,15 +124,15 @@ def _run_block(tokens: Tensor, block: Mapping[str, Tensor], skipping: float) -> 
             return block[name]
         return block[name] * F.dropout(tokens.new_ones(len(tokens), 1, 1), skipping)
 
-    def linear(values: Tensor, name: str) -> Tensor:
-        return F.linear(values, block[f"{name}.weight"], block[f"{name}.bias"])
+    def mix(values: Tensor, name: str) -> Tensor:
+        return linear(values, block[f"{name}.weight"], block[f"{name}.bias"])
 
-    joined = linear(_normalise(tokens, block, "norm1"), "qkv")
+    joined = mix(_normalise(tokens, block, "norm1"), "qkv")
     query, key, value = joined.unflatten(2, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
     attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-    tokens = torch.addcmul(tokens, scale("scale1"), linear(attended, "out"))
-    hidden = F.gelu(linear(_normalise(tokens, block, "norm2"), "widen"))
-    return torch.addcmul(tokens, scale("scale2"), linear(hidden, "narrow"))
+    tokens = torch.addcmul(tokens, scale("scale1"), mix(attended, "out"))
+    hidden = F.gelu(mix(_normalise(tokens, block, "norm2"), "widen"))
+    return torch.addcmul(tokens, scale("scale2"), mix(hidden, "narrow"))
 
 
 def _normalise(tokens: Tensor, weights: Mapping[str, Tensor], name: str) -> Tensor:

@@ -1,7 +1,9 @@
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
+from skimage import data
 
 from theodolite.networks.hub import DETR, read_hub_model
 from theodolite.tasks.pose.datasets import find_pictures
@@ -20,11 +22,11 @@ def crowd(rows, columns):
 
 
 def short_sighted(image, looks):
-    """A finder that reports at most 20 rectangles, whole or cut off."""
+    """A finder that reports at most 25 rectangles, whole or cut off."""
     looks.append(image.shape)
-    pixels = [np.argwhere(image == number)[:, ::-1] for number in np.unique(image)[1:21]]
+    pixels = [np.argwhere(image == number)[:, ::-1] for number in np.unique(image)[1:26]]
     boxes = np.float32([[*where.min(0), *where.max(0) + 1] for where in pixels]).reshape(-1, 4)
-    return boxes, np.full(len(boxes), 0.9, np.float32)
+    return boxes, np.ones(len(boxes), np.float32)
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(5, 10), (1, 40), (8, 8)])
@@ -57,3 +59,14 @@ def test_detr_boxes_the_labelled_people(reference):
     spanned = np.maximum(boxes, truth)[..., 2:] - np.minimum(boxes, truth)[..., :2]
     assert ((shared.clip(0) / spanned).prod(2).max(1) > 0.7).all()
     assert len(boxes) <= 4
+
+
+def test_detr_finds_fifty_people():
+    man = cv2.resize(data.camera()[50:510, :320], (100, 150), interpolation=cv2.INTER_AREA)
+    image = cv2.cvtColor(np.tile(np.pad(man, 10, "edge"), (5, 10)), cv2.COLOR_GRAY2RGB)
+
+    boxes, _ = find_people(image, partial(look, Detr.from_hub_weights(read_hub_model(DETR))))
+
+    cells = (boxes[:, :2] + boxes[:, 2:]) / 2 // [120, 170]
+    assert len(np.unique(cells, axis=0)) == 50
+    assert len(boxes) <= 55

@@ -17,8 +17,8 @@ PIXELS = 640 * 448
 LEAST_PROBABILITY = 0.7
 LEAST_LENGTH = 32
 """Of a box's longer side, in pixels. Smaller people have no joints to see."""
-CROWD = 16
-"""A sum of boxes' probabilities. DETR seldom saw so many people, and begins to leave some out."""
+CROWD = 22
+"""A sum of boxes' probabilities. However many people there are, DETR reports about 25."""
 CLOSER_LOOKS = 2
 """How many times over a crowd is split into tiles."""
 TILE = 2 / 3

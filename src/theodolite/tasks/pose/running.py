@@ -21,8 +21,8 @@ from theodolite.tasks.pose.people import People
 from theodolite.tasks.pose.skeleton import JOINTS, MIRROR, oks
 from theodolite.training.settings import override
 
-BATCH = 8
-"""Crops in one forward pass, which bounds the memory that a crowd takes."""
+BATCH = 4
+"""People in one forward pass, which bounds the memory that a crowd takes."""
 LEAST_CONFIDENCE = 0.2
 """Of a joint that counts as seen."""
 SAME_PERSON = 0.6
@@ -69,7 +69,8 @@ class DefaultRunner:
 
     def _both_ways(self, images: torch.Tensor) -> JointMaps:
         """The mean of the maps of some crops and of their mirror images."""
-        plain, mirrored = self.network(images), self.network(images.flip(2))
+        both = self.network(torch.cat([images, images.flip(2)]))
+        plain, mirrored = map(JointMaps._make, zip(*(maps.chunk(2) for maps in both), strict=True))
         twins = MIRROR.tolist()
         return JointMaps(
             places=(plain.places + mirrored.places[:, twins].flip(3)) / 2,

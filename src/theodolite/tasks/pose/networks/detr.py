@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from theodolite.networks.blocks import linear
+
 WIDTH = 256
 HEADS = 8
 LAYERS = 6
@@ -143,7 +145,8 @@ class _Layer(nn.Module):
         if memory is not None and cells is not None:
             seen = self.encoder_attn(x + places, memory + cells, memory)
             x = self.encoder_attn_layer_norm(x + seen)
-        return self.final_layer_norm(x + self.fc2(self.fc1(x).relu_()))
+        hidden = linear(x, self.fc1.weight, self.fc1.bias).relu()
+        return self.final_layer_norm(x + linear(hidden, self.fc2.weight, self.fc2.bias))
 
 
 def _convert(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
