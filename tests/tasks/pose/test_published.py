@@ -106,6 +106,7 @@ def test_an_ignore_mask_is_made_from_the_annotations_or_read(coco):
             lambda document: document["annotations"][1].update(keypoints=[1] * 42),
             "12 of 2.png has 14",
         ),
+        (lambda document: document["annotations"][1].update(area="large"), "2.png has an area"),
     ],
 )
 def test_bad_annotations_are_refused_before_training(cli, coco, tmp_path, preset, change, named):

@@ -91,9 +91,8 @@ def _people(
             boxes[index] = x, y, x + width, y + height
         else:
             boxes[index] = extent(joints[index])
-        areas[index] = record.get("area") or BODY_SHARE * np.prod(
-            boxes[index, 2:] - boxes[index, :2]
-        )
+        area = record.get("area") or BODY_SHARE * np.prod(boxes[index, 2:] - boxes[index, :2])
+        (areas[index],) = _numbers([area], 1, f"{who} has an area that")
     return {
         "joints": joints,
         "boxes": boxes,
@@ -121,7 +120,8 @@ def _numbers(values: list[Any], count: int, what: str) -> np.ndarray:
     except (ValueError, TypeError):
         numbers = np.array(np.nan)
     if numbers.shape != (count,) or not np.isfinite(numbers).all():
-        raise TheodoliteError(f"{what} is not {count} finite numbers.")
+        wanted = "a finite number" if count == 1 else f"{count} finite numbers"
+        raise TheodoliteError(f"{what} is not {wanted}.")
     return numbers
 
 
