@@ -11,6 +11,7 @@ from PIL import Image
 
 from tests.files import save_turned, save_video
 from theodolite import Face, TheodoliteError, TheodoliteWarning
+from theodolite.io.images import read_image
 from theodolite.tasks.face import evaluate
 from theodolite.tasks.face.default_head import default_head
 from theodolite.tasks.face.mannequin import mannequin
@@ -128,6 +129,12 @@ def test_the_finder_and_the_renderer_agree_on_the_points(face):
         points, _ = face.model.finder(np.ascontiguousarray(render["picture"][..., :3]))
         misses.append(np.abs(points[0] - render["points"]).mean())
     assert np.median(misses) < 2
+
+
+@pytest.mark.parametrize("person", ["london_007", "london_010", "london_014"])
+def test_a_bare_neck_or_chin_is_no_second_face(face, reference, person):
+    photo = read_image(reference / "data/face/people_train" / person / "neutral.jpg")
+    assert len(face.model.finder(photo)[0]) == 1
 
 
 def test_the_shipped_weights_reach_their_figures(face, reference):

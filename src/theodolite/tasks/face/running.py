@@ -73,7 +73,8 @@ class Finder:
         size = np.array(image.shape[1::-1])
         shrunk = np.maximum(np.round(size * side / size.max() / PATCH), 1).astype(int) * PATCH
         how = cv2.INTER_AREA if side < size.max() else cv2.INTER_LINEAR
-        logits, points, weights = self._votes(cv2.resize(image, shrunk.tolist(), interpolation=how))
+        logits, points, errors = self._votes(cv2.resize(image, shrunk.tolist(), interpolation=how))
+        weights = _weights(logits, errors)
         hints: list[np.ndarray] = []
         waiting, centres = logits > _LEAST_HINT, points.mean(axis=1)
         while waiting.any() and len(hints) < _MOST_HINTS:
@@ -96,20 +97,22 @@ class Finder:
                 return 0.0, points
             crop_from_image = fit_similarity(points, wanted)
             crop = warp(image, crop_from_image, finder.SIDE, smooth=True)
-            logits, votes, weights = self._votes(crop)
-            found = transform(invert(crop_from_image), _pooled(votes, weights, middle))
+            logits, votes, errors = self._votes(crop)
+            pooled = _pooled(votes, _weights(logits, errors), middle)
+            found = transform(invert(crop_from_image), pooled)
             moved = np.linalg.norm(found - points, axis=1).mean() / face_size(points)
             score, points = float(expit(logits[middle].mean())), found
             if moved < _SETTLED or score < least / 10:
                 break
-        return score, points
+        # Bare skin passes for a face, but the tokens cannot say where its eyes are.
+        return score * max(0.0, 1 - float(errors[middle].mean()) / face_size(wanted)), points
 
     @torch.inference_mode()
     def _votes(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each token's logit, its (5, 2) points, and how much each of those should count."""
+        """Each token's logit, its (5, 2) points, and how far off it expects them to be."""
         votes = self.network(self.network.tokens(torch.from_numpy(picture[None]).to(self.device)))
         logits, points, log_errors = (values[0].cpu().double().numpy() for values in votes)
-        return logits, points, expit(logits)[:, None] * np.exp(-2 * log_errors)
+        return logits, points, np.exp(log_errors)
 
 
 class Mapper:
@@ -135,7 +138,11 @@ def face_size(points: np.ndarray) -> float:
 
 def _same_face(first: np.ndarray, second: np.ndarray) -> bool:
     apart = np.linalg.norm(first.mean(axis=0) - second.mean(axis=0))
-    return bool(apart < 1.2 * max(face_size(first), face_size(second)))
+    return bool(apart < 1.6 * max(face_size(first), face_size(second)))
+
+
+def _weights(logits: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    return expit(logits)[:, None] / errors**2
 
 
 def _pooled(points: np.ndarray, weights: np.ndarray, voters: np.ndarray) -> np.ndarray:
