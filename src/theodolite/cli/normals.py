@@ -16,7 +16,7 @@ def normals(
     inputs: options.Inputs,
     /,
     *,
-    output: options.OutputFolder,
+    output: options.Output,
     format: Literal["png", "npy", "exr", "mp4"] = "png",
     bits: Literal[8, 16] = 8,
     convention: Literal["opencv", "opengl", "dsine", "controlnet"] = "opencv",
@@ -38,7 +38,7 @@ def normals(
 
     Args:
         inputs: Photos, videos, or folders of them.
-        output: The folder for NAME.FORMAT. A video's frames go in a folder of their own.
+        output: A folder for NAME.FORMAT, where a video's frames get their own; or one input's file.
         format: npy and exr hold floats. With mp4 a video gives a video, and a photo a PNG.
         bits: Of a PNG.
         convention: A wall ahead is (0, 0, -1) in opencv, whose y is down. It is (0, 0, 1) in the
@@ -68,7 +68,7 @@ def normals(
     sources = find_sources(inputs, from_depth=from_depth)
     outputs = Outputs(
         folder=output, format=format, bits=bits, expected_error=expected_error, picture=picture
-    )
+    ).into_file(sources)
     outputs.check(sources)
     predictor = Normals(
         weights=weights,

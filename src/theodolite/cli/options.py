@@ -9,6 +9,7 @@ Task = Literal["stereo", "surface", "normals", "pose", "face"]
 
 Inputs = Annotated[tuple[Path, ...], arg(metavar="INPUT [INPUT ...]", help_behavior_hint="")]
 Folder = Annotated[Path, arg(metavar="DIR")]
+Output = Annotated[Path, arg(aliases=["-o"], metavar="OUT")]
 OutputFolder = Annotated[Path, arg(aliases=["-o"], metavar="DIR")]
 Count = Annotated[int | None, arg(metavar="N", help_behavior_hint="")]
 Number = Annotated[float | None, arg(metavar="X", help_behavior_hint="")]

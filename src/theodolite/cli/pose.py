@@ -16,7 +16,7 @@ def pose(
     inputs: options.Inputs,
     /,
     *,
-    output: Annotated[Path, arg(aliases=["-o"], metavar="OUT")],
+    output: options.Output,
     format: Literal["overlay", "coco", "openpose", "controlnet", "json"] = "overlay",
     joints: Literal[18, 25] = 18,
     smooth: bool = False,

@@ -3,9 +3,7 @@
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-from tyro.conf import arg
+from typing import TYPE_CHECKING, Any, Literal
 
 from theodolite.cli import options
 from theodolite.core.errors import TheodoliteError
@@ -22,7 +20,7 @@ def stereo(
     right: options.RightInput = None,
     /,
     *,
-    output: Annotated[Path, arg(aliases=["-o"], metavar="OUT")],
+    output: options.Output,
     method: Literal["network", "matcher"] = "network",
     quantity: Literal["disparity", "depth", "confidence"] = "disparity",
     format: Literal["pfm", "npy", "png", "ply"] = "pfm",

@@ -84,7 +84,7 @@ class SceneResult:
             }
             sections.append(Section(title="Surface", figures=figures, mesh=mesh, up="-y"))
         if self.normals is not None:
-            pictures = {"Red faces right, green up and blue us": self._normals_picture()}
+            pictures = {"Red faces right, green up, blue the camera": self._normals_picture()}
             if (error := self.normals.expected_error_deg) is not None:
                 pictures["Expected error, up to 60°"] = colourise(error, (0, 60), "hot")
             sections.append(Section(title="Normals", pictures=pictures))

@@ -106,3 +106,21 @@ def test_the_depth_of_a_plane_gives_its_normal(cli, tmp_path, method):
     found = np.load(tmp_path / "out/a_depth.npy")
     assert np.abs(found[8:16, 8:60] - SLOPE).max() < 0.02
     assert not found[20:30, 30:40].any()
+
+
+def test_one_input_may_go_into_a_file_of_any_name(cli, tiny_run, normals, tmp_path):
+    Image.fromarray(PHOTO).save(photo := tmp_path / "a.png")
+    clip, weights = (
+        save_video(tmp_path / "clip.mp4", [PHOTO] * 2),
+        ("--weights", tiny_run("normals")),
+    )
+    assert cli("normals", photo, "-o", tmp_path / "out/b.NPY", "--picture", *weights)[0] == 0
+    assert cli("normals", clip, "-o", tmp_path / "out/c.mp4", *weights)[0] == 0
+    assert_allclose(np.load(tmp_path / "out/b.NPY"), normals.predict(PHOTO).normals, atol=1e-6)
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "b.NPY",
+        "b-picture.png",
+        "c.mp4",
+    }
+    for inputs, name in ([photo, clip], "d.png"), ([clip], "d.png"), ([photo], "a.png"):
+        assert cli("normals", *inputs, "-o", tmp_path / name, *weights)[0] == 2

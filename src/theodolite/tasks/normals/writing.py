@@ -1,10 +1,10 @@
-"""Many inputs into a folder of normal maps."""
+"""Many inputs into a folder of normal maps, or one into a file."""
 
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self, cast, get_args
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import refuse_overwriting
@@ -16,6 +16,8 @@ from theodolite.io.pairing import list_files
 from theodolite.io.roles import frame_of, role_of
 from theodolite.tasks.normals.depth import DEPTH_SUFFIXES
 from theodolite.tasks.normals.result import NormalsResult, check_output
+
+Format = Literal["png", "npy", "exr", "mp4"]
 
 
 def find_sources(paths: Iterable[Path], *, from_depth: bool) -> list[Source]:
@@ -57,16 +59,32 @@ class Outputs:
     """Which files each frame gives."""
 
     folder: Path
-    format: Literal["png", "npy", "exr", "mp4"]
+    format: Format
     """With "mp4", all that is not a video's normals is PNG."""
     bits: int
     expected_error: bool
     picture: bool
+    file: Path | None = None
+    """That takes the only input's normals. Its other results are named after it."""
+
+    def into_file(self, sources: list[Source]) -> Self:
+        """These outputs or, if `folder` is named like a map or a video, those into that file."""
+        file, format = self.folder, cast(Format, self.folder.suffix[1:].lower())
+        if format not in get_args(Format) or file.is_dir():
+            return self
+        if len(sources) > 1 or (sources[0].video is not None) != (format == "mp4"):
+            raise TheodoliteError(
+                f"{file} cannot hold what these inputs give; name a folder, and choose its "
+                "files' kind with --format."
+            )
+        return replace(self, folder=file.parent, format=format, file=file)
 
     def targets(self, name: str) -> dict[str, Path]:
         """A frame's files, by what they hold."""
         suffix = "png" if self.format == "mp4" else self.format
         names = {"normals": f"{name}.{suffix}"}
+        if self.file is not None and self.format != "mp4":
+            name, names = self.file.stem, {"normals": self.file.name}
         names |= {"error": f"{name}-error.{suffix}"} if self.expected_error else {}
         names |= {"picture": f"{name}-picture.png"} if self.picture else {}
         return {kind: self.folder / file for kind, file in names.items()}
@@ -74,7 +92,7 @@ class Outputs:
     def film(self, source: Source) -> Path | None:
         """The video that takes the normals of `source`, if one does."""
         filmed = self.format == "mp4" and source.video is not None
-        return self.folder / f"{source.name}.mp4" if filmed else None
+        return (self.file or self.folder / f"{source.name}.mp4") if filmed else None
 
     def finished(self, sources: list[Source]) -> Callable[[str, Frame], bool]:
         """Tells whether a frame has all its files. A video is written whole or not at all."""
@@ -91,13 +109,6 @@ class Outputs:
         """Raise if a file could not be written, or would replace an input or another result."""
         if self.folder.exists() and not self.folder.is_dir():
             raise TheodoliteError(f"{self.folder} is a file; give a folder for the results.")
-        if (
-            self.folder.suffix.lower() in (".png", ".npy", ".exr", ".mp4")
-            and not self.folder.is_dir()
-        ):
-            raise TheodoliteError(
-                f"{self.folder} must be a folder; --format chooses its files' kind."
-            )
         check_output(self.targets("any")["normals"], self.bits)
         if self.bits != 8 and self.format != "png":
             raise TheodoliteError(f"--bits is for png, not for {self.format}.")
