@@ -81,7 +81,8 @@ def test_a_truncated_file_is_refused(tmp_path, suffix):
         read_image(path)
 
 
-def test_a_picture_past_the_limit_is_refused_from_its_header(tmp_path):
-    (tmp_path / "a.pgm").write_bytes(b"P5 12000 9000 255 ")
-    with pytest.raises(TheodoliteError, match="12000 x 9000, over the limit of 100 megapixels"):
+@pytest.mark.parametrize("size", [b"12000 9000", b"16320 12240"])
+def test_a_picture_past_the_limit_is_refused_from_its_header(tmp_path, size):
+    (tmp_path / "a.pgm").write_bytes(b"P5 %b 255 " % size)
+    with pytest.raises(TheodoliteError, match="a.pgm is over the limit of 100 megapixels"):
         read_image(tmp_path / "a.pgm")

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.io.images import IMAGE_SUFFIXES, Decoded, ImageLike, read_image
+from theodolite.io.images import IMAGE_SUFFIXES, Decoded, ImageLike, open_image, read_image
 from theodolite.io.pairing import list_files
 from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
 
@@ -57,7 +57,8 @@ def find_inputs(
 ) -> list[Source]:
     """The files given, and each folder's own files with these `suffixes`, once each.
 
-    A missing file is listed too, and so fails alone when it is read.
+    A bad file among others is listed, and so fails alone when it is read. A photo that is the
+    only input is refused here, before a network is loaded for it.
     """
     files: dict[Path, Path] = {}
     for path in paths:
@@ -68,6 +69,10 @@ def find_inputs(
             files.setdefault(file.parent.resolve() / file.name, file)
     if not files:
         raise TheodoliteError("there is no input; give a photo, a video or a folder.")
+    only, *others = files.values()
+    if not others and suffixes == FOOTAGE_SUFFIXES and not is_video(only):
+        with open_image(only):
+            pass
     names = _distinct_names(list(files))
     return [Source(path=path, name=name) for path, name in zip(files.values(), names, strict=True)]
 

@@ -15,7 +15,7 @@ from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.files import PathLike
 from theodolite.core.limits import MAX_PIXELS
 from theodolite.core.optional import require
-from theodolite.geometry.camera import Camera, describe_size
+from theodolite.geometry.camera import Camera
 
 ImageLike = PathLike | np.ndarray | Image.Image
 
@@ -77,17 +77,17 @@ def read_image(source: ImageLike) -> np.ndarray:
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
     """Open a picture without decoding it. Whatever goes wrong inside names the file."""
-    failures = ValueError, SyntaxError, EOFError, Image.DecompressionBombError
-    with reading(path, "an image", *failures):
+    too_large = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels; make it smaller."
+    with reading(path, "an image", ValueError, SyntaxError, EOFError):
         if path.suffix.lower() in HEIF_SUFFIXES:
             require("pi_heif", extra="heic").register_heif_opener()
-        with Image.open(path) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise TheodoliteError(
-                    f"{path} is {describe_size(image.size[::-1])}, over the limit of "
-                    f"{MAX_PIXELS // 10**6} megapixels; make it smaller."
-                )
-            yield image
+        try:
+            with Image.open(path) as image:
+                if image.width * image.height > MAX_PIXELS:
+                    raise TheodoliteError(too_large)
+                yield image
+        except Image.DecompressionBombError as error:  # Pillow's own limit, which is above ours.
+            raise TheodoliteError(too_large) from error
 
 
 def upright_camera(camera: Camera, photo: Path | Image.Image) -> Camera:
