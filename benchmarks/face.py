@@ -35,8 +35,7 @@ def ict(folder):
     """Train for the ICT model, and score that."""
     head = "--head-model", reference("face", "head_model/ict_head.npz")
     people = "--data", reference("face", "people_train")
-    settings = "--set", "precision=bfloat16", "--set", "data.generated=2400", "--steps", 1200
-    command("train", "face", *head, *people, *settings, "-o", folder)
+    command("train", "face", *head, *people, "-o", folder)
     accuracy(folder, *head, "--weights", folder)
 
 

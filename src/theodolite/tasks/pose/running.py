@@ -16,12 +16,12 @@ from theodolite.tasks.pose.config import JointHeadConfig
 from theodolite.tasks.pose.finder import find_people, look
 from theodolite.tasks.pose.heat_maps import decode
 from theodolite.tasks.pose.networks.detr import Detr
-from theodolite.tasks.pose.networks.joint_network import JointMaps, JointNetwork
+from theodolite.tasks.pose.networks.joint_network import JointNetwork
 from theodolite.tasks.pose.people import People
-from theodolite.tasks.pose.skeleton import JOINTS, MIRROR, oks
+from theodolite.tasks.pose.skeleton import JOINTS, oks
 from theodolite.training.settings import override
 
-BATCH = 4
+BATCH = 8
 """People in one forward pass, which bounds the memory that a crowd takes."""
 LEAST_CONFIDENCE = 0.2
 """Of a joint that counts as seen."""
@@ -56,7 +56,7 @@ class DefaultRunner:
         for first in range(0, len(boxes), BATCH):
             batch = slice(first, first + BATCH)
             cut = [crops.cut_out(image, box, self.network.config.crop) for box in boxes[batch]]
-            maps = self._both_ways(torch.from_numpy(np.stack([c for c, _ in cut])).to(self.device))
+            maps = self.network(torch.from_numpy(np.stack([c for c, _ in cut])).to(self.device))
             places, similarity = (values.cpu().numpy() for values in decode(maps))
             presence = maps.presence.sigmoid().cpu().numpy()
             for person, (_, matrix), place in zip(joints[batch], cut, places, strict=True):
@@ -66,16 +66,6 @@ class DefaultRunner:
             quality[batch] = (similarity * presence).sum(1) / (presence.sum(1) + 1)
         joints[joints[..., 2] < LEAST_CONFIDENCE, 2] = 0
         return People(joints=joints, scores=quality, boxes=boxes.astype(np.float32))
-
-    def _both_ways(self, images: torch.Tensor) -> JointMaps:
-        """The mean of the maps of some crops and of their mirror images."""
-        both = self.network(torch.cat([images, images.flip(2)]))
-        plain, mirrored = map(JointMaps._make, zip(*(maps.chunk(2) for maps in both), strict=True))
-        twins = MIRROR.tolist()
-        return JointMaps(
-            places=(plain.places + mirrored.places[:, twins].flip(3)) / 2,
-            presence=(plain.presence + mirrored.presence[:, twins]) / 2,
-        )
 
     @staticmethod
     def distinct(people: People) -> People:
