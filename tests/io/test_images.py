@@ -84,5 +84,5 @@ def test_a_truncated_file_is_refused(tmp_path, suffix):
 @pytest.mark.parametrize("size", [b"12000 9000", b"16320 12240"])
 def test_a_picture_past_the_limit_is_refused_from_its_header(tmp_path, size):
     (tmp_path / "a.pgm").write_bytes(b"P5 %b 255 " % size)
-    with pytest.raises(TheodoliteError, match="a.pgm is over the limit of 100 megapixels"):
+    with pytest.raises(TheodoliteError, match="pgm is over the limit of 100 megapixels"):
         read_image(tmp_path / "a.pgm")

@@ -17,7 +17,7 @@ def face(
     inputs: options.Inputs,
     /,
     *,
-    output: options.OutputFolder,
+    output: options.Output,
     same_person: bool = False,
     all_faces: bool = False,
     pupil_distance: Annotated[float | None, arg(metavar="MM", help_behavior_hint="")] = None,
@@ -32,7 +32,7 @@ def face(
 
     Args:
         inputs: Photos, videos, or folders of them.
-        output: Each head gets a folder here, named as its input.
+        output: Each head gets a folder here, named as its input. Or one head's mesh file.
         same_person: Fuse all the inputs into one head, named as the first.
         all_faces: A head for every face in a photo, not only the most central.
         pupil_distance: Between the person's pupils. Without it, the size is an estimate.
@@ -47,19 +47,24 @@ def face(
     from theodolite.inference.inputs import find_inputs
     from theodolite.inference.ranks import Ranks
     from theodolite.tasks.face.predict import Face, check_pupil_distance
+    from theodolite.tasks.face.result import names_mesh
 
     if all_faces and (same_person or pupil_distance is not None):
         other = "--same-person" if same_person else "--pupil-distance"
         raise TheodoliteError(f"{other} is for one person and --all-faces for many; drop one.")
     check_pupil_distance(pupil_distance)
     sources = find_inputs(inputs)
-    if output.is_file():
+    if mesh_alone := names_mesh(output):
+        if all_faces or not (same_person or (len(sources), sources[0].video) == (1, None)):
+            raise TheodoliteError(f"{output} can hold one head only; name a folder.")
+    elif output.is_file():
         raise TheodoliteError(f"{output} is a file; give a folder for the heads.")
     predictor = Face(weights=weights, head_model=head_model, device=device, intrinsics=intrinsics)
 
     def save(result: "FaceResult", folder: Path) -> None:
-        result.save(folder)
-        print(f"{folder}: {summarise(result)}")
+        write, path = (result.save, output) if mesh_alone else (result.save_folder, folder)
+        write(path)
+        print(f"{path}: {summarise(result)}")
 
     def make(name: str, frame: "Frame") -> None:
         if not all_faces:
@@ -69,7 +74,8 @@ def face(
         return None
 
     def has_head(name: str, _: object = None) -> bool:
-        return (output / name / ("face-1" if all_faces else "") / "preview.png").exists()
+        last = output / name / ("face-1" if all_faces else "") / "preview.png"
+        return (output if mesh_alone else last).exists()
 
     with Ranks() as ranks:
         if same_person:

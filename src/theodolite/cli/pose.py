@@ -30,7 +30,7 @@ def pose(
 
     Args:
         inputs: Photos, videos, or folders of them.
-        output: A folder; for coco, a .json file.
+        output: A folder, or one input's .png, .json or .mp4 file. For coco, a .json file.
         format: overlay gives a picture or a video, and openpose's files too. openpose is CMU's
             JSON, controlnet a skeleton on black, and json names each joint.
         joints: In CMU's JSON: its 18, or its 25 with the feet left empty.

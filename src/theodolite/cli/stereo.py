@@ -43,7 +43,7 @@ def stereo(
     Args:
         left: The left picture, folder or video. Alone, it holds both views.
         right: The right one.
-        output: A .pfm, .npy, .png or .ply file. For many frames, a folder.
+        output: A .pfm, .npy, .png or .ply file; or a folder, which many frames need.
         method: The matcher alone is several times as fast, and less accurate.
         quantity: What a map holds: pixels, metres along z, or 0 to 1.
         format: Of the files in an output folder.
@@ -73,7 +73,7 @@ def stereo(
 
     footage = Footage.find(left, right)
     single = not (left.is_dir() or footage.videos)
-    into_folder = not single or output.is_dir()
+    into_folder = not single or output.is_dir() or not output.suffix
     if (
         not single
         and not output.is_dir()

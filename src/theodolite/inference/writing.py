@@ -1,14 +1,28 @@
 """Write a batch's results as they come."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
+from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import refuse_overwriting, write_atomically
 from theodolite.inference.inputs import Source
 from theodolite.io.video import Write, writing_video
+
+
+def named_file(output: Path, sources: list[Source], suffixes: Container[str]) -> Path | None:
+    """`output` if it is named like one result's file, or None if it is a folder.
+
+    A file takes the result of one photo or, if it is an `.mp4`, of one video.
+    """
+    suffix = output.suffix.lower()
+    if suffix not in suffixes or output.is_dir():
+        return None
+    if len(sources) > 1 or (sources[0].video is not None) != (suffix == ".mp4"):
+        raise TheodoliteError(f"{output} cannot hold what these inputs give; name a folder.")
+    return output
 
 
 class BatchWriter(ExitStack):

@@ -48,6 +48,15 @@ def test_the_head_is_placed_on_its_face(face, head):
     assert np.abs(seen[:, :2] - view.points).mean() < 3
 
 
+def test_one_head_may_go_into_a_mesh_file(cli, tmp_path, portrait, head):
+    photo = save_turned(tmp_path / "me.png", portrait)
+    assert cli("face", photo, "-o", tmp_path / "me.ply")[0] == 0
+    assert_allclose(
+        trimesh.load(tmp_path / "me.ply", process=False).vertices, head.vertices, atol=0.01
+    )
+    assert cli("face", photo, "--all-faces", "-o", tmp_path / "all.ply")[0] == 2
+
+
 def test_the_files_and_true_scale(cli, tmp_path, face, portrait, head):
     photo = save_turned(tmp_path / "me.png", portrait)
     assert "estimate" in cli("face", photo, "-o", tmp_path / "guessed")[1]

@@ -87,6 +87,17 @@ def test_the_other_formats(cli, blocks, tmp_path):
     assert cli("pose", photos, "-o", photos, "--format", "controlnet")[0] == 2
 
 
+def test_one_input_may_go_into_a_named_file(cli, blocks, tmp_path):
+    Image.fromarray(scene((30, 40))).save(photo := tmp_path / "a.png")
+    clip, out = save_video(tmp_path / "clip.mp4", [scene((30, 40))] * 2), tmp_path / "out"
+    for source, name in (photo, "b.png"), (photo, "b.json"), (clip, "b.mp4"):
+        assert cli("pose", source, "-o", out / name)[0] == 0
+    for source, name in (photo, "c.jpg"), (photo, "c.mp4"), (clip, "c.json"), (photo, "../a.png"):
+        assert cli("pose", source, "-o", out / name)[0] == 2
+    assert sorted(path.name for path in out.iterdir()) == ["b.json", "b.mp4", "b.png"]
+    assert (len(read(out / "b.json")["people"]), len([*Video(out / "b.mp4")])) == (1, 2)
+
+
 def test_nobody_is_no_error(cli, blocks, tmp_path):
     Image.fromarray(scene()).save(tmp_path / "a.png")
     status, output, _ = cli("pose", tmp_path / "a.png", "-o", tmp_path / "out")

@@ -211,6 +211,12 @@ def test_a_failed_run_leaves_the_earlier_output_and_no_other(tmp_path, cli):
     assert len(list(output.parent.iterdir())) == 2
 
 
+def test_an_output_without_a_suffix_is_a_folder(tmp_path, cli):
+    views = save_pair(tmp_path, wall(4))
+    assert cli("stereo", *views, "-o", tmp_path / "out", "--method", "matcher")[0] == 0
+    assert [path.suffix for path in (tmp_path / "out").iterdir()] == [".pfm"]
+
+
 def test_a_range_past_the_limit_is_refused_at_once():
     with pytest.raises(TheodoliteError, match="at most 4096"):
         Stereo(min_disparity=0, max_disparity=10**6)

@@ -15,7 +15,7 @@ from theodolite.geometry.camera import Camera
 from theodolite.geometry.mesh import Mesh
 from theodolite.io.images import encode_png
 from theodolite.io.intrinsics import Origin
-from theodolite.io.meshes import encode_mesh
+from theodolite.io.meshes import MESH_SUFFIXES, encode_mesh
 from theodolite.tasks.face import painting
 from theodolite.tasks.face.placement import angles_deg
 
@@ -101,16 +101,22 @@ class FaceResult(Mesh):
         shrunk = cv2.resize(beside, (-(-height // 2), height), interpolation=cv2.INTER_AREA)
         return np.hstack([photo, shrunk])
 
-    def save(self, folder: PathLike) -> None:
+    def save(self, path: PathLike) -> None:
+        """Write the head alone as `.ply`, `.obj`, `.stl` or `.glb`, or else all its files."""
+        path = Path(path)
+        if not names_mesh(path):
+            return self.save_folder(path)
+        refuse_overwriting([path], self.sources)
+        return write_atomically({path: self._encode(path)})
+
+    def save_folder(self, folder: PathLike) -> None:
         """Write MICA's files into `folder`, and `pose.json`, `preview.png` and `head.glb`."""
         folder = Path(folder)
         arrays = {"identity.npy": self.identity, "kpt7.npy": self.landmarks7}
         if self.landmarks68 is not None:
             arrays["kpt68.npy"] = self.landmarks68[None]
-        in_metres = replace(self.painted, vertices=self.painted.vertices / 1000)
-        meshes = {"mesh.ply": self, "mesh.obj": self, "head.glb": in_metres}
         contents = {
-            **{name: encode_mesh(mesh, Path(name)) for name, mesh in meshes.items()},
+            **{name: self._encode(Path(name)) for name in ("mesh.ply", "mesh.obj", "head.glb")},
             **{name: encode_array(array) for name, array in arrays.items()},
             "pose.json": json.dumps(self.figures(), indent=2).encode() + b"\n",
             "preview.png": encode_png(self.picture()),
@@ -121,8 +127,18 @@ class FaceResult(Mesh):
             with writing(stale := folder / "kpt68.npy"):  # It would be another head's.
                 stale.unlink(missing_ok=True)
 
+    def _encode(self, path: Path) -> bytes:
+        if path.suffix.lower() != ".glb":
+            return encode_mesh(self, path)
+        return encode_mesh(replace(self.painted, vertices=self.painted.vertices / 1000), path)
+
     def _repr_png_(self) -> bytes:
         return encode_png(self.picture())
+
+
+def names_mesh(path: Path) -> bool:
+    """Whether `path` is meant for a mesh, and not for a folder."""
+    return path.suffix.lower() in MESH_SUFFIXES and not path.is_dir()
 
 
 def encode_array(array: np.ndarray) -> bytes:

@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self, cast, get_args
+from typing import Literal, Self, cast
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import refuse_overwriting
 from theodolite.inference.inputs import FOOTAGE_SUFFIXES, Frame, Source, find_inputs
-from theodolite.inference.writing import BatchWriter
+from theodolite.inference.writing import BatchWriter, named_file
 from theodolite.io.images import encode_png
 from theodolite.io.normal_maps import normal_colours
 from theodolite.io.pairing import list_files
@@ -18,6 +18,8 @@ from theodolite.tasks.normals.depth import DEPTH_SUFFIXES
 from theodolite.tasks.normals.result import NormalsResult, check_output
 
 Format = Literal["png", "npy", "exr", "mp4"]
+_SUFFIXES = ".png", ".npy", ".exr", ".mp4", ".jpg", ".tif"
+"""That name a file and not a folder. The last two cannot be written, and are refused."""
 
 
 def find_sources(paths: Iterable[Path], *, from_depth: bool) -> list[Source]:
@@ -69,14 +71,9 @@ class Outputs:
 
     def into_file(self, sources: list[Source]) -> Self:
         """These outputs or, if `folder` is named like a map or a video, those into that file."""
-        file, format = self.folder, cast(Format, self.folder.suffix[1:].lower())
-        if format not in get_args(Format) or file.is_dir():
+        if (file := named_file(self.folder, sources, _SUFFIXES)) is None:
             return self
-        if len(sources) > 1 or (sources[0].video is not None) != (format == "mp4"):
-            raise TheodoliteError(
-                f"{file} cannot hold what these inputs give; name a folder, and choose its "
-                "files' kind with --format."
-            )
+        format = cast(Format, file.suffix[1:].lower())
         return replace(self, folder=file.parent, format=format, file=file)
 
     def targets(self, name: str) -> dict[str, Path]:

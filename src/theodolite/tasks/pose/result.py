@@ -99,19 +99,24 @@ class PoseResult(People):
     def save(self, path: PathLike, *, format: Format | None = None, joints: int = 18) -> None:
         """Write a `.png` or a `.json` file. Without a `format`: the overlay, or CMU's JSON."""
         path = Path(path)
-        format = format or ("openpose" if path.suffix.lower() == ".json" else "overlay")
-        if format not in _SUFFIXES:
-            raise TheodoliteError(f"'{format}' is not a format; choose {', '.join(_SUFFIXES)}.")
-        if path.suffix.lower() != _SUFFIXES[format]:
-            raise TheodoliteError(f"cannot write {path}: {format} is a {_SUFFIXES[format]} file.")
         refuse_overwriting([path], self.sources)
-        write_atomically({path: self.encode(format, joints=joints)})
+        write_atomically({path: self.encode(format_of(path, format), joints=joints)})
 
     def _id(self, index: int) -> dict[str, int]:
         return {} if self.ids is None else {"person_id": int(self.ids[index])}
 
     def _repr_png_(self) -> bytes:
         return encode_png(self.picture())
+
+
+def format_of(path: Path, format: Format | None) -> Format:
+    """The format to write to `path`: the one asked for, if it fits, or else the suffix's own."""
+    format = format or ("openpose" if path.suffix.lower() == ".json" else "overlay")
+    if format not in _SUFFIXES:
+        raise TheodoliteError(f"'{format}' is not a format; choose {', '.join(_SUFFIXES)}.")
+    if path.suffix.lower() != _SUFFIXES[format]:
+        raise TheodoliteError(f"cannot write {path}: {format} is a {_SUFFIXES[format]} file.")
+    return format
 
 
 def _plain(values: np.ndarray) -> Any:

@@ -15,12 +15,12 @@ from theodolite.core.files import (
 )
 from theodolite.inference.inputs import Frame, Source, count_frames
 from theodolite.inference.ranks import Ranks
-from theodolite.inference.writing import BatchWriter
-from theodolite.tasks.pose.result import Format, PoseResult
+from theodolite.inference.writing import BatchWriter, named_file
+from theodolite.tasks.pose.result import Format, PoseResult, format_of
 
 
 class FolderWriter(BatchWriter):
-    """Writes a file or two for each frame."""
+    """Writes a file or two for each frame, or one input's result alone into a named file."""
 
     def __init__(
         self, folder: Path, sources: list[Source], format: Format, joints: int, *, keep: bool
@@ -28,12 +28,14 @@ class FolderWriter(BatchWriter):
         """With `keep`, files that exist stay as they are."""
         super().__init__(sources)
         self._keep = keep
-        if folder.is_file() or (
-            folder.suffix.lower() in (".json", ".png", ".jpg", ".mp4") and not folder.is_dir()
-        ):
-            raise TheodoliteError(
-                f"the format {format} needs a folder, not {folder}; only coco is one file."
+        self._file = named_file(folder, sources, (".json", ".png", ".jpg", ".mp4"))
+        if self._file is not None:
+            filmed = sources[0].video is not None and format == "overlay"
+            format = (
+                format if filmed else format_of(folder, None if format == "overlay" else format)
             )
+        elif folder.is_file():
+            raise TheodoliteError(f"{folder} is a file; give a folder for the results.")
         self._folder, self._format, self._joints = folder, format, joints
         paths = [self._film(s) for s in sources if s.video is not None and format == "overlay"]
         paths += [p for s in sources if s.video is None for p in self._targets(s, None).values()]
@@ -57,9 +59,11 @@ class FolderWriter(BatchWriter):
         return count > 0 and all(path.exists() for path in paths)
 
     def _film(self, source: Source) -> Path:
-        return self._folder / f"{source.name}_rendered.mp4"
+        return self._file or self._folder / f"{source.name}_rendered.mp4"
 
     def _targets(self, source: Source, index: int | None) -> dict[Format, Path]:
+        if self._file is not None:
+            return {self._format: self._file} if index is None else {}
         cmu = source.name if index is None else f"{source.name}_{index:012}"
         own = source.name if index is None else f"{source.name}/{index:06}"
         names: dict[Format, str] = {
