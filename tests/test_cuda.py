@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 import torch
+from scipy.spatial import KDTree
 
 from tests.clouds import ball
-from theodolite import Normals, Pose, Stereo, Surface
+from theodolite import Face, Normals, Pose, Stereo, Surface
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
@@ -68,11 +69,29 @@ def test_pose_agrees(cli, tmp_path):
     np.testing.assert_allclose(cpu.joints[..., :2], gpu.joints[..., :2], atol=0.5)
 
 
-@pytest.mark.parametrize("name", ["dsine", "openpose", "iresnet"])
+def test_heads_agree(tiny_run):
+    points = np.array([[22, 14], [58, 14], [40, 32], [26, 50], [54, 50]])
+    cpu, gpu = (Face(weights=tiny_run("face"), device=d) for d in ("cpu", "cuda"))
+    heads = (face.predict(PHOTO, points=points).vertices for face in (cpu, gpu))
+    np.testing.assert_allclose(*heads, atol=0.1)
+    logits = (face.model.finder._votes(PHOTO[:56, :70])[0] for face in (cpu, gpu))
+    np.testing.assert_allclose(*logits, atol=0.02)
+
+
+def test_the_surface_network_agrees(tiny_run):
+    cpu, gpu = (
+        Surface(method="network", weights=tiny_run("surface"), device=d).predict(ball()).vertices
+        for d in ("cpu", "cuda")
+    )
+    assert KDTree(cpu).query(gpu)[0].mean() < 0.01
+
+
+@pytest.mark.parametrize("name", ["dsine", "openpose", "iresnet", "detr"])
 def test_a_published_network_agrees(name):
     from theodolite.tasks.face.networks.iresnet import IResNet
     from theodolite.tasks.normals import Dsine, DsineConfig
     from theodolite.tasks.pose import OpenPose
+    from theodolite.tasks.pose.networks.detr import Detr
 
     images, lens = (
         torch.rand(1, 3, 128, 128),
@@ -81,7 +100,8 @@ def test_a_published_network_agrees(name):
     network, inputs = {
         "dsine": lambda: (Dsine(DsineConfig(encoder=0)), (images, lens)),
         "openpose": lambda: (OpenPose(), (255 * images,)),
-        "iresnet": lambda: (IResNet(), (images[..., :112, :112],)),
+        "iresnet": lambda: (IResNet((1, 1, 1, 1)), (images[..., :112, :112],)),
+        "detr": lambda: (Detr(), (images,)),
     }[name]()
     with torch.no_grad():
         cpu = network.eval()(*inputs)[-1]
