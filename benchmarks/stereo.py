@@ -77,7 +77,8 @@ class Bench:
                         peer.ask(**job, out=str(out))
                     else:
                         command("stereo", *views, "-o", out, *way.split())
-                    truth = read_map(reference("stereo", name, scene["disp"]), scale=scene["scale"])
+                    units = dict.fromkeys(("scale", "eight_bit_scale"), scene["scale"])
+                    truth = read_map(reference("stereo", name, scene["disp"]), **units)
                     errors.append(disparity_errors(np.load(out), truth))
                 bad2, d1 = (np.array([one[key] for one in errors]) for key in ("bad2", "d1"))
                 groups = [bad2[np.equal(families, family)] for family in dict.fromkeys(families)]
