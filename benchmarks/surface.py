@@ -74,28 +74,31 @@ class Bench:
         self.run(contestant, unit(np.random.default_rng(0).normal(size=(5000, 3))), depth=5)
         return contestant
 
-    def run(self, contestant, points, neighbours=10, depth=8):
+    def run(self, contestant, points, neighbours=10, depth=8, filtered=False):
         file, out = self.folder / "points.npy", self.folder / "mesh.npz"
         np.save(file, points)
-        answer = contestant.ask(file=str(file), out=str(out), neighbours=neighbours, depth=depth)
+        settings = {"neighbours": neighbours, "depth": depth, "filtered": filtered}
+        answer = contestant.ask(file=str(file), out=str(out), **settings)
         with np.load(out) as arrays:
             return Mesh(vertices=arrays["vertices"], faces=np.int32(arrays["faces"])), answer
 
     def accuracy(self):
         """For each case, the peers have whichever of these settings does best on it."""
-        ways = [("ours", 0, 0), *product(METHODS[1:], (10, 30), (6, 8))]
+        neighbours_and_depths = (10, 8), (30, 6), (60, 6), (60, 8), (120, 6)
+        ways = [("ours", (0, 0)), *product(METHODS[1:], neighbours_and_depths)]
         errors, closed = np.zeros((2, len(ways), len(CASES)))
         with ExitStack() as stack:
             running = {method: self.start(stack, method) for method in METHODS}
             for (_, shape), (column, case) in product(shapes(), enumerate(CASES.values())):
                 points = cloud(shape, 20_000, *case)
-                for row, (method, *settings) in enumerate(ways):
-                    mesh = self.run(running[method], points, *settings)[0]
+                for row, (method, settings) in enumerate(ways):
+                    filtered = method != "ours" and case[1] > 0
+                    mesh = self.run(running[method], points, *settings, filtered)[0]
                     errors[row, column] += chamfer(mesh, shape) / 6
-                    closed[row, column] += mesh.closed and mesh.signed_volume() > 0
+                    closed[row, column] += mesh.closed
         chosen = {"peers": (1 + errors[1:].argmin(axis=0), range(len(CASES))), "ours": 0}
         rows = [(n, *errors[at].round(2), round(closed[at].sum())) for n, at in chosen.items()]
-        print_table("Chamfer-L1 x 1000", ("method", *CASES, "closed, facing outwards"), rows)
+        print_table("Chamfer-L1 x 1000", ("method", *CASES, "closed"), rows)
 
     def network(self):
         seconds = command("train", "surface", "-o", self.folder / "run")["cpu_seconds"]

@@ -35,15 +35,23 @@ def open3d(points, neighbours, depth):
     return np.asarray(mesh.vertices), np.asarray(mesh.triangles)
 
 
+def without_strays(points):
+    """Open3D's statistical filter, for both peers: PyMeshLab's own leaves too many."""
+    import open3d
+
+    cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points))
+    return np.asarray(cloud.remove_statistical_outlier(20, 1.0)[0].points)
+
+
 def main(method):
     # The peers print from C++, which must not reach the line of answers.
     sys.stdout = os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
-    def answer(file, out, **settings):
+    def answer(file, out, filtered, **settings):
         points = np.load(file)
         began = time.perf_counter()
-        vertices, faces = method(points, **settings)
+        vertices, faces = method(without_strays(points) if filtered else points, **settings)
         seconds = time.perf_counter() - began
         np.savez(out, vertices=vertices, faces=faces)
         return {"seconds": seconds, "peak": peak_megabytes()}
