@@ -18,6 +18,7 @@ from measuring import Contestant, command, print_table, reference, scores
 from theodolite import calibrate
 from theodolite.io.disparity import read_map
 from theodolite.io.images import read_image
+from theodolite.tasks.stereo.datasets import find_frames
 from theodolite.tasks.stereo.metrics import disparity_errors
 from theodolite.tasks.stereo.sample import motorcycle
 
@@ -92,7 +93,10 @@ class Bench:
         labelled, bare, run = (self.folder / name for name in ("labelled", "bare", "run"))
         for year in "kitti2012", "kitti2015":
             shutil.copytree(reference("stereo/tune", year), labelled / year)
-        shutil.copytree(labelled, bare, ignore=shutil.ignore_patterns("disp*"))
+        for side in "left", "right":  # In KITTI's own layout, some would be held out.
+            (bare / side).mkdir(parents=True)
+            for frame in find_frames(labelled):
+                shutil.copy(getattr(frame, side), bare / side)
         training = command("train", "stereo", "--data", bare, "--init", "default", "-o", run)
         before, after = (scores("stereo", "--data", labelled, *w) for w in ([], ["--weights", run]))
         rows = [("--adapt", round(one["cpu_seconds"]), "", "")]
