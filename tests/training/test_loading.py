@@ -1,3 +1,4 @@
+import itertools
 from collections import namedtuple
 from dataclasses import dataclass
 
@@ -8,7 +9,8 @@ import torch
 from tests.training import toy
 from theodolite import TheodoliteError
 from theodolite.training import prepare_files, read_prepared
-from theodolite.training.loading import to_device
+from theodolite.training.loading import loading, to_device
+from theodolite.training.world import World
 
 
 def trace(folder, *layers, **changes):
@@ -106,3 +108,17 @@ def test_every_tensor_of_a_nested_batch_reaches_the_device():
     assert moved["a"][0].first.is_meta
     assert moved["a"][0].second.image.is_meta
     assert moved["name"] == "x"
+
+
+class LargeBatches:
+    def __getitem__(self, key):
+        return [torch.zeros(1 << 14) for _ in range(100)]
+
+
+def test_workers_end_cleanly_while_they_send_batches_that_nobody_wants():
+    world = World(torch.device("cpu"))
+    with loading(LargeBatches(), itertools.count(), world, workers=2) as batches:
+        next(batches)
+    for worker in batches._workers:
+        worker.join()
+    assert [worker.exitcode for worker in batches._workers] == [0, 0]

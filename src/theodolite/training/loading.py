@@ -1,7 +1,9 @@
 """Training batches as a pure function of their position in the run."""
 
+import atexit
 import dataclasses
 import itertools
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -113,7 +115,7 @@ def loading(
         collate_fn=_unchanged,
         num_workers=workers,
         multiprocessing_context="spawn",
-        worker_init_fn=ignore_interrupts,
+        worker_init_fn=_prepare_worker,
         pin_memory=world.device.type == "cuda",
         generator=torch.Generator(),
     )
@@ -124,6 +126,18 @@ def loading(
     finally:
         # Shielded workers outlive the SIGTERM with which Python ends its children at exit.
         iterator._shutdown_workers()  # type: ignore[attr-defined]
+
+
+def _prepare_worker(number: int) -> None:
+    ignore_interrupts(number)
+    atexit.register(_finish_sending)
+
+
+def _finish_sending() -> None:
+    """A thread that is inside PyTorch, sharing a tensor, aborts the process if Python ends it."""
+    for thread in threading.enumerate():
+        if thread.name == "QueueFeederThread":
+            thread.join(timeout=3)  # It may be waiting, harmlessly, on a pipe that nobody reads.
 
 
 def to_device(batch: Any, device: torch.device) -> Any:
