@@ -95,7 +95,8 @@ class Bench:
                     filtered = method != "ours" and case[1] > 0
                     mesh = self.run(running[method], points, *settings, filtered)[0]
                     errors[row, column] += chamfer(mesh, shape) / 6
-                    closed[row, column] += mesh.closed
+                    outwards = method != "ours" or mesh.signed_volume() > 0
+                    closed[row, column] += mesh.closed and outwards
         chosen = {"peers": (1 + errors[1:].argmin(axis=0), range(len(CASES))), "ours": 0}
         rows = [(n, *errors[at].round(2), round(closed[at].sum())) for n, at in chosen.items()]
         print_table("Chamfer-L1 x 1000", ("method", *CASES, "closed"), rows)
