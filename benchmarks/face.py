@@ -16,7 +16,7 @@ from skimage import data
 from theodolite import Face
 from theodolite.io.images import read_image
 from theodolite.tasks.face.alignment import fit_similarity, transform
-from theodolite.tasks.face.networks.iresnet import IResNet
+from theodolite.tasks.face.mica.iresnet import IResNet
 
 
 def accuracy(_, *flags):

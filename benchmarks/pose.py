@@ -15,15 +15,15 @@ from skimage import data
 
 from theodolite import Pose
 from theodolite.io.video import writing_video
-from theodolite.tasks.pose import masks, targets
 from theodolite.tasks.pose.config import PRESETS
-from theodolite.tasks.pose.datasets import find_pictures
+from theodolite.tasks.pose.data.datasets import find_pictures
 from theodolite.tasks.pose.metrics import average_precision
-from theodolite.tasks.pose.networks.openpose import OpenPose
-from theodolite.tasks.pose.published_augment import GREY
-from theodolite.tasks.pose.published_config import OpenPoseConfig
-from theodolite.tasks.pose.published_recipe import OpenPoseRecipe
-from theodolite.tasks.pose.published_running import find_people, run_network
+from theodolite.tasks.pose.openpose import masks, targets
+from theodolite.tasks.pose.openpose.augment import GREY
+from theodolite.tasks.pose.openpose.config import OpenPoseConfig
+from theodolite.tasks.pose.openpose.network import OpenPose
+from theodolite.tasks.pose.openpose.recipe import OpenPoseRecipe
+from theodolite.tasks.pose.openpose.runner import find_people, run_network
 from theodolite.tasks.pose.skeleton import FROM_COCO, to_openpose, with_guesses
 from theodolite.training import override, train
 

@@ -18,9 +18,9 @@ from measuring import Contestant, command, print_table, reference, scores
 from theodolite import calibrate
 from theodolite.io.disparity import read_map
 from theodolite.io.images import read_image
-from theodolite.tasks.stereo.datasets import find_frames
+from theodolite.tasks.stereo.data.datasets import find_frames
+from theodolite.tasks.stereo.data.sample import motorcycle
 from theodolite.tasks.stereo.metrics import disparity_errors
-from theodolite.tasks.stereo.sample import motorcycle
 
 METHODS = ("peer", "matcher", "network")
 FLAGS = "--method matcher", "--method network", "--consensus", "--adapt", "--adapt --single-pass"

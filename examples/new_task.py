@@ -1,6 +1,6 @@
 """A task of your own: find the centre of a disc. Stop it at any time, and run it again to go on.
 
-python examples/new_task.py runs/disc steps=2000 optimizer.rate=1e-3
+python examples/new_task.py runs/disc steps=2000 optimizer.lr=1e-3
 torchrun --nproc-per-node 2 examples/new_task.py runs/disc steps=4000
 """
 

@@ -44,7 +44,7 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def motorcycle():
-    from theodolite.tasks.stereo.sample import motorcycle
+    from theodolite.tasks.stereo.data.sample import motorcycle
 
     return motorcycle()
 

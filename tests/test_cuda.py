@@ -88,10 +88,10 @@ def test_the_surface_network_agrees(tiny_run):
 
 @pytest.mark.parametrize("name", ["dsine", "openpose", "iresnet", "detr"])
 def test_a_published_network_agrees(name):
-    from theodolite.tasks.face.networks.iresnet import IResNet
+    from theodolite.tasks.face.mica.iresnet import IResNet
     from theodolite.tasks.normals import Dsine, DsineConfig
     from theodolite.tasks.pose import OpenPose
-    from theodolite.tasks.pose.networks.detr import Detr
+    from theodolite.tasks.pose.top_down.detr import Detr
 
     images, lens = (
         torch.rand(1, 3, 128, 128),

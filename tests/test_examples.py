@@ -10,7 +10,7 @@ from tests.training import toy
 
 
 def test_a_new_task_is_trained_then_resumed_on_two_ranks(tmp_path):
-    script, settings = ROOT / "examples/new_task.py", ["optimizer.rate=0.01", "validate_every=50"]
+    script, settings = ROOT / "examples/new_task.py", ["optimizer.lr=0.01", "validate_every=50"]
     python(script, tmp_path, "steps=50", *settings)
     output = torchrun(2, script, tmp_path, "steps=300", *settings)
 

@@ -8,7 +8,7 @@ import theodolite
 
 LAYERS = [
     "cli",
-    "scene",
+    "pipelines",
     "tasks",
     "synthetic",
     "inference",
@@ -30,7 +30,7 @@ def imports():
                 assert not getattr(node, "level", 0), f"{file} has a relative import"
                 for alias in node.names:
                     top, *rest = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
-                    if top == "theodolite":
+                    if top == "theodolite" and rest != ["__version__"]:
                         yield list(file.relative_to(SOURCE).parts), rest
 
 

@@ -25,7 +25,7 @@ from theodolite.io.intrinsics import read_intrinsics
 from theodolite.io.meshes import encode_mesh, read_mesh
 from theodolite.io.normal_maps import encode_normals, read_normals
 from theodolite.io.points import read_cloud
-from theodolite.tasks.face.scans import read_landmarks
+from theodolite.tasks.face.data.scans import read_landmarks
 from theodolite.tasks.pose import JOINTS, find_pictures
 from theodolite.tasks.pose.result import PoseResult
 from theodolite.training import ModelFile, Part

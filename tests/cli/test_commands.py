@@ -129,7 +129,7 @@ def test_a_run_takes_the_preset_then_the_file_then_flags_and_predicts(tmp_path, 
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--set", "optimizer.rat=1"], "optimizer.rat. Did you mean optimizer.rate?"),
+        (["--set", "optimizer.rat=1"], "optimizer.rat. Did you mean optimizer.lr?"),
         (["--data", "nowhere"], "nowhere does not exist"),
         (["--data", "empty"], "empty holds no stereo pairs"),
         (["--data", "lonely"], "1.png has no right view"),
@@ -140,7 +140,7 @@ def test_bad_training_input_is_named_before_a_model_is_built(
     tmp_path, cli, monkeypatch, flags, cause
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("theodolite.tasks.stereo.recipe.Selector", None)
+    monkeypatch.setattr("theodolite.tasks.stereo.selector.recipe.Selector", None)
     (tmp_path / "empty").mkdir()
     for name in ("left/0.png", "left/1.png", "right/0.png"):
         save(tmp_path / "lonely" / name, wall(0)[0])

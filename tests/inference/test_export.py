@@ -12,7 +12,8 @@ from skimage import data
 from tests.processes import ROOT, python
 from tests.scenes import bad, box_on_wall
 from theodolite import Face, Normals, TheodoliteError
-from theodolite.inference.export import Export, write_onnx
+from theodolite.inference.export import write_onnx
+from theodolite.inference.graph import Graph
 from theodolite.io.normal_maps import read_normals
 from theodolite.tasks.face import align
 from theodolite.tasks.normals import Dsine, DsineConfig
@@ -107,11 +108,12 @@ def test_published_networks_keep_their_size_free(cli, tiny_run, tmp_path, task):
 
 
 def test_a_network_that_remembers_its_first_size_is_not_kept(tmp_path):
-    export = Export(
+    lengths = iter([3, 5, 3])  # Right at both sizes in PyTorch, and a constant once traced.
+    export = Graph(
         name="mean",
         network=torch.nn.Identity(),
-        run=lambda _, values: (values / len(values),),
-        examples=((torch.ones(3),), (torch.ones(5),)),
+        forward=lambda _, values: (values / next(lengths),),
+        examples=lambda: ((torch.ones(3),), (torch.ones(5),)),
         inputs={"values": ""},
         outputs={"shares": ""},
     )

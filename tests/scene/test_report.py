@@ -11,7 +11,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from theodolite.geometry.mesh import Mesh
-from theodolite.scene.report import Section, encode_report
+from theodolite.pipelines.report import Section, encode_report
 
 NAME = '<b id="bold">é & "x".png'
 

@@ -10,7 +10,7 @@ import trimesh
 from theodolite import Camera, Pose, PoseResult
 from theodolite.io.disparity import read_map
 from theodolite.io.normal_maps import read_normals
-from theodolite.scene.skeletons import lift
+from theodolite.pipelines.scene.skeletons import lift
 from theodolite.tasks.pose import JOINTS
 
 JOINTS_ON_CRATE = np.c_[

@@ -46,7 +46,7 @@ class Slope(toy.Toy):
         ({"optimizer.groups.all.delay": 2}, -0.9),
         ({"schedule.length": 2}, -3 * (0.1 + 0.2 + 0.2)),
         # The weight goes -0.3, -0.9, -1.8, and the decay 0.1, 2/11, 0.2.
-        ({"average": 0.2}, 0.2 * (2 / 11 * -0.27 + 9 / 11 * -0.9) + 0.8 * -1.8),
+        ({"ema_decay": 0.2}, 0.2 * (2 / 11 * -0.27 + 9 / 11 * -0.9) + 0.8 * -1.8),
     ],
     ids=str,
 )
@@ -96,7 +96,7 @@ def test_a_misspelt_group_is_refused(tmp_path):
 
 
 def test_a_non_finite_batch_is_skipped_named_and_leaves_no_trace(tmp_path, capsys):
-    toy.run(tmp_path, poisoned=[3], average=0.9)
+    toy.run(tmp_path, poisoned=[3], ema_decay=0.9)
 
     assert all(tensor.isfinite().all() for tensor in toy.weights(tmp_path).values())
     assert toy.weights(tmp_path)["0.1.num_batches_tracked"] == 12

@@ -9,8 +9,8 @@ import torch
 from tests.training import toy
 from theodolite import TheodoliteError
 from theodolite.training import prepare_files, read_prepared
+from theodolite.training.distributed import World
 from theodolite.training.loading import loading, to_device
-from theodolite.training.world import World
 
 
 def trace(folder, *layers, **changes):

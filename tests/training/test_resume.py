@@ -28,7 +28,7 @@ def snapshot(folder):
     "settings",
     [
         {},
-        {"average": 0.9, "batch.accumulate": 2, "optimizer.clip": 0.5},
+        {"ema_decay": 0.9, "batch.accumulate": 2, "optimizer.clip": 0.5},
         {"optimizer.name": "muon", "schedule.kind": "one_cycle"},
         {"precision": "float16", "plain": True},
     ],
@@ -99,9 +99,9 @@ def test_an_extended_run_stays_at_the_last_rate_and_says_so(tmp_path, capsys):
 
 def test_changed_settings_are_named_and_take_effect(tmp_path, capsys):
     toy.run(tmp_path, {"schedule.kind": "constant"}, steps=4)
-    toy.run(tmp_path, {"schedule.kind": "constant", "optimizer.rate": 0.5}, steps=5)
+    toy.run(tmp_path, {"schedule.kind": "constant", "optimizer.lr": 0.5}, steps=5)
 
-    assert "optimizer.rate 0.02 -> 0.5" in capsys.readouterr().err
+    assert "optimizer.lr 0.02 -> 0.5" in capsys.readouterr().err
     assert toy.lines(tmp_path)[-1]["rate"]["head"] == 0.5
 
 
@@ -239,10 +239,10 @@ def test_another_tasks_run_is_refused(tmp_path):
 STAGES = {
     "stages": {
         "head": {"share": 1, "settings": {"frozen": True, "batch.size": 2}},
-        "all": {"share": 2, "settings": {"optimizer.rate": 0.005}},
+        "all": {"share": 2, "settings": {"optimizer.lr": 0.005}},
     },
     "schedule": {"kind": "constant"},
-    "average": 0.5,
+    "ema_decay": 0.5,
 }
 
 

@@ -2,9 +2,9 @@ import pytest
 
 from tests.training import toy
 from theodolite import TheodoliteError
+from theodolite.core.settings import encode_settings, read_settings, to_plain
 from theodolite.tasks.stereo import PRESETS
 from theodolite.training import override, parse_assignments
-from theodolite.training.settings import encode_settings, read_settings, to_plain
 
 
 def assign(*words):
@@ -12,8 +12,8 @@ def assign(*words):
 
 
 def test_values_are_read_as_people_type_them():
-    config = assign("optimizer.rate=3e-4", "best=highest ap", "keep_every=2 epochs", "init=2024")
-    assert config.optimizer.rate == 0.0003
+    config = assign("optimizer.lr=3e-4", "best=highest ap", "keep_every=2 epochs", "init=2024")
+    assert config.optimizer.lr == 0.0003
     assert (config.best, config.keep_every, config.init) == (("highest ap",), "2 epochs", "2024")
 
 
@@ -29,13 +29,13 @@ def test_epochs_replace_a_length_in_steps():
 @pytest.mark.parametrize(
     ("word", "message"),
     [
-        ("optimizer.rat=1", r"no setting optimizer\.rat\. Did you mean optimizer\.rate"),
-        ("rate=1", r"Did you mean optimizer\.rate"),
+        ("optimizer.rat=1", r"no setting optimizer\.rat\. Did you mean optimizer\.lr"),
+        ("rate=1", r"Did you mean optimizer\.lr"),
         ("optimizer.groups.head.multiplyer=1", r"Did you mean optimizer\.groups\.head\.multiplier"),
         ("steps.count=1", "steps is a single setting"),
         ("steps=many", "steps=many: .*integer"),
         ("steps=0", "steps=0 must be more than zero"),
-        ("optimizer.rate=.nan", r"optimizer\.rate=nan"),
+        ("optimizer.lr=.nan", r"optimizer\.lr=nan"),
         ("schedule.kind=linear", r"schedule\.kind=linear: .*'cosine'"),
         ("log_every=2 days", "log_every=2 days is not a number of steps"),
         ("batch.accumulate=3", "cannot be split into 3"),
@@ -73,7 +73,7 @@ def test_every_setting_can_be_assigned_by_its_dotted_name():
     [
         ("steps: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("steps = 5", "lines such as"),
-        ("format: 2", "format version 2"),
+        ("format: 3", "format version 3"),
         ("task: face", "for the task 'face'"),
         ("#" * 2_000_000, "too large"),
     ],

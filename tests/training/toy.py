@@ -117,7 +117,7 @@ def config(*layers, **changes):
     base = ToyConfig(
         steps=12,
         batch=BatchConfig(size=4),
-        optimizer=OptimizerConfig(rate=0.02),
+        optimizer=OptimizerConfig(lr=0.02),
         schedule=ScheduleConfig(kind="cosine", length=12),
         checkpoint_every=4,
         validate_every=(4,),

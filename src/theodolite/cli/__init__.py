@@ -5,11 +5,11 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from importlib.metadata import version
 from typing import Any, get_args
 
 import tyro
 
+from theodolite import __version__
 from theodolite.cli.options import Task
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 
@@ -42,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0 if done, 1 if some inputs failed, and 2 if nothing could be done."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if list(arguments) == ["--version"]:
-        print(f"theodolite {version('theodolite')}")
+        print(f"theodolite {__version__}")
         return 0
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # Our own message names the file.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")

@@ -18,8 +18,8 @@ def demo(
     print("The first run compiles kernels, and downloads 255 MB of models.", flush=True)
     from theodolite.core.devices import choose_device
     from theodolite.core.files import write_atomically
-    from theodolite.scene.demo import STEPS
-    from theodolite.scene.report import encode_report
+    from theodolite.pipelines.demo import STEPS
+    from theodolite.pipelines.report import encode_report
 
     choose_device(device)
     sections, left_out = [], {}

@@ -25,15 +25,15 @@ def export(
         assignments: Change a setting of a published network, such as rounds=2.
     """
     from theodolite.core.optional import require
+    from theodolite.core.settings import parse_assignments
     from theodolite.inference.export import write_onnx
-    from theodolite.training.settings import parse_assignments
 
     require("onnxruntime", extra="onnx")
     if head_model is not None and task != "face":
         raise TheodoliteError(f"--head-model is for face, not for {task}.")
-    exports = import_module(f"theodolite.tasks.{task}.exports").exports
+    load_graphs = import_module(f"theodolite.tasks.{task}.loading").load_graphs
     more = [head_model] if task == "face" else []
-    for network in exports(weights, parse_assignments(assignments), *more):
-        path, difference = write_onnx(network, output)
+    for graph in load_graphs(weights, parse_assignments(assignments), *more):
+        path, difference = write_onnx(graph, output)
         print(f"{path}: within {difference:.0e} of PyTorch at a second size", flush=True)
     return 0

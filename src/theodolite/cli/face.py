@@ -43,10 +43,10 @@ def face(
         weights: A model file, a run, hf://OWNER/REPO/FILE or mica.tar.
         device: auto, cpu, cuda, cuda:N or mps.
     """
-    from theodolite.inference.batch import process_frames
     from theodolite.inference.inputs import find_inputs
     from theodolite.inference.ranks import Ranks
-    from theodolite.tasks.face.predict import Face, check_pupil_distance
+    from theodolite.inference.writing import process_frames
+    from theodolite.tasks.face.predictor import Face, check_pupil_distance
     from theodolite.tasks.face.result import names_mesh
 
     if all_faces and (same_person or pupil_distance is not None):

@@ -1,15 +1,10 @@
 """`theodolite normals`."""
 
-from functools import cache
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from tyro.conf import arg
 
 from theodolite.cli import options
-from theodolite.core.errors import TheodoliteError
-
-if TYPE_CHECKING:
-    from theodolite.tasks.normals.result import NormalsResult
 
 
 def normals(
@@ -55,21 +50,21 @@ def normals(
         device: auto, cpu, cuda, cuda:N or mps.
         assignments: Change a setting of DSINE or of --method, such as rounds=2 or window=7.
     """
-    from theodolite.inference.batch import process_frames
-    from theodolite.inference.inputs import Frame
-    from theodolite.inference.ranks import Ranks
-    from theodolite.io.intrinsics import intrinsics_beside
+    from theodolite.core.settings import parse_assignments
+    from theodolite.tasks.normals.batch import NormalsJob
     from theodolite.tasks.normals.conventions import MEANINGS
-    from theodolite.tasks.normals.predict import Normals
-    from theodolite.tasks.normals.result import NO_EXPECTED_ERROR
-    from theodolite.tasks.normals.writing import Outputs, Writer, find_sources
-    from theodolite.training.settings import parse_assignments
+    from theodolite.tasks.normals.predictor import Normals
 
-    sources = find_sources(inputs, from_depth=from_depth)
-    outputs = Outputs(
-        folder=output, format=format, bits=bits, expected_error=expected_error, picture=picture
-    ).into_file(sources)
-    outputs.check(sources)
+    job = NormalsJob(
+        inputs,
+        output,
+        from_depth=from_depth,
+        format=format,
+        bits=bits,
+        expected_error=expected_error,
+        picture=picture,
+        skip_existing=skip_existing,
+    )
     predictor = Normals(
         weights=weights,
         device=device,
@@ -80,39 +75,6 @@ def normals(
         method=method,
         settings=parse_assignments(assignments),
     )
-    if expected_error and not predictor.tells_expected_error:
-        raise TheodoliteError(NO_EXPECTED_ERROR)
-    video_intrinsics = cache(intrinsics_beside)
-
-    def convert(name: str, frame: Frame) -> None:
-        if frame.index is None:
-            result = predictor.predict(frame.picture)
-        else:
-            own = video_intrinsics(frame.source.path) if (intrinsics, fov) == (None, None) else None
-            result = predictor.predict(frame.read(), intrinsics=own)
-        path = writer.write(name, frame, result)
-        if not frame.index:
-            print(f"{path}: {summarise(result)}")
-
-    with Ranks() as ranks, Writer(outputs, sources) as writer:
-        is_done = outputs.finished(sources) if skip_existing else None
-        tally = process_frames(
-            [*ranks.share(sources)], convert, is_done=is_done, decode=not from_depth
-        )
+    report = job.run(predictor, print)
     print(f"convention {convention}: {MEANINGS[convention]}")
-    return 1 if tally.failed else 0
-
-
-def summarise(result: "NormalsResult") -> str:
-    """A line with the size, and with the field of view and how it is known."""
-    from theodolite.geometry.camera import describe_size
-    from theodolite.io.intrinsics import field_of_view_deg
-
-    origin = {
-        "given": "intrinsics as given",
-        "file": f"intrinsics from {result.camera_file}",
-        "exif": "intrinsics from EXIF",
-        "guess": "a guess, for want of intrinsics",
-    }[result.camera_origin]
-    size, fov_deg = describe_size(result.normals.shape), field_of_view_deg(result.camera)
-    return f"{size}, field of view {fov_deg:.3g} degrees ({origin})"
+    return 1 if report.failed else 0

@@ -41,12 +41,12 @@ def pose(
         device: auto, cpu, cuda, cuda:N or mps.
         assignments: Change a setting of OpenPose, such as decoder=torch or scales=[0.5,1].
     """
-    from theodolite.inference.batch import process_frames
+    from theodolite.core.settings import parse_assignments
     from theodolite.inference.inputs import find_inputs
     from theodolite.inference.ranks import Ranks
-    from theodolite.tasks.pose.predict import Pose
-    from theodolite.tasks.pose.writing import CocoWriter, FolderWriter
-    from theodolite.training.settings import parse_assignments
+    from theodolite.inference.writing import process_frames
+    from theodolite.tasks.pose.batch import CocoWriter, FolderWriter
+    from theodolite.tasks.pose.predictor import Pose
 
     sources = find_inputs(inputs)
     writer: CocoWriter | FolderWriter
@@ -57,7 +57,7 @@ def pose(
     else:
         writer = CocoWriter(output, sources)
     predictor = Pose(weights=weights, device=device, settings=parse_assignments(assignments))
-    follow = predictor.follower(detect_every=detect_every, smooth=smooth)
+    follow = predictor.tracker(detect_every=detect_every, smooth=smooth)
     seen: dict[Path, set[int]] = {}
 
     def find(_: str, frame: "Frame") -> None:
@@ -69,7 +69,7 @@ def pose(
             return print(f"{source.path}: {summarise(len(result))}")
         image = frame.read()
         if not frame.index:
-            follow = predictor.follower(
+            follow = predictor.tracker(
                 detect_every=detect_every, smooth=smooth, rate=source.video.rate
             )
         writer.write(frame, result := follow(image))

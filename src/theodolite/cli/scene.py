@@ -31,7 +31,7 @@ def scene(
         device: auto, cpu, cuda, cuda:N or mps.
     """
     from theodolite.cli import pose, stereo
-    from theodolite.scene.predict import Scene
+    from theodolite.pipelines.scene.predictor import Scene
 
     if output.is_file():
         raise TheodoliteError(f"{output} is a file; give a folder for the results.")

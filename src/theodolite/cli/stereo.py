@@ -62,14 +62,14 @@ def stereo(
         assignments: Change a setting of a published network, such as post_processing=true.
     """
     from theodolite.core.files import refuse_overwriting, write_atomically
+    from theodolite.core.settings import parse_assignments
     from theodolite.inference.batch import process_each
     from theodolite.inference.ranks import Ranks
     from theodolite.io.footage import Footage, Views, read_pair
     from theodolite.io.images import decode_early, encode_png
     from theodolite.io.pairing import partners_by_name
-    from theodolite.tasks.stereo.predict import NOTABLE_DRIFT, Stereo
+    from theodolite.tasks.stereo.predictor import NOTABLE_DRIFT, Stereo
     from theodolite.tasks.stereo.result import OUTPUT_SUFFIXES, check_output
-    from theodolite.training.settings import parse_assignments
 
     footage = Footage.find(left, right)
     single = not (left.is_dir() or footage.videos)

@@ -45,10 +45,10 @@ def surface(
         assignments: Change a setting of fit or network, such as resolution=256.
     """
     from theodolite.core.files import refuse_overwriting, write_atomically
+    from theodolite.core.settings import parse_assignments
     from theodolite.io.images import encode_png
     from theodolite.io.meshes import check_mesh_path, encode_mesh
-    from theodolite.tasks.surface.predict import Surface
-    from theodolite.training.settings import parse_assignments
+    from theodolite.tasks.surface.predictor import Surface
 
     check_mesh_path(output)
     refuse_overwriting([output], [cloud])

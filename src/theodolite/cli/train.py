@@ -42,7 +42,7 @@ def train(
         raw_depth: For stereo: a depth camera's own maps, in place of the matcher's.
         head_model: For face: FLAME, or an .npz head model, in place of the default head.
         config: A YAML file of settings. They override the preset's, and flags override them.
-        assignments: Change any setting, such as optimizer.rate=3e-4. See a run's config.yaml.
+        assignments: Change any setting, such as optimizer.lr=3e-4. See a run's config.yaml.
         init: Start from these weights, or from 'default'. They may fit in part.
         steps: Updates in the whole run. A larger number takes a finished run further.
         seed: Of the initial weights, the order of the data and its augmentation.
@@ -51,10 +51,11 @@ def train(
         time_limit: Save and stop after this many seconds.
         device: auto, cpu, cuda, cuda:N or mps.
     """
+    from theodolite.core.settings import override, parse_assignments, read_settings
     from theodolite.io.run_folder import RunFolder
-    from theodolite.training.settings import override, parse_assignments, read_settings
 
-    presets = import_module(f"theodolite.tasks.{task}.config").PRESETS
+    module = import_module(f"theodolite.tasks.{task}.config")
+    presets = module.PRESETS
     if preset is not None and preset not in presets:
         raise TheodoliteError(f"{task} has no preset '{preset}'; choose from {', '.join(presets)}.")
     usual = "adapt" if init and data and "adapt" in presets else "default"
@@ -81,5 +82,5 @@ def train(
 
     from theodolite.training.trainer import train as run
 
-    run(import_module(f"theodolite.tasks.{task}.recipes").make_recipe, settings, output)
+    run(module.make_recipe, settings, output)
     return 0

@@ -1,156 +1,116 @@
-"""Networks as ONNX files, each checked against PyTorch before it is kept."""
+"""Convert a `Graph` to ONNX, and check the result against PyTorch."""
 
-import io
 import json
+import logging
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import gcd
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import write_atomically
 from theodolite.core.optional import require
+from theodolite.inference.graph import Graph
+from theodolite.inference.runtime import OnnxRuntime
 
 FORMAT_VERSION = 1
 OPSET = 20
 TOLERANCE = 1e-3
-"""Of the mean difference, as a share of the mean size of an output."""
+"""The largest mean difference from PyTorch, relative to an output's mean magnitude."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Export:
-    """A network, and all that someone needs who runs it without Theodolite."""
+@dataclass(frozen=True)
+class Converted:
+    """A serialised ONNX model, and the description of its inputs and outputs."""
 
-    name: str
-    network: nn.Module
-    run: Callable[..., tuple[Tensor, ...]]
-    """From the network and the inputs to the outputs, in the order in which they are described."""
-    examples: tuple[tuple[Tensor, ...], tuple[Tensor, ...]]
-    """Inputs to trace with, and others to check with. Axes on which they differ are left free."""
-    inputs: Mapping[str, str]
-    outputs: Mapping[str, str]
-    """What each holds, by name."""
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    model: bytes
+    description: dict[str, Any]
 
 
-class _Traced(nn.Module):
-    def __init__(self, export: Export) -> None:
-        super().__init__()
-        self.network, self.run = export.network, export.run
-
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.run(self.network, *inputs))
-
-
-def write_onnx(export: Export, folder: Path) -> tuple[Path, float]:
-    """Write `NAME.onnx` and `NAME.json`. Returns the first, and how far it is from PyTorch."""
-    runtime = require("onnxruntime", extra="onnx")
-    require("onnx", extra="onnx")
-    model, (traced, other) = _Traced(export).eval(), export.examples
+def convert(graph: Graph) -> Converted:
+    """Export `graph` at its first example's size. Raise unless it is right at the second's too."""
+    require("onnxscript", extra="onnx")
+    module, (traced, other) = graph.module().cpu(), graph.examples()
     with torch.no_grad():
-        before, expected = model(*traced), model(*other)
-        names = *export.inputs, *export.outputs
-        free = {
-            name: {k: f"{name}_{k}" for k in range(a.ndim) if a.shape[k] != b.shape[k]}
-            for name, a, b in zip(names, (*traced, *before), (*other, *expected), strict=True)
-        }
-        data = _trace(model, traced, [*export.inputs], [*export.outputs], free)
-    options = runtime.SessionOptions()
-    options.log_severity_level = 3  # Errors alone.
-    session = runtime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
-    given = {name: tensor.numpy() for name, tensor in zip(export.inputs, other, strict=True)}
-    found = session.run(None, given)
+        first, expected = module(*traced), module(*other)
+        model = _export(module, graph, traced, _free_axes(traced, other))
+    found = OnnxRuntime(model)(*(tensor.numpy() for tensor in other))
     difference = max(_difference(a, b.numpy()) for a, b in zip(found, expected, strict=True))
     if not difference <= TOLERANCE:
         raise TheodoliteError(
-            f"the export of {export.name} differs from PyTorch by {difference:.2g}, and is not "
+            f"the export of {graph.name} differs from PyTorch by {difference:.2g}, and is not "
             "kept; try the versions of torch and onnxruntime in constraints.txt."
         )
-    ports = {
-        name: {
-            "type": str(array.dtype),
-            "shape": [None if k in free[name] else side for k, side in enumerate(array.shape)],
-            "holds": {**export.inputs, **export.outputs}[name],
+
+    def describe(texts: Any, *examples: Sequence[Tensor]) -> dict[str, Any]:
+        return {
+            name: {
+                "type": str(a.numpy().dtype),
+                "shape": [m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)],
+                "holds": text,
+            }
+            for (name, text), a, b in zip(texts.items(), *examples, strict=True)
         }
-        for name, array in zip(names, (*given.values(), *found), strict=True)
-    }
+
     description = {
         "format": FORMAT_VERSION,
-        "inputs": {name: ports[name] for name in export.inputs},
-        "outputs": {name: ports[name] for name in export.outputs},
-        **export.notes,
+        "inputs": describe(graph.inputs, traced, other),
+        "outputs": describe(graph.outputs, first, expected),
+        **graph.notes,
         "difference_from_pytorch": difference,
     }
-    path, text = folder / f"{export.name}.onnx", json.dumps(description, indent=2) + "\n"
-    write_atomically({path: data, path.with_suffix(".json"): text.encode()})
-    return path, difference
+    return Converted(model, description)
 
 
-def random_pictures(count: int, height: int, width: int) -> Tensor:
-    """(count, height, width, 3) uint8 with detail at several scales, the same at every call."""
-    rng = torch.Generator().manual_seed(0)
-    noises = (torch.rand(count, 3, height // k + 1, width // k + 1, generator=rng) for k in (2, 16))
-    layers = [
-        nn.functional.interpolate(noise, (height, width), mode="bilinear") for noise in noises
-    ]
-    return (127 * (layers[0] + layers[1])).permute(0, 2, 3, 1).contiguous().byte()
+def write_onnx(graph: Graph, folder: Path) -> tuple[Path, float]:
+    """Write `NAME.onnx` and `NAME.json`. Return the first, and its difference from PyTorch."""
+    converted, path = convert(graph), folder / f"{graph.name}.onnx"
+    text = json.dumps(converted.description, indent=2) + "\n"
+    write_atomically({path: converted.model, path.with_suffix(".json"): text.encode()})
+    return path, converted.description["difference_from_pytorch"]
+
+
+def _free_axes(first: Sequence[Tensor], second: Sequence[Tensor]) -> tuple[dict[int, Any], ...]:
+    """Write each free axis as a multiple of a shared symbol, so that strides divide it exactly."""
+    symbols: dict[tuple[int, int], Any] = {}
+
+    def axis(a: int, b: int) -> Any:
+        step = gcd(a, b)
+        symbol = symbols.setdefault((a // step, b // step), torch.export.Dim(f"n{len(symbols)}"))
+        return symbol if step == 1 else step * symbol
+
+    return tuple(
+        {k: axis(a, b) for k, (a, b) in enumerate(zip(x.shape, y.shape, strict=True)) if a != b}
+        for x, y in zip(first, second, strict=True)
+    )
+
+
+def _export(module: torch.nn.Module, graph: Graph, example: tuple[Tensor, ...], axes: Any) -> bytes:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It warns that torchvision is absent.
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module,
+            example,
+            input_names=[*graph.inputs],
+            output_names=[*graph.outputs],
+            dynamic_shapes=(axes,),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with the paths of this computer.
+    return program.model_proto.SerializeToString()
 
 
 def _difference(found: np.ndarray, expected: np.ndarray) -> float:
     if found.shape != expected.shape:
-        return float("inf")
-    return float(
-        np.nan_to_num(
-            np.abs(found - expected).mean() / (np.abs(expected).mean() + 1e-12), nan=np.inf
-        )
-    )
-
-
-def _trace(
-    model: nn.Module,
-    example: tuple[Tensor, ...],
-    inputs: list[str],
-    outputs: list[str],
-    free: Mapping[str, Mapping[int, str]],
-) -> bytes:
-    """By the TorchScript tracer, which takes seconds where torch.export takes many minutes.
-
-    It may mistake a size for a constant, and warns of that often. The second size finds out.
-    """
-    missing: dict[str, Callable[..., Any]] = {
-        "bitwise_and": partial(_bitwise, "And"),
-        "__xor_": partial(_bitwise, "Xor"),
-        "mT": _last_two_swapped,
-    }
-    for name, translate in missing.items():
-        torch.onnx.register_custom_op_symbolic(f"aten::{name}", translate, OPSET)
-    with io.BytesIO() as file, warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            model,
-            example,
-            file,  # type: ignore[arg-type]
-            input_names=inputs,
-            output_names=outputs,
-            dynamic_axes=free,
-            opset_version=OPSET,
-            dynamo=False,
-        )
-        return file.getvalue()
-
-
-def _last_two_swapped(graph: Any, matrices: Any) -> Any:
-    *others, rows, columns = range(graph.original_node.output().type().dim())
-    return graph.op("Transpose", matrices, perm_i=[*others, columns, rows])
-
-
-def _bitwise(operator: str, graph: Any, first: Any, second: Any) -> Any:
-    """The tracer itself knows these for truth values alone."""
-    if first.type().scalarType() == "Bool":
-        return graph.op(operator, first, second)
-    return graph.op(f"Bitwise{operator}", first, graph.op("CastLike", second, first))
+        return np.inf
+    relative = np.abs(found - expected).mean() / (np.abs(expected).mean() + 1e-12)
+    return float(np.nan_to_num(relative, nan=np.inf))

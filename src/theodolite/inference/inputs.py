@@ -1,5 +1,6 @@
 """Photos, folders and videos, as one stream of frames with distinct names."""
 
+import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,11 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import PathLike
 from theodolite.io.images import IMAGE_SUFFIXES, Decoded, ImageLike, open_image, read_image
 from theodolite.io.pairing import list_files
 from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
 
 FOOTAGE_SUFFIXES = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
+
+Inputs = PathLike | Iterable[PathLike]
+"""A photo, a video or a folder of them, or several of those."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,16 +57,19 @@ class Frame:
         return read_image(self.picture)
 
 
-def find_inputs(
-    paths: Iterable[Path], *, suffixes: Sequence[str] = FOOTAGE_SUFFIXES
-) -> list[Source]:
+def as_paths(inputs: Inputs) -> list[Path]:
+    """One path or several, as a list."""
+    return [*map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+
+
+def find_inputs(paths: Inputs, *, suffixes: Sequence[str] = FOOTAGE_SUFFIXES) -> list[Source]:
     """The files given, and each folder's own files with these `suffixes`, once each.
 
     A bad file among others is listed, and so fails alone when it is read. A photo that is the
     only input is refused here, before a network is loaded for it.
     """
     files: dict[Path, Path] = {}
-    for path in paths:
+    for path in as_paths(paths):
         found = list_files(path, suffixes) if path.is_dir() else [path]
         if not found:
             raise TheodoliteError(f"{path} holds no file of these kinds: {' '.join(suffixes)}.")

@@ -6,12 +6,15 @@ import copyreg
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
 from theodolite.core.errors import TheodoliteError, reading
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _FAILURES = (
     *(pickle.UnpicklingError, EOFError, ValueError, TypeError, AttributeError, LookupError),
@@ -60,6 +63,26 @@ def read_torch_file(path: Path, kind: str) -> Any:
             return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
             raise ValueError("it holds something other than tensors") from error
+
+
+def read_state_dict(path: Path, kind: str) -> dict[str, "Tensor"]:
+    """The tensors in a PyTorch or safetensors file, without `DataParallel`'s "module." prefix.
+
+    They may be at the top level, or under "state_dict" or "model".
+    """
+    import safetensors.torch
+    import torch
+
+    if path.suffix.lower() == ".safetensors":
+        with reading(path, kind, safetensors.SafetensorError):
+            state: Any = safetensors.torch.load_file(path)
+    else:
+        state = read_torch_file(path, kind)
+    if isinstance(state, dict):
+        state = state.get("model", state.get("state_dict", state))
+    if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
+        raise TheodoliteError(f"{path} is not {kind}: it holds no state dict.")
+    return {str(key).removeprefix("module."): value for key, value in state.items()}
 
 
 def read_pickle(path: Path, kind: str, *, admitted: Mapping[str, Any] | None = None) -> Any:

@@ -20,7 +20,8 @@ from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.files import PathLike, write_atomically
 from theodolite.io.run_folder import RunFolder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 differs only in the old names of settings, which `core.renamed` lists."""
 METADATA_KEY = "theodolite"
 
 
@@ -34,7 +35,18 @@ class Part:
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
     """How its inputs are made."""
     backbone: Mapping[str, str] | None = None
-    """The hub `id` and `revision` of a frozen network that it needs and does not contain."""
+    """The hub `id` and `revision` of a frozen network that it needs and does not contain, or the
+    class name of a `custom` backbone."""
+
+    @property
+    def name(self) -> str | None:
+        """The kind of network, as `architecture` names it."""
+        return self.architecture.get("name")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """A copy of `architecture` without its name."""
+        return {key: value for key, value in self.architecture.items() if key != "name"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +112,17 @@ class ModelFile:
     def save(self, path: PathLike) -> None:
         """Write the file, whole or not at all."""
         write_atomically({Path(path): self.encode()})
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether `path` is our model file or checkpoint. A damaged `.safetensors` file raises."""
+    try:
+        with reading(path, "a model file", SafetensorError), safe_open(path, "np") as file:
+            return METADATA_KEY in (file.metadata() or {})
+    except TheodoliteError:
+        if path.suffix.lower() == ".safetensors":
+            raise
+        return False
 
 
 def require_known_format(path: Path, found: object, newest: int) -> None:

@@ -11,7 +11,11 @@ def linear(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     On a CPU PyTorch gives float32 products to MKL, which runs at half speed on AMD's processors.
     As a 1 x 1 convolution the same product goes to oneDNN, which does not.
     """
-    if tokens.device.type != "cpu" or torch.is_autocast_enabled("cpu") or torch.jit.is_tracing():
+    if (
+        tokens.device.type != "cpu"
+        or torch.is_autocast_enabled("cpu")
+        or torch.compiler.is_exporting()
+    ):
         return functional.linear(tokens, weight, bias)
     picture = tokens.contiguous()[None].permute(0, 3, 1, 2)
     return functional.conv2d(picture, weight[..., None, None], bias).permute(0, 2, 3, 1)[0]

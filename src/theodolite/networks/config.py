@@ -1,36 +1,37 @@
-"""The settings of shared networks."""
+"""The settings of the shared backbone."""
 
 from dataclasses import dataclass
+from typing import Annotated
+
+from theodolite.core.config import BaseConfig, NonNegative, Range, Share
+
+STRIDE = 14
+"""Pixels per cell of the feature map that a head receives from its backbone."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class BackboneConfig:
-    """DINOv2-small, and how much of it is tuned."""
+class BackboneConfig(BaseConfig):
+    """How much of DINOv2-small is used, and how much of that is fine-tuned."""
 
-    depth: int = 12
-    """How many of its 12 blocks are used."""
-    rank: int = 0
-    """Of the trainable update to each matrix of each block. With 0 the backbone is frozen."""
-    frozen_blocks: int = 0
-    """So many of the first blocks have no update, and so cost a third as much to train."""
-    drop_path: float = 0.0
-    """In training, the chance that a picture skips a branch of the last block; less before it."""
-    stand_in: bool = False
-    """A narrow network with fixed random weights takes its place, so nothing is downloaded."""
+    depth: Annotated[int, Range(1, 12)] = 12
+    """How many of its 12 transformer blocks are used."""
+    lora_rank: Annotated[int, Range(0, 384)] = 0
+    """Rank of the trainable LoRA update to each weight matrix. With 0 the backbone is frozen."""
+    frozen_blocks: NonNegative[int] = 0
+    """How many of the first blocks get no update. Such a block costs a third as much to train."""
+    drop_path: Share[float] = 0.0
+    """Stochastic depth rate of the last block. It falls linearly towards the first."""
+    random_init: bool = False
+    """Use a narrow network with fixed random weights instead, so that nothing is downloaded."""
 
     def __post_init__(self) -> None:
-        if not 1 <= self.depth <= 12:
-            raise ValueError(f"backbone.depth={self.depth} must be from 1 to 12.")
-        if not 0 <= self.frozen_blocks < self.depth:
+        super().__post_init__()
+        if self.frozen_blocks >= self.depth:
             raise ValueError(f"backbone.frozen_blocks must be from 0 to {self.depth - 1}.")
-        if not 0 <= self.drop_path < 1:
-            raise ValueError(f"backbone.drop_path={self.drop_path} must be from 0 to under 1.")
-        if not 0 <= self.rank <= 384:
-            raise ValueError(f"backbone.rank={self.rank} must be from 0 to 384.")
 
-    def check_taps(self, taps: tuple[int, ...], setting: str) -> None:
-        """Raise unless `taps` names blocks in rising order, up to the last that is used."""
-        if not taps or list(taps) != sorted(set(taps)) or taps[-1] != self.depth:
+    def check_out_layers(self, layers: tuple[int, ...], setting: str) -> None:
+        """Raise unless `layers` lists blocks in increasing order, and ends with the last one."""
+        if not layers or list(layers) != sorted(set(layers)) or layers[-1] != self.depth:
             raise ValueError(
-                f"{setting}={list(taps)} must rise and end with backbone.depth={self.depth}."
+                f"{setting}={list(layers)} must increase and end with backbone.depth={self.depth}."
             )

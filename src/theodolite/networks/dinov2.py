@@ -1,7 +1,6 @@
-"""DINOv2-small (Oquab et al., 2023), with low-rank updates (Hu et al., 2021) to tune it."""
+"""DINOv2-small (Oquab et al., 2023), fine-tuned with LoRA (Hu et al., 2021)."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -9,192 +8,175 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from theodolite.core.errors import TheodoliteError
+from theodolite.networks import imagenet
 from theodolite.networks.blocks import linear
 from theodolite.networks.config import BackboneConfig
-from theodolite.networks.hub import DINOV2, read_hub_model
 
 PATCH = 14
-"""The side of a token's square, in pixels. Pictures' sides are multiples of it."""
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+"""Side of the square that becomes one token, in pixels."""
 
 _HEAD_WIDTH = 64
 _MATRICES = {"qkv": (3, 1), "out": (1, 1), "widen": (4, 1), "narrow": (1, 4)}
-"""A block's matrices, with their rows and columns as multiples of the width."""
+"""A block's linear layers by their stored names, with (outputs, inputs) in units of the width."""
 
 
 class Dinov2(nn.Module):
-    """Patch tokens of pictures.
+    """A vision transformer that maps images to patch features.
 
-    The makers' weights are neither parameters nor buffers. So optimisers, checkpoints and model
-    files hold only what is ours: `down` and `up`, whose product is added to each matrix.
+    The pretrained weights are non-persistent buffers. So optimisers, checkpoints and model files
+    hold only the LoRA factors `down` and `up`, whose product is added to each weight matrix.
+
+    Args:
+        out_layers: the blocks whose outputs are concatenated, counted from 1.
+        weights: the pretrained weights, from `convert_hub_weights` or `random_weights`.
     """
 
-    def __init__(self, config: BackboneConfig) -> None:
+    class_token: Tensor
+    positions: Tensor
+
+    def __init__(
+        self, config: BackboneConfig, out_layers: Sequence[int], weights: Mapping[str, Tensor]
+    ) -> None:
         super().__init__()
-        self.config = config
-        self.fixed = _stand_in(config.depth) if config.stand_in else _pretrained(config.depth)
-        """By name. Those of the blocks are stacked, so that one product updates them all."""
-        self.fixed["mean"] = torch.tensor(IMAGENET_MEAN)[:, None, None]
-        self.fixed["deviation"] = torch.tensor(IMAGENET_DEVIATION)[:, None, None]
-        self.width = len(self.fixed["patch.weight"])
+        self.config, self.out_layers = config, tuple(out_layers)
+        self.width = width = len(weights["patch.weight"])
+        self.out_channels = len(out_layers) * width
+        with torch.device("meta"):
+            self.class_token = nn.Parameter(torch.empty(1, 1, width))
+            self.positions = nn.Parameter(torch.empty(weights["positions"].shape))
+            self.patch = nn.Conv2d(3, width, PATCH, stride=PATCH)
+            self.blocks = nn.ModuleList(_Block(width) for _ in range(config.depth))
+            self.norm = nn.LayerNorm(width, eps=1e-6)
+        self.load_state_dict(weights, assign=True)
+        _parameters_to_buffers(self)
+
+        tuned = config.depth - config.frozen_blocks
         self.down, self.up = nn.ParameterDict(), nn.ParameterDict()
-        for name in _MATRICES if config.rank else ():
-            depth, rows, columns = self.fixed[f"{name}.weight"][config.frozen_blocks :].shape
-            self.down[name] = torch.randn(depth, config.rank, columns) / columns**0.5
-            self.up[name] = torch.zeros(depth, rows, config.rank)
+        for name, (rows, columns) in _MATRICES.items() if config.lora_rank else ():
+            inputs = columns * width
+            self.down[name] = torch.randn(tuned, config.lora_rank, inputs) / inputs**0.5
+            self.up[name] = torch.zeros(tuned, rows * width, config.lora_rank)
 
-    @property
-    def source(self) -> dict[str, str] | None:
-        """What a model file says of its backbone."""
-        return None if self.config.stand_in else asdict(DINOV2)
-
-    def forward(
-        self, images: Tensor, taps: Sequence[int], *, added: Tensor | None = None
-    ) -> Tensor:
-        """The tokens after some blocks, each through the final norm, side by side.
+    def forward(self, images: Tensor, *, added: Tensor | None = None) -> Tensor:
+        """Compute (N, out_channels, H / 14, W / 14) features, channels last in memory.
 
         Args:
-            images: (N, 3, H, W) RGB from 0 to 1.
-            taps: the blocks, counted from 1, in rising order. Later ones are not run.
+            images: (N, 3, H, W) RGB from 0 to 1, with sides in multiples of 14.
             added: (N, width, H / 14, W / 14), to add to the tokens before the first block.
-
-        Returns:
-            (N, len(taps) * width, H / 14, W / 14), channels last in memory.
         """
-        fixed = self.fixed
-        images = (images - fixed["mean"]) / fixed["deviation"]
-        patches = F.conv2d(images, fixed["patch.weight"], fixed["patch.bias"], stride=PATCH)
+        patches = self.patch(imagenet.normalise(images))
         grid = patches.shape[2:]
-        positions = F.interpolate(fixed["positions"], grid, mode="bicubic")
         patches = patches if added is None else patches + added
-        tokens = (patches + positions).flatten(2).mT
-        tokens = torch.cat([fixed["class"].expand(tokens.shape[0], -1, -1), tokens], dim=1)
+        tokens = (patches + F.interpolate(self.positions, grid, mode="bicubic")).flatten(2).mT
+        tokens = torch.cat([self.class_token.expand(tokens.shape[0], -1, -1), tokens], dim=1)
 
-        tapped = []
-        for number, block in enumerate(self._blocks()[: taps[-1]], start=1):
-            skipping = self.training * self.config.drop_path * number / self.config.depth
-            tokens = _run_block(tokens, block, skipping)
-            if number in taps:
-                tapped.append(_normalise(tokens[:, 1:], fixed, "final"))
-        return torch.cat(tapped, dim=2).unflatten(1, grid).permute(0, 3, 1, 2)
+        outputs, tuned = [], self._tuned_weights()
+        for number, block in enumerate(self.blocks, start=1):
+            drop_path = self.training * self.config.drop_path * number / self.config.depth
+            tokens = block(tokens, tuned[number - 1], drop_path)
+            if number in self.out_layers:
+                outputs.append(self.norm(tokens[:, 1:]))
+        return torch.cat(outputs, dim=2).unflatten(1, grid).permute(0, 3, 1, 2)
 
     @torch.no_grad()
-    def merge(self) -> Self:
-        """Fold the updates into the fixed weights, after which they cost nothing and are gone."""
-        for name, tuned in self._updated().items():
-            self.fixed[name] = torch.cat([self.fixed[name][: self.config.frozen_blocks], tuned])
+    def merge_lora(self) -> Self:
+        """Add the LoRA updates into the pretrained weights, so that inference costs no more."""
+        for block, tuned in zip(self.blocks, self._tuned_weights(), strict=True):
+            for name, weight in tuned.items():
+                block.get_submodule(name).weight = weight
         self.down, self.up = nn.ParameterDict(), nn.ParameterDict()
         return self
 
-    def _updated(self) -> dict[str, Tensor]:
-        """The matrices of the tuned blocks."""
-        tuned = slice(self.config.frozen_blocks, None)
-        # In half precision a small update would be lost in the sum.
-        with torch.autocast(self.fixed["class"].device.type, enabled=False):
-            return {
-                f"{name}.weight": self.fixed[f"{name}.weight"][tuned].baddbmm(up, self.down[name])
-                for name, up in self.up.items()
-            }
-
-    def _blocks(self) -> list[dict[str, Tensor]]:
-        layers = ("norm1", "norm2", *_MATRICES)
-        names = [f"{layer}.{kind}" for layer in layers for kind in ("weight", "bias")]
-        columns = {name: [*self.fixed[name].unbind()] for name in (*names, "scale1", "scale2")}
-        for name, tuned in self._updated().items():
-            columns[name][self.config.frozen_blocks :] = tuned.unbind()
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Behind `to`, `cuda` and `double`."""
-        self.fixed = {name: fn(tensor) for name, tensor in self.fixed.items()}
-        return super()._apply(fn, recurse)
+    def _tuned_weights(self) -> list[dict[str, Tensor]]:
+        """For each block, the matrices that have a LoRA update, with that update added."""
+        tuned: list[dict[str, Tensor]] = [{} for _ in self.blocks]
+        for name, ups in self.up.items():
+            factors = zip(ups.unbind(), self.down[name].unbind(), strict=True)
+            # In half precision a small update would be lost in the sum.
+            with torch.autocast(ups.device.type, enabled=False):
+                for index, (up, down) in enumerate(factors, start=self.config.frozen_blocks):
+                    tuned[index][name] = self.get_buffer(f"blocks.{index}.{name}.weight").addmm(
+                        up, down
+                    )
+        return tuned
 
 
-def require_known_backbone(source: Mapping[str, str] | None) -> None:
-    """Refuse a model file's part that was trained on another backbone than this release builds."""
-    if source not in (None, asdict(DINOV2)):
-        raise TheodoliteError(f"these weights need the backbone {source}; update Theodolite.")
+class _Block(nn.Module):
+    """A pre-norm transformer block with LayerScale and stochastic depth."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm1, self.norm2 = (nn.LayerNorm(width, eps=1e-6) for _ in range(2))
+        self.scale1, self.scale2 = (nn.Parameter(torch.empty(width)) for _ in range(2))
+        for name, (rows, columns) in _MATRICES.items():
+            self.add_module(name, nn.Linear(columns * width, rows * width))
+
+    def forward(self, tokens: Tensor, tuned: Mapping[str, Tensor], drop_path: float) -> Tensor:
+        def project(name: str, values: Tensor) -> Tensor:
+            layer = getattr(self, name)
+            return linear(values, tuned.get(name, layer.weight), layer.bias)
+
+        def add(scale: Tensor, branch: Tensor) -> Tensor:
+            if drop_path:
+                scale = scale * F.dropout(tokens.new_ones(len(tokens), 1, 1), drop_path)
+            return torch.addcmul(tokens, scale, branch)
+
+        qkv = project("qkv", self.norm1(tokens)).unflatten(2, (3, -1, _HEAD_WIDTH))
+        attended = F.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4))
+        tokens = add(self.scale1, project("out", attended.transpose(1, 2).flatten(2)))
+        return add(self.scale2, project("narrow", F.gelu(project("widen", self.norm2(tokens)))))
 
 
-def _run_block(tokens: Tensor, block: Mapping[str, Tensor], skipping: float) -> Tensor:
-    def scale(name: str) -> Tensor:
-        if not skipping:
-            return block[name]
-        return block[name] * F.dropout(tokens.new_ones(len(tokens), 1, 1), skipping)
-
-    def mix(values: Tensor, name: str) -> Tensor:
-        return linear(values, block[f"{name}.weight"], block[f"{name}.bias"])
-
-    joined = mix(_normalise(tokens, block, "norm1"), "qkv")
-    query, key, value = joined.unflatten(2, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
-    attended = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-    tokens = torch.addcmul(tokens, scale("scale1"), mix(attended, "out"))
-    hidden = F.gelu(mix(_normalise(tokens, block, "norm2"), "widen"))
-    return torch.addcmul(tokens, scale("scale2"), mix(hidden, "narrow"))
+def _parameters_to_buffers(network: nn.Module) -> None:
+    for module in network.modules():
+        for name, parameter in list(module.named_parameters(recurse=False)):
+            delattr(module, name)
+            module.register_buffer(name, parameter.detach(), persistent=False)
 
 
-def _normalise(tokens: Tensor, weights: Mapping[str, Tensor], name: str) -> Tensor:
-    scale, shift = weights[f"{name}.weight"], weights[f"{name}.bias"]
-    return F.layer_norm(tokens, scale.shape, scale, shift, eps=1e-6)
-
-
-def _pretrained(depth: int) -> dict[str, Tensor]:
-    stored = read_hub_model(DINOV2)
-
-    def stack(*names: str) -> Tensor:
-        blocks = ([stored[f"encoder.layer.{i}.{name}"] for name in names] for i in range(depth))
-        return torch.stack([torch.cat(block) for block in blocks]).float()
-
-    layers = {
-        "norm1": ["norm1"],
-        "qkv": [f"attention.attention.{name}" for name in ("query", "key", "value")],
-        "out": ["attention.output.dense"],
-        "norm2": ["norm2"],
-        "widen": ["mlp.fc1"],
-        "narrow": ["mlp.fc2"],
+def convert_hub_weights(stored: Mapping[str, Tensor], depth: int) -> dict[str, Tensor]:
+    """Rename the tensors of `facebook/dinov2-small` for a `Dinov2` of its first `depth` blocks."""
+    layers = {"patch": ["embeddings.patch_embeddings.projection"], "norm": ["layernorm"]}
+    table = stored["embeddings.position_embeddings"]
+    weights = {
+        "class_token": stored["embeddings.cls_token"] + table[:, :1],
+        "positions": table[:, 1:].mT.unflatten(2, (37, 37)).contiguous(),
     }
-    try:
-        table = stored["embeddings.position_embeddings"].float()
-        fixed = {
-            "class": stored["embeddings.cls_token"] + table[:, :1],
-            "positions": table[:, 1:].mT.unflatten(2, (37, 37)).contiguous(),
-            **{f"scale{i}": stack(f"layer_scale{i}.lambda1") for i in (1, 2)},
+    for index in range(depth):
+        ours, theirs = f"blocks.{index}.", f"encoder.layer.{index}."
+        layers |= {
+            f"{ours}qkv": [f"{theirs}attention.attention.{x}" for x in ("query", "key", "value")],
+            f"{ours}out": [f"{theirs}attention.output.dense"],
+            f"{ours}widen": [f"{theirs}mlp.fc1"],
+            f"{ours}narrow": [f"{theirs}mlp.fc2"],
         }
-        for kind in ("weight", "bias"):
-            fixed[f"patch.{kind}"] = stored[f"embeddings.patch_embeddings.projection.{kind}"]
-            fixed[f"final.{kind}"] = stored[f"layernorm.{kind}"]
-            for ours, theirs in layers.items():
-                fixed[f"{ours}.{kind}"] = stack(*(f"{name}.{kind}" for name in theirs))
-    except (KeyError, RuntimeError) as error:
-        raise TheodoliteError(
-            f"the file given as {DINOV2.id} holds another model ({error}); replace it."
-        ) from error
-    # Copies, so that the file is not kept mapped.
-    return {name: tensor.to(torch.float32, copy=True) for name, tensor in fixed.items()}
+        for n in 1, 2:
+            layers[f"{ours}norm{n}"] = [f"{theirs}norm{n}"]
+            weights[f"{ours}scale{n}"] = stored[f"{theirs}layer_scale{n}.lambda1"].clone()
+    for name, parts in layers.items():
+        for kind in "weight", "bias":  # `cat` copies, so the file does not stay mapped.
+            weights[f"{name}.{kind}"] = torch.cat([stored[f"{part}.{kind}"] for part in parts])
+    return {name: tensor.float() for name, tensor in weights.items()}
 
 
-def _stand_in(depth: int) -> dict[str, Tensor]:
-    """NumPy's old generator gives the same numbers in every release, so no file need hold them."""
+def random_weights(depth: int) -> dict[str, Tensor]:
+    """Weights for a narrow `Dinov2`. NumPy's legacy generator repeats them in every release."""
     rng, width = np.random.RandomState(0), _HEAD_WIDTH
 
     def draw(*shape: int, inputs: int) -> Tensor:
         return torch.from_numpy(rng.normal(0, inputs**-0.5, shape)).float()
 
-    fixed = {
-        "class": draw(1, 1, width, inputs=1),
+    weights = {
+        "class_token": draw(1, 1, width, inputs=1),
         "positions": draw(1, width, 4, 4, inputs=4),
         "patch.weight": draw(width, 3, PATCH, PATCH, inputs=3 * PATCH**2),
-        "patch.bias": torch.zeros(width),
-        "final.weight": torch.ones(width),
-        "final.bias": torch.zeros(width),
+        "norm.weight": torch.ones(width),
     }
-    for i in (1, 2):
-        fixed[f"scale{i}"] = torch.full((depth, width), 0.5)
-        fixed[f"norm{i}.weight"] = torch.ones(depth, width)
-        fixed[f"norm{i}.bias"] = torch.zeros(depth, width)
     for name, (rows, columns) in _MATRICES.items():
-        fixed[f"{name}.weight"] = draw(depth, rows * width, columns * width, inputs=columns * width)
-        fixed[f"{name}.bias"] = torch.zeros(depth, rows * width)
-    return fixed
+        matrices = draw(depth, rows * width, columns * width, inputs=columns * width)
+        weights |= {f"blocks.{i}.{name}.weight": matrix for i, matrix in enumerate(matrices)}
+    for index, n in np.ndindex(depth, 2):
+        weights[f"blocks.{index}.scale{n + 1}"] = torch.full((width,), 0.5)
+        weights[f"blocks.{index}.norm{n + 1}.weight"] = torch.ones(width)
+    layers = [name.removesuffix("weight") for name in weights if name.endswith("weight")]
+    return weights | {f"{name}bias": torch.zeros(len(weights[f"{name}weight"])) for name in layers}

@@ -78,7 +78,7 @@ def save_checkpoint(
     if broken := [name for name, tensor in tensors.items() if not tensor.isfinite().all()]:
         raise TheodoliteError(
             f"at step {position.step}, {broken[0].partition('/')[2]} is no longer finite, so "
-            "nothing was saved. Lower optimizer.rate and run again, from the last checkpoint."
+            "nothing was saved. Lower optimizer.lr and run again, from the last checkpoint."
         )
     header = {"checksum": _BLANK_CHECKSUM, "training": training}
     data = model.encode(header=header, tensors=tensors)

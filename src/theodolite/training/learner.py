@@ -15,10 +15,10 @@ from torch.nn.parallel import DistributedDataParallel
 from theodolite.core.errors import TheodoliteError
 from theodolite.io.model_file import load_exactly
 from theodolite.training.config import GroupConfig
+from theodolite.training.distributed import World, saved_buffer_names
 from theodolite.training.loading import to_device
 from theodolite.training.recipe import Progress, Recipe
 from theodolite.training.schedules import Clock, Schedule
-from theodolite.training.world import World
 
 _CONFIGURED = ("lr", "betas", "eps", "weight_decay")
 
@@ -60,18 +60,25 @@ class Learner:
             init_scale=config.loss_scale or 2.0**16,
             enabled=config.loss_scale is not None or config.precision == "float16",
         )
-        self.average = copy.deepcopy(model).requires_grad_(False) if config.average else None
+        self.average = copy.deepcopy(model).requires_grad_(False) if config.ema_decay else None
         self._parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
+        self._buffer_names = saved_buffer_names(model)
         self._replica = model
         if world.size > 1:
             self._replica = DistributedDataParallel(
-                model, find_unused_parameters=config.unused_parameters
+                model,
+                find_unused_parameters=config.unused_parameters,
+                broadcast_buffers=bool(self._buffer_names),
             )
 
     @property
     def published(self) -> nn.Module:
         """The model that is scored and saved: the average, if one is kept."""
         return self.model if self.average is None else self.average
+
+    @property
+    def _buffers(self) -> list[Tensor]:
+        return [self.model.get_buffer(name) for name in self._buffer_names]
 
     def update(self, passes: list[Any], progress: Progress, flags: list[bool]) -> Update:
         """Learn from one batch, unless some rank's loss or the gradient is not finite.
@@ -80,7 +87,7 @@ class Learner:
         """
         config = self.recipe.config
         rates = self._set_rates(progress.step)
-        buffers = [buffer.clone() for buffer in self.model.buffers()]
+        buffers = [buffer.clone() for buffer in self._buffers]
         terms = self._backward(passes, progress)
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
@@ -99,7 +106,7 @@ class Learner:
             self.optimizer.step()
             self._update_average(progress.step)
         else:
-            for buffer, before in zip(self.model.buffers(), buffers, strict=True):
+            for buffer, before in zip(self._buffers, buffers, strict=True):
                 buffer.copy_(before)
         rescaled = (
             not applied and loss_is_finite and not config.loss_scale and self.scaler.get_scale() > 1
@@ -152,7 +159,7 @@ class Learner:
             schedule, settings = self.schedules[name], self.groups[name]
             rate = self.recipe.rate(name, min(step, schedule.length - 1), schedule.length)
             if rate is None:
-                rate = self.recipe.config.optimizer.rate * schedule.share(step)
+                rate = self.recipe.config.optimizer.lr * schedule.share(step)
                 if (beta1 := schedule.beta1(step)) is not None and "betas" in group:
                     group["betas"] = beta1, *group["betas"][1:]
             waiting = step < self.clock.steps(settings.delay)
@@ -185,11 +192,11 @@ class Learner:
         if self.average is None:
             return
         # The decay starts low, so that the average forgets the first, random weights.
-        decay = min(self.recipe.config.average, (step + 1) / (step + 10))
-        means, weights = tuple(self.average.parameters()), tuple(self.model.parameters())
-        torch._foreach_lerp_(means, weights, 1 - decay)
-        for kept, buffer in zip(self.average.buffers(), self.model.buffers(), strict=True):
-            kept.copy_(buffer)
+        decay = min(self.recipe.config.ema_decay, (step + 1) / (step + 10))
+        for mean, weight in zip(self.average.parameters(), self.model.parameters(), strict=True):
+            mean.lerp_(weight, 1 - decay)
+        for name in self._buffer_names:
+            self.average.get_buffer(name).copy_(self.model.get_buffer(name))
 
 
 def _parameter_groups(recipe: Recipe[Any], model: nn.Module) -> list[dict[str, Any]]:

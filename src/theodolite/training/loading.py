@@ -16,10 +16,10 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from theodolite.core.errors import TheodoliteError
+from theodolite.training.distributed import World
 from theodolite.training.randomness import keyed_generator, seed_globals
 from theodolite.training.recipe import Data, Draw, Recipe
 from theodolite.training.stopping import ignore_interrupts, shielding_children
-from theodolite.training.world import World
 
 
 class Share(NamedTuple):

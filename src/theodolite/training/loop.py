@@ -13,15 +13,15 @@ from theodolite.io.model_file import ModelFile
 from theodolite.io.run_folder import RunFolder
 from theodolite.training.checkpoints import Position, save_checkpoint
 from theodolite.training.curves import draw_curves
+from theodolite.training.distributed import World
 from theodolite.training.learner import Learner, Update
 from theodolite.training.loading import Batches, Share, batch_keys, loading
-from theodolite.training.logbook import Logbook
+from theodolite.training.metric_logger import Logbook
 from theodolite.training.randomness import seed_globals
 from theodolite.training.recipe import Progress
 from theodolite.training.stages import Stage
 from theodolite.training.stopping import StopRequest
 from theodolite.training.validation import keep_if_best, measure, previews, validate
-from theodolite.training.world import World
 
 logger = logging.getLogger(__name__)
 
@@ -156,7 +156,7 @@ class Loop:
         if failures >= self.stage.recipe.config.max_non_finite:
             raise TheodoliteError(
                 f"{what}, and that makes {failures} batches in a row. Check those samples, or "
-                "lower optimizer.rate; the last checkpoint is sound."
+                "lower optimizer.lr; the last checkpoint is sound."
             )
         if self.world.leads:
             logger.warning("%s; the update was skipped", what)

@@ -13,7 +13,7 @@ def build_optimizer(groups: list[dict[str, Any]], config: OptimizerConfig) -> to
     """The optimiser that `config` describes, over PyTorch parameter groups."""
     kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "muon": Muon}[config.name]
     return kind(
-        groups, lr=config.rate, betas=config.betas, eps=config.eps, weight_decay=config.weight_decay
+        groups, lr=config.lr, betas=config.betas, eps=config.eps, weight_decay=config.weight_decay
     )
 
 

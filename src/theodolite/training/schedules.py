@@ -5,7 +5,8 @@ from fractions import Fraction
 from functools import cache
 from math import ceil, cos, pi
 
-from theodolite.training.config import ScheduleConfig, Span, parse_span
+from theodolite.core.config import Span, parse_span
+from theodolite.training.config import ScheduleConfig
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.optional import require
+from theodolite.core.settings import override
 from theodolite.training.config import StageConfig, TrainConfig
 from theodolite.training.recipe import Data, Recipe
 from theodolite.training.schedules import Clock
-from theodolite.training.settings import override
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,20 +14,20 @@ from torch import Tensor, nn
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike, write_atomically
+from theodolite.core.settings import differences, encode_settings, to_plain
 from theodolite.io.model_file import ModelFile, describe_mismatch, load_exactly
 from theodolite.io.run_folder import RunFolder
 from theodolite.training.checkpoints import Checkpoint, Position, newest_checkpoint
-from theodolite.training.claim import SCREEN_ONLY, claim
 from theodolite.training.config import TrainConfig
+from theodolite.training.distributed import World, join_world
 from theodolite.training.learner import Learner
-from theodolite.training.logbook import Logbook
 from theodolite.training.loop import Loop
+from theodolite.training.metric_logger import Logbook
 from theodolite.training.randomness import restoring_globals, seed_globals
 from theodolite.training.recipe import Recipe
-from theodolite.training.settings import differences, encode_settings, to_plain
+from theodolite.training.run_lock import SCREEN_ONLY, claim
 from theodolite.training.stages import Stage, plan_stages, stage_bounds
 from theodolite.training.stopping import StopRequest
-from theodolite.training.world import World, join_world
 
 logger = logging.getLogger(__name__)
 
@@ -199,7 +199,7 @@ def _report_run(
     if checkpoint is None:
         return
     logger.info("resuming from %s, at step %d", checkpoint.path.name, checkpoint.position.step)
-    if changed := differences(checkpoint.settings, to_plain(config)):
+    if changed := differences(checkpoint.settings, config):
         logger.info("changed settings: %s", "; ".join(changed))
     if world.leads and run.best().exists():
         with suppress(TheodoliteError):

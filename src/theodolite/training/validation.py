@@ -16,9 +16,9 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.io.model_file import ModelFile
 from theodolite.io.run_folder import RunFolder
 from theodolite.training.config import parse_rule
+from theodolite.training.distributed import World
 from theodolite.training.loading import ValidationBatches, loading, to_device
 from theodolite.training.recipe import Data, Recipe
-from theodolite.training.world import World
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from theodolite.tasks.face.networks.flame import LANDMARKS
+from theodolite.tasks.face.head_models.flame import LANDMARKS
 
 
 @pytest.fixture(scope="session")

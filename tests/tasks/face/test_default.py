@@ -13,10 +13,10 @@ from tests.files import save_turned, save_video
 from theodolite import Face, TheodoliteError, TheodoliteWarning
 from theodolite.io.images import read_image
 from theodolite.tasks.face import evaluate
-from theodolite.tasks.face.default_head import default_head
-from theodolite.tasks.face.mannequin import mannequin
+from theodolite.tasks.face.data.studio import Studio
+from theodolite.tasks.face.head_models.default import default_head
+from theodolite.tasks.face.head_models.mannequin import mannequin
 from theodolite.tasks.face.placement import project
-from theodolite.tasks.face.synthetic.studio import Studio
 
 POINTS = np.array([[103, 101], [147, 103], [125, 127], [102, 141], [145, 143]])
 """Of the portrait, model-labelled."""

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from theodolite import Face
 from theodolite.tasks.face import Mica, MicaConfig, align, read_flame, read_head_model, vertex_loss
 from theodolite.tasks.face.alignment import fit_similarity, template
-from theodolite.tasks.face.networks.flame import BODY
-from theodolite.tasks.face.published_datasets import normalise
-from theodolite.tasks.face.published_losses import vertex_weights
+from theodolite.tasks.face.head_models.flame import BODY
+from theodolite.tasks.face.mica.datasets import normalise
+from theodolite.tasks.face.mica.loss import vertex_weights
 
 
 @pytest.fixture(scope="module")

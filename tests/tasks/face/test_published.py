@@ -14,10 +14,10 @@ from theodolite.geometry.rotations import rotation
 from theodolite.io.meshes import encode_mesh
 from theodolite.io.model_file import ModelFile
 from theodolite.tasks.face import prepare_sets, read_head_model, scan_distances
-from theodolite.tasks.face.mannequin import mannequin
+from theodolite.tasks.face.data.scans import read_landmarks
+from theodolite.tasks.face.head_models.mannequin import mannequin
 from theodolite.tasks.face.metrics import METRICAL, SCALE_FREE, STIRLING
-from theodolite.tasks.face.networks.iresnet import IResNet
-from theodolite.tasks.face.scans import read_landmarks
+from theodolite.tasks.face.mica.iresnet import IResNet
 
 HEAD = mannequin()
 MESH = Mesh(vertices=1000 * HEAD.mean, faces=HEAD.triangles)

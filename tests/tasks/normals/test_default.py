@@ -12,10 +12,11 @@ from theodolite import Normals
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.mesh import unit
 from theodolite.networks.dinov2 import Dinov2
-from theodolite.tasks.normals import evaluate, samples
-from theodolite.tasks.normals.enlarging import enlarge
-from theodolite.tasks.normals.losses import ray_head_loss
-from theodolite.tasks.normals.view import View
+from theodolite.tasks.normals import evaluate
+from theodolite.tasks.normals.data.view import View
+from theodolite.tasks.normals.dsine.loss import ray_head_loss
+from theodolite.tasks.normals.ray_head import samples
+from theodolite.tasks.normals.ray_head.upsampling import enlarge
 
 
 def test_tiny_learns(tiny_run):

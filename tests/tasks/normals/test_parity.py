@@ -10,14 +10,14 @@ from numpy.testing import assert_allclose
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.normals import plane_normals
 from theodolite.io.intrinsics import camera_from_fov
-from theodolite.tasks.normals.augment import perspective_rotation
+from theodolite.tasks.normals.data.view import View
 from theodolite.tasks.normals.depth import normals_from_depth
-from theodolite.tasks.normals.losses import sequence_loss
+from theodolite.tasks.normals.dsine.augment import perspective_rotation
+from theodolite.tasks.normals.dsine.checkpoint import variant
+from theodolite.tasks.normals.dsine.config import DepthConfig, DsineConfig
+from theodolite.tasks.normals.dsine.loss import sequence_loss
+from theodolite.tasks.normals.dsine.network import Dsine
 from theodolite.tasks.normals.metrics import ErrorPool, angular_errors
-from theodolite.tasks.normals.networks.dsine import Dsine
-from theodolite.tasks.normals.published import variant
-from theodolite.tasks.normals.published_config import DepthConfig, DsineConfig
-from theodolite.tasks.normals.view import View
 
 VARIANTS = {
     "v02": DsineConfig(),

@@ -14,10 +14,10 @@ from theodolite.geometry.camera import Camera
 from theodolite.io.model_file import ModelFile
 from theodolite.io.normal_maps import encode_floats, encode_normals, normal_colours
 from theodolite.tasks.normals import Dsine, DsineConfig, find_frames
-from theodolite.tasks.normals.augment import SHAPES, augment
-from theodolite.tasks.normals.published import ENCODER
-from theodolite.tasks.normals.published_config import AugmentConfig
-from theodolite.tasks.normals.view import View
+from theodolite.tasks.normals.data.view import View
+from theodolite.tasks.normals.dsine.augment import SHAPES, augment
+from theodolite.tasks.normals.dsine.checkpoint import ENCODER
+from theodolite.tasks.normals.dsine.config import AugmentConfig
 from theodolite.training import Draw
 
 CAMERA = Camera(fx=50, fy=52, cx=30, cy=17)

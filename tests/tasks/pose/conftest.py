@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
+from theodolite.tasks.pose.data.stick_figures import draw_stick_figure
 from theodolite.tasks.pose.skeleton import JOINTS
-from theodolite.tasks.pose.synthetic.sticks import draw_stick_figure
 
 
 @pytest.fixture

@@ -11,11 +11,11 @@ from PIL import Image
 from tests.files import losses, save_turned, save_video
 from theodolite import Pose, TheodoliteError
 from theodolite.io.video import Video
-from theodolite.tasks.pose import predict
+from theodolite.tasks.pose import predictor as predict
+from theodolite.tasks.pose.data.stick_figures import draw_stick_figure
 from theodolite.tasks.pose.people import People
-from theodolite.tasks.pose.running import DefaultRunner
 from theodolite.tasks.pose.skeleton import extent
-from theodolite.tasks.pose.synthetic.sticks import draw_stick_figure
+from theodolite.tasks.pose.top_down.runner import DefaultRunner
 
 OFFSETS = 0.4 * (draw_stick_figure(np.random.default_rng(0)).joints[:, :2] - 64)
 

@@ -6,9 +6,9 @@ import pytest
 from skimage import data
 
 from theodolite.networks.hub import DETR, read_hub_model
-from theodolite.tasks.pose.datasets import find_pictures
-from theodolite.tasks.pose.finder import find_people, look
-from theodolite.tasks.pose.networks.detr import Detr
+from theodolite.tasks.pose.data.datasets import find_pictures
+from theodolite.tasks.pose.top_down.detector import find_people, look
+from theodolite.tasks.pose.top_down.detr import Detr
 
 
 def crowd(rows, columns):

@@ -3,9 +3,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from theodolite.tasks.pose.heat_maps import decode
-from theodolite.tasks.pose.losses import joint_loss
-from theodolite.tasks.pose.networks.joint_network import JointMaps
+from theodolite.tasks.pose.top_down.decode import decode
+from theodolite.tasks.pose.top_down.loss import joint_loss
+from theodolite.tasks.pose.top_down.network import JointMaps
 
 
 def maps_at(places, deviation=4.0):

@@ -7,14 +7,15 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from theodolite.tasks.pose import PRESETS, OpenPose, OpenPoseConfig, targets
+from theodolite.tasks.pose import PRESETS, OpenPose, OpenPoseConfig
 from theodolite.tasks.pose.drawing import draw_controlnet
 from theodolite.tasks.pose.loading import load_runner
-from theodolite.tasks.pose.mindspore import read_checkpoint
-from theodolite.tasks.pose.networks.openpose import Maps
-from theodolite.tasks.pose.published import _own_name, read_published
-from theodolite.tasks.pose.published_losses import openpose_loss
-from theodolite.tasks.pose.published_running import find_people, run_network
+from theodolite.tasks.pose.openpose import targets
+from theodolite.tasks.pose.openpose.checkpoint import _own_name, read_published
+from theodolite.tasks.pose.openpose.loss import openpose_loss
+from theodolite.tasks.pose.openpose.mindspore import read_checkpoint
+from theodolite.tasks.pose.openpose.network import Maps
+from theodolite.tasks.pose.openpose.runner import find_people, run_network
 from theodolite.tasks.pose.skeleton import to_openpose
 from theodolite.training.config import GroupConfig
 from theodolite.training.schedules import Clock, Schedule
@@ -104,7 +105,7 @@ def test_the_three_rates_are_the_originals(recorded, preset, devices):
     groups = [config.optimizer.groups.get(n, GroupConfig()) for n in ("stages", "adapter", "vgg")]
     rates = [
         [
-            config.optimizer.rate * schedule.share(step) * g.multiplier * (step >= g.delay)
+            config.optimizer.lr * schedule.share(step) * g.multiplier * (step >= g.delay)
             for g in groups
         ]
         for step in original[f"lr_steps_world{devices}"].tolist()

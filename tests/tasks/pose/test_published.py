@@ -10,12 +10,13 @@ from numpy.testing import assert_allclose
 
 from theodolite import Pose, TheodoliteError
 from theodolite.io.model_file import ModelFile
-from theodolite.tasks.pose import OpenPoseConfig, decode, find_pictures, masks, targets
+from theodolite.tasks.pose import OpenPoseConfig, decode, find_pictures
+from theodolite.tasks.pose.data.stick_figures import draw_stick_figure
 from theodolite.tasks.pose.metrics import average_precision
-from theodolite.tasks.pose.published_augment import Scene, augment
-from theodolite.tasks.pose.published_running import find_people
+from theodolite.tasks.pose.openpose import masks, targets
+from theodolite.tasks.pose.openpose.augment import Scene, augment
+from theodolite.tasks.pose.openpose.runner import find_people
 from theodolite.tasks.pose.skeleton import FROM_COCO, to_openpose
-from theodolite.tasks.pose.synthetic.sticks import draw_stick_figure
 
 DECODERS = "fine", "torch", "mindspore"
 

@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
-from theodolite.tasks.pose import crops, samples
-from theodolite.tasks.pose.subject import guess_outline
-from theodolite.tasks.pose.synthetic.sticks import draw_stick_figure
+from theodolite.tasks.pose.data import augment as samples
+from theodolite.tasks.pose.data.stick_figures import draw_stick_figure
+from theodolite.tasks.pose.data.subject import guess_outline
+from theodolite.tasks.pose.top_down import crops
 
 SIZE = 252, 196
 BLACK = samples.Props(scenery=lambda _: np.zeros((30, 40, 3), np.uint8), bystander=None)

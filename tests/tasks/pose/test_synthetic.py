@@ -4,7 +4,7 @@ from scipy.ndimage import distance_transform_edt
 
 from theodolite.synthetic.people.figure import random_body
 from theodolite.synthetic.people.postures import Posture, random_posture, turn
-from theodolite.tasks.pose.synthetic.people import render_person
+from theodolite.tasks.pose.data.rendered_people import render_person
 
 BONES = np.array([[5, 7], [6, 8], [7, 9], [8, 10], [11, 13], [12, 14], [13, 15], [14, 16], [3, 4]])
 

@@ -11,11 +11,10 @@ from theodolite.io.disparity import read_map
 from theodolite.io.footage import evenly_spaced
 from theodolite.io.model_file import ModelFile
 from theodolite.tasks.stereo import PRESETS, CrdFusion, adaptation
-from theodolite.tasks.stereo.config import CrdFusionConfig
-from theodolite.tasks.stereo.consensus import VIEWPOINTS, opinion, weighted_median
+from theodolite.tasks.stereo.config import CrdFusionConfig, make_recipe
 from theodolite.tasks.stereo.loading import load_network, read_network
 from theodolite.tasks.stereo.pair import Pair
-from theodolite.tasks.stereo.recipes import make_recipe
+from theodolite.tasks.stereo.selector.consensus import VIEWPOINTS, opinion, weighted_median
 from theodolite.training import override
 
 SMALL = "--set", "data.crop=[64, 128]", "--set", "batch.size=1", "--steps", 3

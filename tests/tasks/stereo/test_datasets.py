@@ -6,7 +6,7 @@ import pytest
 
 from tests.scenes import save, save_pfm, texture
 from theodolite import TheodoliteError
-from theodolite.tasks.stereo.datasets import find_frames
+from theodolite.tasks.stereo.data.datasets import find_frames
 from theodolite.tasks.stereo.metrics import disparity_errors
 
 LEFT, RIGHT = texture(6, 8, seed=0), texture(6, 8, seed=1)

@@ -11,13 +11,13 @@ from tests.scenes import bad, box_on_wall, save_kitti, save_pair, save_pfm, wall
 from tests.training import toy
 from theodolite import Stereo, TheodoliteError
 from theodolite.tasks.stereo import config as presets
-from theodolite.tasks.stereo import raw
 from theodolite.tasks.stereo.config import CrdFusionConfig
+from theodolite.tasks.stereo.crd_fusion import raw_disparity as raw
+from theodolite.tasks.stereo.crd_fusion.checkpoint import FILES
+from theodolite.tasks.stereo.crd_fusion.loss import supervised_loss
+from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
+from theodolite.tasks.stereo.crd_fusion.recipe import CrdFusionRecipe, jitter_colour
 from theodolite.tasks.stereo.loading import load_network
-from theodolite.tasks.stereo.networks.crd_fusion import CrdFusion
-from theodolite.tasks.stereo.published import FILES
-from theodolite.tasks.stereo.published_losses import supervised_loss
-from theodolite.tasks.stereo.published_recipe import CrdFusionRecipe, jitter_colour
 from theodolite.training import Draw, Progress, override, train
 from theodolite.training.schedules import Clock, Schedule
 
@@ -143,7 +143,7 @@ def test_no_label_gives_a_zero_loss_and_a_finite_gradient():
 def test_the_published_rates_by_epoch(preset, rates):
     config = preset()
     schedule = Schedule(config.schedule, Clock(160, config.batch.size), 20 * config.epochs)
-    found = {epoch: config.optimizer.rate * schedule.share(20 * epoch) for epoch in rates}
+    found = {epoch: config.optimizer.lr * schedule.share(20 * epoch) for epoch in rates}
     assert found == pytest.approx(rates)
 
 

@@ -8,15 +8,16 @@ from torch.testing import assert_close
 
 from tests.scenes import bad, box_on_wall
 from theodolite import Stereo
-from theodolite.tasks.stereo.augment import augment
-from theodolite.tasks.stereo.guides import make_guides
+from theodolite.tasks.stereo.data.augment import augment
+from theodolite.tasks.stereo.data.generated import generate_pair
 from theodolite.tasks.stereo.loading import load_network
-from theodolite.tasks.stereo.losses import selector_loss
 from theodolite.tasks.stereo.matcher.matching import match, view_of
-from theodolite.tasks.stereo.networks import candidates, selector
 from theodolite.tasks.stereo.pair import Pair
 from theodolite.tasks.stereo.running import batch_of_one
-from theodolite.tasks.stereo.synthetic import generate_pair
+from theodolite.tasks.stereo.selector import candidates
+from theodolite.tasks.stereo.selector import network as selector
+from theodolite.tasks.stereo.selector.inputs import make_guides
+from theodolite.tasks.stereo.selector.loss import selector_loss
 
 
 @pytest.fixture

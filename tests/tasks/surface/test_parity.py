@@ -15,9 +15,9 @@ from theodolite.tasks.surface import (
     surface_errors,
 )
 from theodolite.tasks.surface.config import FitConfig
-from theodolite.tasks.surface.fit import Fit, levels, to_target
-from theodolite.tasks.surface.poisson import splat
-from theodolite.tasks.surface.running import load_network
+from theodolite.tasks.surface.sap.fit import Fit, levels, to_target
+from theodolite.tasks.surface.sap.poisson import splat
+from theodolite.tasks.surface.sap.runner import load_network
 
 
 def vectors(reference, name):

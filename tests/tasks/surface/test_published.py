@@ -22,8 +22,8 @@ from theodolite.tasks.surface import (
     solve_poisson,
 )
 from theodolite.tasks.surface.config import FitConfig
-from theodolite.tasks.surface.datasets import corrupt
-from theodolite.tasks.surface.fit import levels
+from theodolite.tasks.surface.data.datasets import corrupt
+from theodolite.tasks.surface.sap.fit import levels
 from theodolite.training import Draw, Progress, override
 
 

@@ -34,7 +34,7 @@ def face(
         device: auto, cpu, cuda, cuda:N or mps.
     """
     from theodolite.tasks.face.evaluation import evaluate
-    from theodolite.tasks.face.predict import Face
+    from theodolite.tasks.face.predictor import Face
 
     predictor = Face(weights=weights, head_model=head_model, device=device)
     scores = evaluate(predictor, data, split=split, submission=submission)

@@ -35,10 +35,10 @@ def normals(
         depth_method: How depth maps become labels.
         assignments: Change a setting of DSINE, such as rounds=2.
     """
+    from theodolite.core.settings import parse_assignments
     from theodolite.tasks.normals import evaluation
-    from theodolite.tasks.normals.predict import Normals
-    from theodolite.tasks.normals.published_config import DepthConfig
-    from theodolite.training.settings import parse_assignments
+    from theodolite.tasks.normals.dsine.config import DepthConfig
+    from theodolite.tasks.normals.predictor import Normals
 
     predictor = Normals(weights=weights, device=device, settings=parse_assignments(assignments))
     scores = evaluation.evaluate(

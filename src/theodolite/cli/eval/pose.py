@@ -25,9 +25,9 @@ def pose(
         split: Unset: val, or all if there is none.
         assignments: Change a setting of OpenPose, such as decoder=torch.
     """
+    from theodolite.core.settings import parse_assignments
     from theodolite.tasks.pose.evaluation import evaluate
-    from theodolite.tasks.pose.predict import Pose
-    from theodolite.training.settings import parse_assignments
+    from theodolite.tasks.pose.predictor import Pose
 
     predictor = Pose(weights=weights, device=device, settings=parse_assignments(assignments))
     scores = evaluate(predictor, data, split=split)

@@ -34,9 +34,9 @@ def stereo(
         max_disparity: The greatest.
         assignments: Change a setting of a published network, such as post_processing=true.
     """
+    from theodolite.core.settings import parse_assignments
     from theodolite.tasks.stereo import evaluation
-    from theodolite.tasks.stereo.predict import Stereo
-    from theodolite.training.settings import parse_assignments
+    from theodolite.tasks.stereo.predictor import Stereo
 
     predictor = Stereo(
         method=method,

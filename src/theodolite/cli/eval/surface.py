@@ -36,9 +36,9 @@ def surface(
         outliers: Draws of points to overwrite, as a share of all. The published setting is 0.5.
         assignments: Change a setting of fit or network, such as resolution=256.
     """
+    from theodolite.core.settings import parse_assignments
     from theodolite.tasks.surface import evaluation
-    from theodolite.tasks.surface.predict import Surface
-    from theodolite.training.settings import parse_assignments
+    from theodolite.tasks.surface.predictor import Surface
 
     settings = parse_assignments(assignments)
     predictor = Surface(method=method, weights=weights, device=device, settings=settings)

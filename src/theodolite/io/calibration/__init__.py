@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from theodolite.core.errors import TheodoliteError
+from theodolite.core.text import read_text
 from theodolite.geometry.camera import Size
 from theodolite.geometry.rig import Rig
 from theodolite.io.calibration import benchmarks, opencv, ros
-from theodolite.io.text import read_text
 
 
 def read_rig(paths: Sequence[Path], *, size: Size | None = None, grey: bool = False) -> Rig:

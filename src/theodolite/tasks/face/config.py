@@ -1,50 +1,53 @@
 """The settings of face training, and its presets."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from theodolite.core.config import (
+    BaseConfig,
+    Positive,
+)
 from theodolite.networks.config import BackboneConfig
-from theodolite.tasks.face.published_config import MicaConfig
+from theodolite.tasks.face.mica.config import MicaConfig
 from theodolite.training.config import (
     BatchConfig,
     GroupConfig,
     OptimizerConfig,
     ScheduleConfig,
     TrainConfig,
-    require_positive,
 )
+
+if TYPE_CHECKING:
+    from theodolite.training.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
-class FinderConfig:
+class FinderConfig(BaseConfig):
     """The face finder."""
 
     backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(depth=8))
-    width: int = 160
-    blocks: int = 3
-
-    def __post_init__(self) -> None:
-        require_positive(self, "finder.", "width", "blocks")
+    width: Positive[int] = 160
+    blocks: Positive[int] = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class MapperConfig:
+class MapperConfig(BaseConfig):
     """The default network from a face to a head."""
 
     backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(depth=10))
-    side: int = 168
+    side: Positive[int] = 168
     """Of its crop, in pixels."""
-    channels: int = 32
+    channels: Positive[int] = 32
     """That are kept of each token."""
-    width: int = 384
+    width: Positive[int] = 384
     """Of the embedding and the mapping network."""
     dropout: float = 0.2
-    trust: float = 0.5
+    trust: Positive[float] = 0.5
     """The share of its departure from the mean head that a prediction keeps. It learns from
     renders, and real faces bear out about this much of what it says; see the model card."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "mapper.", "side", "channels", "width", "trust")
+        super().__post_init__()
         if self.side % 14:
             raise ValueError(f"mapper.side={self.side} must be a multiple of 14.")
         if not 0 <= self.dropout < 1:
@@ -52,24 +55,24 @@ class MapperConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig:
+class DataConfig(BaseConfig):
     """What is trained on."""
 
     root: str | None = None
     """A folder with a folder of photos for each person or, for MICA, its data sets."""
     held_out: float = 0.2
     """The share of those people who are kept back to validate on."""
-    generated: int = 4800
+    generated: Positive[int] = 4800
     """How many heads to render. A sample is eight of them and two photos of one person."""
-    views: int = 2
+    views: Positive[int] = 2
     """With frozen backbones, so many crops of each head are kept with their tokens."""
-    backdrops: int = 240
+    backdrops: Positive[int] = 240
     """How many pictures to make for behind them."""
-    side: int = 196
+    side: Positive[int] = 196
     """Of a render, in pixels."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "data.", "generated", "views", "backdrops", "side")
+        super().__post_init__()
         if not 0 <= self.held_out <= 0.5:
             raise ValueError(f"data.held_out={self.held_out} must be from 0 to 0.5.")
 
@@ -85,23 +88,23 @@ class FaceConfig(TrainConfig):
     mapper: MapperConfig = field(default_factory=MapperConfig)
     agreement: float = 0.1
     """The weight of the term that makes two photos of one person give one head."""
-    finder: FinderConfig = field(default_factory=FinderConfig)
-    train_finder: bool | None = None
+    detector: FinderConfig = field(default_factory=FinderConfig)
+    train_detector: bool | None = None
     """Unset: only with the default head. Weights without a finder use the shipped one."""
     mica: MicaConfig = field(default_factory=MicaConfig)
 
 
 def tiny() -> FaceConfig:
     """Seconds of training on a few rendered mannequins, to try the machinery."""
-    backbone = BackboneConfig(depth=1, stand_in=True)
+    backbone = BackboneConfig(depth=1, random_init=True)
     return FaceConfig(
         steps=40,
         head_model="mannequin",
         data=DataConfig(generated=32, backdrops=4, side=64),
         mapper=MapperConfig(backbone=backbone, side=56, channels=8, width=32),
-        finder=FinderConfig(backbone=backbone, width=16, blocks=1),
+        detector=FinderConfig(backbone=backbone, width=16, blocks=1),
         batch=BatchConfig(size=2),
-        optimizer=OptimizerConfig(rate=3e-3, clip=1.0),
+        optimizer=OptimizerConfig(lr=3e-3, clip=1.0),
         best=("lowest error_mm",),
         checkpoint_every=20,
         validate_every=(20,),
@@ -116,14 +119,14 @@ def default() -> FaceConfig:
         steps=2000,
         batch=BatchConfig(size=4, validation=10),
         optimizer=OptimizerConfig(
-            rate=6e-4,
+            lr=6e-4,
             betas=(0.9, 0.98),
             weight_decay=0.05,
             clip=2.0,
             groups={"finder": GroupConfig(multiplier=2.5), "backbone": GroupConfig(multiplier=0.5)},
         ),
         schedule=ScheduleConfig(kind="cosine", warmup=150),
-        average=0.995,
+        ema_decay=0.995,
         best=("lowest error_mm",),
         validate_every=(250,),
         log_every=100,
@@ -136,7 +139,7 @@ def published() -> FaceConfig:
         network="mica",
         steps=160_000,
         batch=BatchConfig(size=8, validation=2),
-        optimizer=OptimizerConfig(name="adamw", rate=1e-5, weight_decay=2e-4),
+        optimizer=OptimizerConfig(name="adamw", lr=1e-5, weight_decay=2e-4),
         workers=4,
         best=("lowest loss", "lowest smoothed_loss"),
         checkpoint_every=1000,
@@ -148,3 +151,11 @@ def published() -> FaceConfig:
 
 
 PRESETS = {"tiny": tiny, "default": default, "published": published}
+
+
+def make_recipe(config: FaceConfig) -> "Recipe[FaceConfig]":
+    """The recipe that trains this config's network. Calling it imports torch."""
+    from theodolite.tasks.face.mica.recipe import MicaRecipe
+    from theodolite.tasks.face.token_mapper.recipe import HeadRecipe
+
+    return MicaRecipe(config) if config.network == "mica" else HeadRecipe(config)

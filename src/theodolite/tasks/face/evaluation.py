@@ -14,10 +14,12 @@ from theodolite.core.files import PathLike, write_atomically
 from theodolite.geometry.mesh import Mesh
 from theodolite.inference.batch import process_each
 from theodolite.io.meshes import encode_mesh
-from theodolite.tasks.face import intake
+from theodolite.tasks.face import preprocess as intake
 from theodolite.tasks.face.alignment import warp
-from theodolite.tasks.face.datasets import Person, files_in, find_people, folders_in
-from theodolite.tasks.face.head_model import HeadModel
+from theodolite.tasks.face.data.datasets import Person, files_in, find_people, folders_in
+from theodolite.tasks.face.data.scans import Case, Scan, find_cases, read_box
+from theodolite.tasks.face.head_models.linear import HeadModel
+from theodolite.tasks.face.loading import Model
 from theodolite.tasks.face.metrics import (
     Protocol,
     agreement,
@@ -25,11 +27,9 @@ from theodolite.tasks.face.metrics import (
     scan_distances,
     summarise_distances,
 )
-from theodolite.tasks.face.models import Model
-from theodolite.tasks.face.predict import Face
+from theodolite.tasks.face.predictor import Face
 from theodolite.tasks.face.result import encode_array
-from theodolite.tasks.face.running import LEAST_SCORE
-from theodolite.tasks.face.scans import Case, Scan, find_cases, read_box
+from theodolite.tasks.face.token_mapper.runner import LEAST_SCORE
 
 Figures = dict[str, float]
 

@@ -8,15 +8,16 @@ from torch import Tensor
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
-from theodolite.inference.export import Export, random_pictures
+from theodolite.inference.graph import Graph, random_images
 from theodolite.tasks.face.alignment import SIDE, template
-from theodolite.tasks.face.models import MicaMapper, load_model
-from theodolite.tasks.face.networks import finder, token_mapper
+from theodolite.tasks.face.loading import MicaMapper, load_model
+from theodolite.tasks.face.token_mapper import detector as finder
+from theodolite.tasks.face.token_mapper import network as token_mapper
 
 
 def exports(
     weights: PathLike | None, settings: Mapping[str, Any], head_model: PathLike | None = None
-) -> Iterator[Export]:
+) -> Iterator[Graph]:
     """The mapper's file holds the head model too, and so comes under that one's licence."""
     if settings:
         raise TheodoliteError(f"these networks have no setting {min(settings)}.")
@@ -34,11 +35,11 @@ def exports(
             identity = mapper.config.trust * network(network.tokens(crops))
         return identity, mean + torch.tensordot(identity, basis, dims=1)
 
-    yield Export(
+    yield Graph(
         name="head",
         network=mapper.network,
-        run=make_heads,
-        examples=((random_pictures(2, side, side),), (random_pictures(3, side, side),)),
+        forward=make_heads,
+        examples=lambda: ((random_images(2, side, side),), (random_images(3, side, side),)),
         inputs={"crops": f"(N, {side}, {side}, 3) RGB, one for each face"},
         outputs={
             "identity": f"(N, {head.modes}) coefficients of the head model {head.name}",
@@ -51,11 +52,11 @@ def exports(
             "triangles": head.triangles.tolist(),
         },
     )
-    yield Export(
+    yield Graph(
         name="faces",
         network=model.finder.network,
-        run=lambda network, image: network(network.tokens(image)),
-        examples=((random_pictures(1, 126, 168),), (random_pictures(1, 196, 140),)),
+        forward=lambda network, image: network(network.tokens(image)),
+        examples=lambda: ((random_images(1, 126, 168),), (random_images(1, 196, 140),)),
         inputs={"image": "(1, H, W, 3) RGB"},
         outputs={
             "logits": "(1, T) of lying on a face, for each square of 14 pixels, row by row",

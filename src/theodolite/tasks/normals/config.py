@@ -1,11 +1,16 @@
 """The settings of training for normals, and its presets."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from theodolite.core.config import (
+    BaseConfig,
+    NonNegative,
+    Positive,
+)
 from theodolite.networks.config import BackboneConfig
 from theodolite.tasks.normals.conventions import Convention
-from theodolite.tasks.normals.published_config import (
+from theodolite.tasks.normals.dsine.config import (
     AugmentConfig,
     DepthConfig,
     DsineConfig,
@@ -17,33 +22,35 @@ from theodolite.training.config import (
     OptimizerConfig,
     ScheduleConfig,
     TrainConfig,
-    require_positive,
 )
 
 MOST_TOKENS = 5000
 
+if TYPE_CHECKING:
+    from theodolite.training.recipe import Recipe
+
 
 @dataclass(frozen=True, kw_only=True)
-class RayHeadConfig:
+class RayHeadConfig(BaseConfig):
     """The default network, less its backbone."""
 
-    training_tokens: int = 320
+    training_tokens: Positive[int] = 320
     """About how many squares of 14 pixels a sample holds."""
     tokens: int = 480
     """And a photo in prediction. It gains from somewhat more than were trained on."""
-    taps: tuple[int, ...] = (6, 9, 12)
+    out_layers: Positive[tuple[int, ...]] = (6, 9, 12)
     """The backbone's blocks whose tokens the head reads, counted from 1."""
-    widths: tuple[int, int, int, int] = (128, 48, 24, 8)
+    widths: Positive[tuple[int, int, int, int]] = (128, 48, 24, 8)
     """Channels at strides 14, 7, 4 and 2."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "ray_head.", "training_tokens", "taps", "widths")
+        super().__post_init__()
         if not 4 <= self.tokens <= MOST_TOKENS:
             raise ValueError(f"tokens={self.tokens} must be from 4 to {MOST_TOKENS}.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig:
+class DataConfig(BaseConfig):
     """What is trained on."""
 
     root: str | None = None
@@ -56,17 +63,16 @@ class DataConfig:
     """Of the normal maps. Unset: what each file says, or else DSINE's."""
     depth: DepthConfig = field(default_factory=DepthConfig)
     """How depth maps become labels."""
-    generated: int = 0
+    generated: NonNegative[int] = 0
     """How many views of random worlds to render for the default network."""
-    generated_size: tuple[int, int] = (336, 448)
-    people: float = 0.0
+    generated_size: Positive[tuple[int, int]] = (336, 448)
+    people: NonNegative[float] = 0.0
     """The share of those worlds with people in them, who need the `face` extra."""
-    real_share: float = 0.25
+    real_share: NonNegative[float] = 0.25
     """Beside rendered views, real frames are repeated to make about this much of an epoch."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "data.", "generated", "people", "real_share", or_zero=True)
-        require_positive(self, "data.", "generated_size")
+        super().__post_init__()
         if self.real_share >= 1:
             raise ValueError("data.real_share must be under 1; set data.generated=0 for all real.")
         if not 0 <= self.held_out < 1:
@@ -87,7 +93,7 @@ class NormalsConfig(TrainConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.backbone.check_taps(self.ray_head.taps, "ray_head.taps")
+        self.backbone.check_out_layers(self.ray_head.out_layers, "ray_head.out_layers")
         if self.network == "ray_head" and self.batch.validation != 1:
             raise ValueError("batch.validation must be 1, since photos differ in shape.")
         if self.network == "dsine" and "NLL" in self.loss.name and not self.dsine.has_kappa:
@@ -102,10 +108,12 @@ def tiny() -> NormalsConfig:
     return NormalsConfig(
         steps=60,
         data=DataConfig(generated=12, generated_size=(48, 64)),
-        backbone=BackboneConfig(depth=1, stand_in=True),
-        ray_head=RayHeadConfig(training_tokens=16, tokens=16, taps=(1,), widths=(16, 8, 8, 4)),
+        backbone=BackboneConfig(depth=1, random_init=True),
+        ray_head=RayHeadConfig(
+            training_tokens=16, tokens=16, out_layers=(1,), widths=(16, 8, 8, 4)
+        ),
         batch=BatchConfig(size=4),
-        optimizer=OptimizerConfig(rate=3e-3, clip=1.0),
+        optimizer=OptimizerConfig(lr=3e-3, clip=1.0),
         best=("lowest mean",),
         checkpoint_every=20,
         validate_every=(20,),
@@ -120,7 +128,7 @@ def default() -> NormalsConfig:
         steps=4000,
         data=DataConfig(generated=2400, people=0.2),
         batch=BatchConfig(size=4),
-        optimizer=OptimizerConfig(rate=1e-3, betas=(0.9, 0.98), weight_decay=0.05, clip=1.0),
+        optimizer=OptimizerConfig(lr=1e-3, betas=(0.9, 0.98), weight_decay=0.05, clip=1.0),
         schedule=ScheduleConfig(kind="cosine", warmup=150),
         best=("lowest mean",),
         checkpoint_every=250,
@@ -136,9 +144,9 @@ def tuned() -> NormalsConfig:
         frozen,
         steps=5000,
         data=DataConfig(generated=6000, people=0.2),
-        backbone=BackboneConfig(rank=64, drop_path=0.1),
+        backbone=BackboneConfig(lora_rank=64, drop_path=0.1),
         ray_head=RayHeadConfig(
-            training_tokens=672, tokens=672, taps=(3, 6, 9, 12), widths=(192, 96, 48, 24)
+            training_tokens=672, tokens=672, out_layers=(3, 6, 9, 12), widths=(192, 96, 48, 24)
         ),
         batch=BatchConfig(size=32),
         optimizer=replace(frozen.optimizer, groups={"backbone": GroupConfig(multiplier=0.4)}),
@@ -153,7 +161,7 @@ def published() -> NormalsConfig:
         epochs=5,
         augment=AugmentConfig(random_intrinsics=True, mirror=True, appearance=2),
         batch=BatchConfig(size=16, accumulate=4),
-        optimizer=OptimizerConfig(rate=3e-4, weight_decay=0.01, clip=1.0),
+        optimizer=OptimizerConfig(lr=3e-4, weight_decay=0.01, clip=1.0),
         schedule=ScheduleConfig(kind="one_cycle"),
         best=("lowest mean",),
         validate_every=("20000 samples", "1 epoch"),
@@ -176,3 +184,11 @@ PRESETS = {
     "published": published,
     "published-kappa": published_kappa,
 }
+
+
+def make_recipe(config: NormalsConfig) -> "Recipe[NormalsConfig]":
+    """The recipe that trains this config's network. Calling it imports torch."""
+    from theodolite.tasks.normals.dsine.recipe import DsineRecipe
+    from theodolite.tasks.normals.ray_head.recipe import RayHeadRecipe
+
+    return DsineRecipe(config) if config.network == "dsine" else RayHeadRecipe(config)

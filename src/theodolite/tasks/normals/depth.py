@@ -11,7 +11,7 @@ from theodolite.geometry.normals import cross_normals, fitted_normals, plane_nor
 from theodolite.io.disparity import MAP_SUFFIXES
 from theodolite.io.images import ImageLike
 from theodolite.io.normal_maps import read_stored
-from theodolite.tasks.normals.published_config import DepthConfig
+from theodolite.tasks.normals.dsine.config import DepthConfig
 
 DEPTH_SUFFIXES = (*MAP_SUFFIXES, ".exr")
 

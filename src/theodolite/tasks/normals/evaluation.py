@@ -8,12 +8,12 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.inference.batch import process_each
 from theodolite.tasks.normals.conventions import Convention
-from theodolite.tasks.normals.datasets import find_frames
-from theodolite.tasks.normals.facing import FacingCheck
-from theodolite.tasks.normals.frame import Frame
+from theodolite.tasks.normals.data.datasets import find_frames
+from theodolite.tasks.normals.data.facing import FacingCheck
+from theodolite.tasks.normals.data.frame import Frame
+from theodolite.tasks.normals.dsine.config import DepthConfig
 from theodolite.tasks.normals.metrics import ErrorPool, angular_errors
-from theodolite.tasks.normals.predict import Normals
-from theodolite.tasks.normals.published_config import DepthConfig
+from theodolite.tasks.normals.predictor import Normals
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,62 +1,93 @@
-"""From whatever `--weights` or `--init` names to a network."""
+"""From whatever `--weights` or `--init` names to a network that is ready to run."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
-from torch import Tensor, nn
+import torch
+from torch import nn
 
-from theodolite.core.devices import choose_device
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
-from theodolite.geometry.camera import Camera
-from theodolite.io.model_file import ModelFile, Part, locate_weights
-from theodolite.tasks.normals.published import is_published, read_published, variant
-from theodolite.tasks.normals.published_running import DsineRunner
-from theodolite.tasks.normals.running import DefaultRunner
+from theodolite.core.settings import override
+from theodolite.inference.graph import Graph
+from theodolite.inference.runtime import open_runtime
+from theodolite.io.model_file import Part, load_exactly
+from theodolite.networks.backbone import backbone_for, load_for_inference
+from theodolite.networks.config import STRIDE, BackboneConfig
+from theodolite.networks.loading import WeightsReader, unknown_network
+from theodolite.tasks.normals.config import RayHeadConfig
+from theodolite.tasks.normals.dsine import checkpoint
+from theodolite.tasks.normals.dsine import network as dsine
+from theodolite.tasks.normals.dsine.config import DsineConfig
+from theodolite.tasks.normals.dsine.runner import DsineRunner
+from theodolite.tasks.normals.graph import normals_graph
+from theodolite.tasks.normals.ray_head.network import RayNetwork
+from theodolite.tasks.normals.ray_head.runner import RayHeadRunner
+from theodolite.tasks.normals.ray_head.samples import MULTIPLE
 
-DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "default.safetensors"
-
-
-class Runner(Protocol):
-    """From a uint8 photo to normals that point away, and perhaps their error in radians."""
-
-    @property
-    def network(self) -> nn.Module: ...
-
-    def __call__(
-        self, image: np.ndarray, camera: Camera, /
-    ) -> tuple[np.ndarray, np.ndarray | None]: ...
-
-
-def read_network(source: PathLike) -> Part:
-    """The network in a model file, a run, a published checkpoint, or "default"."""
-    path = DEFAULT_WEIGHTS if source == "default" else locate_weights(source)
-    if is_published(path):
-        weights = read_published(path)
-        return Part(weights=weights, architecture={"name": "dsine", **variant(weights, source)})
-    parts = ModelFile.read(path, task="normals").parts
-    return parts.get("network") or ModelFile.read(DEFAULT_WEIGHTS).parts["network"]
+WEIGHTS = WeightsReader(
+    task="normals",
+    default=Path(__file__).parent / "ray_head/default.safetensors",
+    read_published=checkpoint.read_published,
+)
 
 
-def read_weights(source: PathLike) -> Mapping[str, Tensor]:
-    """The tensors to start training from: those of `read_network`, or an encoder's alone."""
-    if source != "default" and is_published(path := locate_weights(source)):
-        return read_published(path)
-    return read_network(source).weights
+def load_runner(
+    source: PathLike | None, device: str, settings: Mapping[str, Any], backbone: nn.Module | None
+) -> RayHeadRunner | DsineRunner:
+    """Load the network in `source`, with `settings` changed, into a runtime."""
+    [graph] = load_graphs(source, settings, backbone)
+    runtime, config = open_runtime(graph, device), graph.network.config
+    if isinstance(config, DsineConfig):
+        return DsineRunner(runtime, config, dsine.STRIDE)
+    assert isinstance(config, RayHeadConfig)
+    return RayHeadRunner(runtime, config)
 
 
-def load_runner(source: PathLike, device: str, settings: Mapping[str, Any]) -> tuple[Runner, bool]:
-    """What runs the network in `source`, and whether that tells its expected error."""
-    chosen, part = choose_device(device), read_network(source)
-    match part.architecture.get("name"):
-        case "dsine":
-            runner = DsineRunner(part, chosen, settings, source)
-            return runner, runner.network.config.has_kappa
-        case "ray_head":
-            return DefaultRunner(part, chosen, settings, source), True
-        case name:
-            raise TheodoliteError(
-                f"{source} holds a network that is unknown here ({name}); update Theodolite."
-            )
+def load_graphs(
+    source: PathLike | None, settings: Mapping[str, Any], backbone: nn.Module | None = None
+) -> list[Graph]:
+    """The graphs that `theodolite export` writes. This task has one."""
+    part = WEIGHTS.network(source)
+    if part.name == "ray_head":
+        return [_ray_head(part, settings, backbone, source)]
+    if part.name != "dsine":
+        raise unknown_network(part, source)
+    if backbone is not None:
+        raise TheodoliteError("DSINE has an encoder of its own; leave out the backbone.")
+    return [_dsine(part, settings, source)]
+
+
+def _ray_head(
+    part: Part, settings: Mapping[str, Any], backbone: nn.Module | None, source: object
+) -> Graph:
+    if unknown := settings.keys() - {"tokens"}:
+        raise TheodoliteError(f"this network has no setting {min(unknown)}, only tokens.")
+    stored = part.settings
+    backbone_config = override(BackboneConfig(), stored.pop("backbone"))
+    config = override(RayHeadConfig(), stored, settings)
+    network = RayNetwork(backbone_for(part, backbone_config, config.out_layers, backbone), config)
+    load_for_inference(network, part, source)
+    return normals_graph(
+        network,
+        lambda network, *inputs: network(*inputs),
+        has_kappa=True,
+        multiple=MULTIPLE,
+        pixels=config.tokens * STRIDE**2,
+        preprocessing="Resize to about `pixels`, with sides in multiples of `multiple`.",
+    )
+
+
+def _dsine(part: Part, settings: Mapping[str, Any], source: object) -> Graph:
+    stored = part.settings or checkpoint.variant(part.weights, source)
+    with torch.device("meta"):
+        network = dsine.Dsine(override(DsineConfig(), stored, settings))
+    load_exactly(network.to_empty(device="cpu"), part.weights, source)
+    return normals_graph(
+        network.fold(),
+        lambda network, *inputs: network(*inputs, every=False)[0],
+        has_kappa=network.config.has_kappa,
+        multiple=dsine.STRIDE,
+        preprocessing="Pad all round with black, to sides in multiples of `multiple`.",
+    )

@@ -9,7 +9,7 @@ from torch import Tensor
 from theodolite.io.normal_maps import normal_colours
 from theodolite.render.colours import colourise, contact_sheet
 from theodolite.tasks.normals.metrics import angular_errors
-from theodolite.tasks.normals.networks.rays import expected_error
+from theodolite.tasks.normals.rays import expected_error
 
 
 def preview_sheet(image: np.ndarray, labels: Tensor, predictions: Sequence[Tensor]) -> np.ndarray:

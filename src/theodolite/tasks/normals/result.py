@@ -10,10 +10,10 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
 from theodolite.core.optional import require
-from theodolite.geometry.camera import Camera
+from theodolite.geometry.camera import Camera, describe_size
 from theodolite.io.disparity import encode_map
 from theodolite.io.images import encode_png
-from theodolite.io.intrinsics import Origin
+from theodolite.io.intrinsics import Origin, field_of_view_deg
 from theodolite.io.normal_maps import encode_floats, encode_normals, normal_colours
 from theodolite.render.colours import colourise, contact_sheet
 from theodolite.tasks.normals.conventions import Convention, signs_between
@@ -51,6 +51,17 @@ class NormalsResult:
         """The same result in another convention."""
         signs = np.array(signs_between(self.convention, convention), np.float32)
         return replace(self, normals=self.normals * signs, convention=convention)
+
+    def summary(self) -> str:
+        """One line with the size, the field of view, and where the intrinsics came from."""
+        origin = {
+            "given": "intrinsics as given",
+            "file": f"intrinsics from {self.camera_file}",
+            "exif": "intrinsics from EXIF",
+            "guess": "a guess, for want of intrinsics",
+        }[self.camera_origin]
+        size, fov_deg = describe_size(self.normals.shape), field_of_view_deg(self.camera)
+        return f"{size}, field of view {fov_deg:.3g} degrees ({origin})"
 
     def picture(self) -> np.ndarray:
         """The photo, the normals, and the expected error from 0 to 60 degrees, as one RGB picture.

@@ -2,39 +2,46 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from theodolite.core.config import (
+    BaseConfig,
+    NonNegative,
+    Positive,
+)
 from theodolite.networks.config import BackboneConfig
-from theodolite.tasks.pose.published_config import OpenPoseConfig, OpenPoseTrainingConfig
+from theodolite.tasks.pose.openpose.config import OpenPoseConfig, OpenPoseTrainingConfig
 from theodolite.training.config import (
     BatchConfig,
     GroupConfig,
     OptimizerConfig,
     ScheduleConfig,
     TrainConfig,
-    require_positive,
 )
+
+if TYPE_CHECKING:
+    from theodolite.training.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
-class JointHeadConfig:
+class JointHeadConfig(BaseConfig):
     """The default network, less its backbone."""
 
-    crop: tuple[int, int] = (252, 196)
+    crop: Positive[tuple[int, int]] = (252, 196)
     """(height, width) of a person's picture, in multiples of 14."""
-    taps: tuple[int, ...] = (8, 12)
+    out_layers: Positive[tuple[int, ...]] = (8, 12)
     """The backbone's blocks whose tokens the head reads, counted from 1."""
-    widths: tuple[int, int] = (192, 96)
+    widths: Positive[tuple[int, int]] = (192, 96)
     """Channels at strides 14 and 7."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "joint_head.", "crop", "taps", "widths")
+        super().__post_init__()
         if any(side % 14 for side in self.crop):
             raise ValueError(f"joint_head.crop={list(self.crop)} must be multiples of 14.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig:
+class PoseDataConfig(BaseConfig):
     """What is trained on."""
 
     root: str | None = None
@@ -42,20 +49,19 @@ class DataConfig:
     such file."""
     validation: str | None = None
     """A folder or file to validate on: its split named val, or else all of it."""
-    held_out: float = 0.1
+    held_out: NonNegative[float] = 0.1
     """Without `validation`, this share of the training pictures is kept back to validate on."""
-    generated: int = 0
+    generated: NonNegative[int] = 0
     """How many people to render for the default network."""
     figures: Literal["bodies", "sticks"] = "bodies"
     """What they are. Bodies need the `face` extra; stick figures only try the machinery."""
-    real_share: float = 0.55
+    real_share: Positive[float] = 0.55
     """Beside rendered people, real ones are repeated until they are this much of an epoch."""
-    hardship: float = 1.0
+    augment_strength: NonNegative[float] = 1.0
     """Scales the chance that a sample is half hidden, crowded or blurred. Short runs want less."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "data.", "held_out", "generated", "hardship", or_zero=True)
-        require_positive(self, "data.", "real_share")
+        super().__post_init__()
         if self.real_share >= 1:
             raise ValueError("data.real_share must be under 1; set data.generated=0 for all real.")
         if self.held_out >= 1:
@@ -67,7 +73,7 @@ class PoseConfig(TrainConfig):
     """A pose run. `backbone` and `joint_head` are the default's; the last two, OpenPose's."""
 
     network: Literal["joint_head", "openpose"] = "joint_head"
-    data: DataConfig = field(default_factory=DataConfig)
+    data: PoseDataConfig = field(default_factory=PoseDataConfig)
     backbone: BackboneConfig = field(default_factory=BackboneConfig)
     joint_head: JointHeadConfig = JointHeadConfig()
     openpose: OpenPoseConfig = field(default_factory=OpenPoseConfig)
@@ -75,18 +81,18 @@ class PoseConfig(TrainConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.backbone.check_taps(self.joint_head.taps, "joint_head.taps")
+        self.backbone.check_out_layers(self.joint_head.out_layers, "joint_head.out_layers")
 
 
 def tiny() -> PoseConfig:
     """Seconds of training on a few stick figures, to try the machinery."""
     return PoseConfig(
         steps=60,
-        data=DataConfig(generated=24, figures="sticks"),
-        backbone=BackboneConfig(depth=1, rank=4, stand_in=True),
-        joint_head=JointHeadConfig(crop=(84, 56), taps=(1,), widths=(32, 16)),
+        data=PoseDataConfig(generated=24, figures="sticks"),
+        backbone=BackboneConfig(depth=1, lora_rank=4, random_init=True),
+        joint_head=JointHeadConfig(crop=(84, 56), out_layers=(1,), widths=(32, 16)),
         batch=BatchConfig(size=4, validation=8),
-        optimizer=OptimizerConfig(rate=3e-3, clip=1.0),
+        optimizer=OptimizerConfig(lr=3e-3, clip=1.0),
         best=("highest oks",),
         checkpoint_every=20,
         validate_every=(20,),
@@ -99,13 +105,13 @@ def default() -> PoseConfig:
     """Makes the shipped weights, given the pictures of the model card as `data.root`."""
     return PoseConfig(
         steps=3000,
-        data=DataConfig(generated=4000, real_share=0.68, hardship=0.4),
-        backbone=BackboneConfig(depth=10, rank=96, frozen_blocks=5),
-        joint_head=JointHeadConfig(crop=(224, 168), taps=(8, 10), widths=(160, 64)),
+        data=PoseDataConfig(generated=4000, real_share=0.68, augment_strength=0.4),
+        backbone=BackboneConfig(depth=10, lora_rank=96, frozen_blocks=5),
+        joint_head=JointHeadConfig(crop=(224, 168), out_layers=(8, 10), widths=(160, 64)),
         batch=BatchConfig(size=8, validation=16),
         optimizer=OptimizerConfig(
             name="muon",
-            rate=1.5e-3,
+            lr=1.5e-3,
             betas=(0.9, 0.98),
             weight_decay=0.02,
             clip=1.0,
@@ -123,11 +129,11 @@ def large() -> PoseConfig:
     """For a GPU: larger crops, harder samples, and every block of the backbone is tuned."""
     return PoseConfig(
         steps=7000,
-        data=DataConfig(generated=14000),
-        backbone=BackboneConfig(rank=64, drop_path=0.15),
+        data=PoseDataConfig(generated=14000),
+        backbone=BackboneConfig(lora_rank=64, drop_path=0.15),
         batch=BatchConfig(size=96, validation=64),
         optimizer=OptimizerConfig(
-            rate=1e-3,
+            lr=1e-3,
             betas=(0.9, 0.98),
             weight_decay=0.05,
             clip=1.0,
@@ -147,11 +153,11 @@ def published(devices: int = 1) -> PoseConfig:
     return PoseConfig(
         network="openpose",
         epochs=60,
-        data=DataConfig(held_out=0),
+        data=PoseDataConfig(held_out=0),
         batch=BatchConfig(size=10 * devices),
         optimizer=OptimizerConfig(
             name="adam",
-            rate=1e-4 * devices,
+            lr=1e-4 * devices,
             groups={
                 "vgg": GroupConfig(multiplier=0.25, delay=2000 // devices),
                 "adapter": GroupConfig(multiplier=0.25),
@@ -178,7 +184,7 @@ def published_sgd() -> PoseConfig:
     return replace(
         published(8),
         epochs=80,
-        optimizer=OptimizerConfig(rate=8e-4 * 8192),
+        optimizer=OptimizerConfig(lr=8e-4 * 8192),
         schedule=ScheduleConfig(kind="cosine", warmup="5 epochs", start=1 / 3, end=0),
         openpose_training=OpenPoseTrainingConfig(sgd_clip=10 / 8192),
     )
@@ -192,3 +198,11 @@ PRESETS = {
     "published-8": partial(published, 8),
     "published-8-sgd": published_sgd,
 }
+
+
+def make_recipe(config: PoseConfig) -> "Recipe[PoseConfig]":
+    """The recipe that trains this config's network. Calling it imports torch."""
+    from theodolite.tasks.pose.openpose.recipe import OpenPoseRecipe
+    from theodolite.tasks.pose.top_down.recipe import JointRecipe
+
+    return OpenPoseRecipe(config) if config.network == "openpose" else JointRecipe(config)

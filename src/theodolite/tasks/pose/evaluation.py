@@ -8,10 +8,10 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.core.optional import require
 from theodolite.inference.batch import process_each
-from theodolite.tasks.pose.datasets import SPLITS, find_pictures, scoring_pictures
+from theodolite.tasks.pose.data.datasets import SPLITS, find_pictures, scoring_pictures
+from theodolite.tasks.pose.data.picture import Picture
 from theodolite.tasks.pose.metrics import average_precision
-from theodolite.tasks.pose.picture import Picture
-from theodolite.tasks.pose.predict import Pose
+from theodolite.tasks.pose.predictor import Pose
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,24 +6,25 @@ from typing import Any
 from torch import Tensor, nn
 
 from theodolite.core.files import PathLike
-from theodolite.inference.export import Export, random_pictures
-from theodolite.tasks.pose import crops, finder
-from theodolite.tasks.pose.heat_maps import decode
+from theodolite.inference.graph import Graph, random_images
 from theodolite.tasks.pose.loading import load_runner
-from theodolite.tasks.pose.published_running import OpenPoseRunner
+from theodolite.tasks.pose.openpose.runner import OpenPoseRunner
 from theodolite.tasks.pose.skeleton import JOINTS, LIMBS
+from theodolite.tasks.pose.top_down import crops
+from theodolite.tasks.pose.top_down import detector as finder
+from theodolite.tasks.pose.top_down.decode import decode
 
 
-def exports(weights: PathLike | None, settings: Mapping[str, Any]) -> Iterator[Export]:
+def exports(weights: PathLike | None, settings: Mapping[str, Any]) -> Iterator[Graph]:
     """OpenPose; or the joint network, and then the finder."""
     runner = load_runner(weights or "default", "cpu", settings)
-    pictures = (random_pictures(1, 136, 200),), (random_pictures(1, 224, 160),)
+    pictures = (random_images(1, 136, 200),), (random_images(1, 224, 160),)
     if isinstance(runner, OpenPoseRunner):
-        yield Export(
+        yield Graph(
             name="openpose",
             network=runner.network,
-            run=_last_stage,
-            examples=pictures,
+            forward=_last_stage,
+            examples=lambda: pictures,
             inputs={"image": "(1, H, W, 3) RGB"},
             outputs={
                 "fields": "(1, 38, H / 8, W / 8): x and y of the direction of each of `limbs`",
@@ -37,11 +38,11 @@ def exports(weights: PathLike | None, settings: Mapping[str, Any]) -> Iterator[E
         )
         return
     height, width = runner.network.config.crop
-    yield Export(
+    yield Graph(
         name="joints",
         network=runner.network,
-        run=_joints,
-        examples=((random_pictures(2, height, width),), (random_pictures(3, height, width),)),
+        forward=_joints,
+        examples=lambda: ((random_images(2, height, width),), (random_images(3, height, width),)),
         inputs={"crops": f"(N, {height}, {width}, 3) RGB, one for each person"},
         outputs={
             "places": "(N, 17, 2) x and y in the crop's pixels, in the order of `joints`",
@@ -55,11 +56,11 @@ def exports(weights: PathLike | None, settings: Mapping[str, Any]) -> Iterator[E
             "joints": JOINTS,
         },
     )
-    yield Export(
+    yield Graph(
         name="people",
         network=runner.finder,
-        run=lambda network, image: network(image.permute(0, 3, 1, 2) / 255),
-        examples=pictures,
+        forward=lambda network, image: network(image.permute(0, 3, 1, 2) / 255),
+        examples=lambda: pictures,
         inputs={"image": "(1, H, W, 3) RGB"},
         outputs={
             "boxes": "(1, 100, 4) x0, y0, x1, y1 as shares of the width and the height",

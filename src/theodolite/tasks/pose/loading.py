@@ -8,13 +8,13 @@ from theodolite.core.devices import choose_device
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.io.model_file import ModelFile, Part, locate_weights
-from theodolite.tasks.pose.published import is_published, read_published
-from theodolite.tasks.pose.published_running import OpenPoseRunner
-from theodolite.tasks.pose.running import DefaultRunner
+from theodolite.tasks.pose.openpose.checkpoint import is_published, read_published
+from theodolite.tasks.pose.openpose.runner import OpenPoseRunner
+from theodolite.tasks.pose.top_down.runner import DefaultRunner
 
 Runner = DefaultRunner | OpenPoseRunner
 
-DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "default.safetensors"
+DEFAULT_WEIGHTS = Path(__file__).parent / "top_down/default.safetensors"
 
 
 def read_network(source: PathLike) -> Part:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from theodolite.core.optional import require
-from theodolite.tasks.pose.picture import Picture
+from theodolite.tasks.pose.data.picture import Picture
 
 METRICS = (
     *("ap", "ap50", "ap75", "ap_medium", "ap_large"),

@@ -8,8 +8,8 @@ from scipy.optimize import linear_sum_assignment
 
 from theodolite.tasks.pose.loading import Runner
 from theodolite.tasks.pose.people import People
-from theodolite.tasks.pose.running import DefaultRunner
 from theodolite.tasks.pose.skeleton import extent, oks
+from theodolite.tasks.pose.top_down.runner import DefaultRunner
 
 MEMORY_S = 1.0
 """Someone who is hidden for no longer than this keeps their number."""

@@ -13,24 +13,24 @@ import torch
 from torch import Tensor
 
 from theodolite.core.console import progress_bar
-from theodolite.tasks.stereo.augment import reframe, training_sample
 from theodolite.tasks.stereo.config import published_kitti
-from theodolite.tasks.stereo.consensus import make_labels, with_labels
+from theodolite.tasks.stereo.crd_fusion.loss import self_supervised_loss
+from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
+from theodolite.tasks.stereo.data.augment import reframe, training_sample
 from theodolite.tasks.stereo.loading import Network
-from theodolite.tasks.stereo.losses import selector_loss
-from theodolite.tasks.stereo.networks.crd_fusion import CrdFusion
-from theodolite.tasks.stereo.networks.selector import Selector
 from theodolite.tasks.stereo.pair import Pair
-from theodolite.tasks.stereo.published_losses import self_supervised_loss
 from theodolite.tasks.stereo.running import batch_of_one, crd_fusion_inputs
+from theodolite.tasks.stereo.selector.consensus import make_labels, with_labels
+from theodolite.tasks.stereo.selector.loss import selector_loss
+from theodolite.tasks.stereo.selector.network import Selector
 from theodolite.training.config import OptimizerConfig
 from theodolite.training.optimizers import build_optimizer
 
 STEPS, MORE_STEPS = 40, 20
 """For the first pair, and for each further one."""
 CROP = 160, 320
-SELECTOR = OptimizerConfig(name="muon", rate=4e-4, betas=(0.8, 0.99))
-CRD_FUSION = OptimizerConfig(name="adam", rate=2e-4)
+SELECTOR = OptimizerConfig(name="muon", lr=4e-4, betas=(0.8, 0.99))
+CRD_FUSION = OptimizerConfig(name="adam", lr=2e-4)
 
 Lesson = Callable[[np.random.Generator], dict[str, Tensor]]
 """The terms of the loss on a random crop of one pair."""
@@ -54,7 +54,7 @@ def adapt(network: Network, pairs: Sequence[Pair], steps: int | None = None) -> 
         ]
         for step in bar.track(range(steps), description="adapting"):
             share = min((step + 1) / 3, 1, 2 * (1 - step / steps))
-            optimizer.param_groups[0]["lr"] = share * config.rate
+            optimizer.param_groups[0]["lr"] = share * config.lr
             torch.stack([*lessons[step % len(lessons)](rng).values()]).sum().backward()
             if torch.nn.utils.clip_grad_norm_(network.parameters(), 1).isfinite():
                 optimizer.step()

@@ -1,33 +1,36 @@
 """The settings of stereo training, and its presets."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from theodolite.core.config import (
+    BaseConfig,
+    NonNegative,
+    Positive,
+)
 from theodolite.training.config import (
     BatchConfig,
     OptimizerConfig,
     ScheduleConfig,
     TrainConfig,
-    require_positive,
 )
 
+if TYPE_CHECKING:
+    from theodolite.training.recipe import Recipe
+
 
 @dataclass(frozen=True, kw_only=True)
-class SelectorConfig:
+class SelectorConfig(BaseConfig):
     """The default network."""
 
-    widths: tuple[int, int, int, int, int, int] = (16, 32, 48, 64, 64, 64)
+    widths: Positive[tuple[int, int, int, int, int, int]] = (16, 32, 48, 64, 64, 64)
     """Channels at strides 1, 2, 4, 8, 16 and 32."""
-    blocks: tuple[int, int, int, int] = (0, 1, 2, 3)
+    blocks: NonNegative[tuple[int, int, int, int]] = (0, 1, 2, 3)
     """Residual blocks in the rounds at strides 1, 2, 4 and 8. With none, a round has one layer."""
-
-    def __post_init__(self) -> None:
-        require_positive(self, "selector.", "widths")
-        require_positive(self, "selector.", "blocks", or_zero=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CrdFusionConfig:
+class CrdFusionConfig(BaseConfig):
     """The published network and its inputs, under the published names and with their values."""
 
     baseline: bool = False
@@ -36,11 +39,11 @@ class CrdFusionConfig:
     """Refine at every level. Without it, at the coarsest and the finest alone."""
     feature_downscale: Literal[1, 2, 3] = 3
     fusion: bool = True
-    max_disp: int = 192
-    downscale: int = 1
+    max_disp: Positive[int] = 192
+    downscale: Positive[int] = 1
     imagenet_norm: bool = True
     raw: Literal["sgbm", "bm"] = "sgbm"
-    block_size: int | None = None
+    block_size: Positive[int | None] = None
     """Of the raw matcher. Unset: 3 for SGBM, and 5, the least that it takes, for BM."""
     full_zsad: bool = True
     conf_threshold: float = 0.8
@@ -49,7 +52,7 @@ class CrdFusionConfig:
     occ_threshold: float = 0.8
 
     def __post_init__(self) -> None:
-        require_positive(self, "crd_fusion.", "max_disp", "downscale", "block_size")
+        super().__post_init__()
         unit = self.downscale << self.feature_downscale
         if self.max_disp % unit or self.max_disp % 16:
             raise ValueError(
@@ -67,7 +70,7 @@ class CrdFusionConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LossConfig:
+class LossConfig(BaseConfig):
     """The published losses. The weights are those for Scene Flow."""
 
     supervised: bool = False
@@ -83,7 +86,7 @@ class LossConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig:
+class StereoDataConfig(BaseConfig):
     """What is trained on."""
 
     root: str | None = None
@@ -94,21 +97,20 @@ class DataConfig:
     """The one or two files that describe the cameras of `root`, whose frames are then rectified."""
     raw_depth: str | None = None
     """A folder with a depth camera's map for each frame of `root`, in place of the matcher's."""
-    most_unlabelled: int = 100
+    max_unlabelled: Positive[int] = 100
     """How many of the frames without truth the default network tunes itself on, evenly spaced."""
     full: bool = False
     """Train on KITTI's validation frames too, and so validate on none of them."""
-    generated: int = 0
+    generated: NonNegative[int] = 0
     """How many scenes to render."""
-    scene_size: tuple[int, int] = (288, 512)
-    real_share: float = 0.3
+    scene_size: Positive[tuple[int, int]] = (288, 512)
+    real_share: Positive[float] = 0.3
     """Beside generated scenes, real pairs are repeated until they are this much of an epoch."""
-    crop: tuple[int, int] = (256, 512)
+    crop: Positive[tuple[int, int]] = (256, 512)
     """(height, width) of a training sample."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "data.", "scene_size", "crop", "real_share", "most_unlabelled")
-        require_positive(self, "data.", "generated", or_zero=True)
+        super().__post_init__()
         if self.raw_depth is not None and not self.calibration:
             raise ValueError("data.raw_depth needs data.calibration, to become disparity.")
         if self.real_share >= 1:
@@ -120,7 +122,7 @@ class StereoConfig(TrainConfig):
     """A stereo run. `selector` is for the default network; `crd_fusion` and `loss` the other."""
 
     network: Literal["selector", "crd_fusion"] = "selector"
-    data: DataConfig = field(default_factory=DataConfig)
+    data: StereoDataConfig = field(default_factory=StereoDataConfig)
     selector: SelectorConfig = SelectorConfig()
     crd_fusion: CrdFusionConfig = CrdFusionConfig()
     loss: LossConfig = LossConfig()
@@ -142,10 +144,10 @@ def tiny() -> StereoConfig:
     """Seconds of training on a few generated scenes, to try the machinery."""
     return StereoConfig(
         steps=60,
-        data=DataConfig(generated=12, scene_size=(72, 128), crop=(64, 96)),
+        data=StereoDataConfig(generated=12, scene_size=(72, 128), crop=(64, 96)),
         selector=SelectorConfig(widths=(8, 8, 8, 16, 16, 16), blocks=(0, 0, 0, 0)),
         batch=BatchConfig(size=4),
-        optimizer=OptimizerConfig(rate=3e-3, clip=1.0),
+        optimizer=OptimizerConfig(lr=3e-3, clip=1.0),
         best=("lowest bad2",),
         checkpoint_every=20,
         validate_every=(20,),
@@ -158,13 +160,13 @@ def default() -> StereoConfig:
     """Makes the shipped weights, given Middlebury's pairs as `data.root`."""
     return StereoConfig(
         steps=5500,
-        data=DataConfig(generated=1200, crop=(160, 320)),
+        data=StereoDataConfig(generated=1200, crop=(160, 320)),
         batch=BatchConfig(size=4),
         optimizer=OptimizerConfig(
-            name="muon", rate=4e-3, betas=(0.9, 0.99), weight_decay=0.03, clip=1.0
+            name="muon", lr=4e-3, betas=(0.9, 0.99), weight_decay=0.03, clip=1.0
         ),
         schedule=ScheduleConfig(kind="cosine", warmup=50),
-        average=0.995,
+        ema_decay=0.995,
         best=("lowest bad2",),
         checkpoint_every=100,
         validate_every=(500,),
@@ -177,10 +179,10 @@ def adapt() -> StereoConfig:
         default(),
         steps=1000,
         init="default",
-        data=DataConfig(crop=(160, 320)),
-        optimizer=replace(default().optimizer, rate=1e-3, weight_decay=0.0),
+        data=StereoDataConfig(crop=(160, 320)),
+        optimizer=replace(default().optimizer, lr=1e-3, weight_decay=0.0),
         schedule=ScheduleConfig(kind="cosine", warmup=10),
-        average=0.98,
+        ema_decay=0.98,
         best=(),
     )
 
@@ -191,7 +193,7 @@ def published() -> StereoConfig:
         network="crd_fusion",
         epochs=15,
         seed=75,
-        optimizer=OptimizerConfig(name="adam", rate=1e-3),
+        optimizer=OptimizerConfig(name="adam", lr=1e-3),
         schedule=ScheduleConfig(kind="step", every="10 epochs", factor=0.1),
         best=("lowest epe",),
         keep_every="5 epochs",
@@ -208,9 +210,9 @@ def published_kitti() -> StereoConfig:
     return replace(
         published(),
         epochs=1000,
-        data=DataConfig(full=True),
+        data=StereoDataConfig(full=True),
         loss=LossConfig(raw=8.5, photo=0.8, smooth=0.05, occ=0.3),
-        optimizer=OptimizerConfig(name="adam", rate=1e-4),
+        optimizer=OptimizerConfig(name="adam", lr=1e-4),
         schedule=ScheduleConfig(kind="step", every="200 epochs", factor=0.5),
         keep_every="200 epochs",
         validate_every=("20 epochs",),
@@ -227,3 +229,11 @@ PRESETS = {
     "published": published,
     "published-kitti": published_kitti,
 }
+
+
+def make_recipe(config: StereoConfig) -> "Recipe[StereoConfig]":
+    """The recipe that trains this config's network. Calling it imports torch."""
+    from theodolite.tasks.stereo.crd_fusion.recipe import CrdFusionRecipe
+    from theodolite.tasks.stereo.selector.recipe import SelectorRecipe
+
+    return CrdFusionRecipe(config) if config.network == "crd_fusion" else SelectorRecipe(config)

@@ -8,10 +8,10 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.inference.batch import process_each
-from theodolite.tasks.stereo.datasets import find_frames
-from theodolite.tasks.stereo.frame import Frame
+from theodolite.tasks.stereo.data.datasets import find_frames
+from theodolite.tasks.stereo.data.frame import Frame
 from theodolite.tasks.stereo.metrics import METRICS, disparity_errors
-from theodolite.tasks.stereo.predict import Stereo
+from theodolite.tasks.stereo.predictor import Stereo
 
 
 @dataclass(frozen=True, kw_only=True)

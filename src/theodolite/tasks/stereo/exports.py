@@ -7,11 +7,11 @@ import numpy as np
 from torch import Tensor, nn
 
 from theodolite.core.files import PathLike
-from theodolite.inference.export import Export, random_pictures
-from theodolite.tasks.stereo.guides import network_inputs
+from theodolite.inference.graph import Graph, random_images
+from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
 from theodolite.tasks.stereo.loading import ready_network
-from theodolite.tasks.stereo.networks.crd_fusion import CrdFusion
 from theodolite.tasks.stereo.running import batch_of_one, crd_fusion_inputs
+from theodolite.tasks.stereo.selector.inputs import network_inputs
 
 _GUIDES = {
     "colour": "(1, 3, H, W) the left view, RGB from -1 to 1",
@@ -24,12 +24,12 @@ _GUIDES = {
 }
 
 
-def exports(weights: PathLike | None, settings: Mapping[str, Any]) -> Iterator[Export]:
+def exports(weights: PathLike | None, settings: Mapping[str, Any]) -> Iterator[Graph]:
     """The one network of `weights`."""
     network = ready_network(weights, "cpu", settings, (None, None))
 
     def example(height: int, width: int) -> tuple[Tensor, ...]:
-        wide = random_pictures(1, height, width + 9)[0].numpy()
+        wide = random_images(1, height, width + 9)[0].numpy()
         left, right = np.ascontiguousarray(wide[:, :-9]), np.ascontiguousarray(wide[:, 9:])
         if isinstance(network, CrdFusion):
             return tuple(crd_fusion_inputs(network, left, right).values())
@@ -38,11 +38,11 @@ def exports(weights: PathLike | None, settings: Mapping[str, Any]) -> Iterator[E
 
     if isinstance(network, CrdFusion):
         width, step = network.config.max_disp, 2**network.config.feature_downscale
-        yield Export(
+        yield Graph(
             name="stereo",
             network=network,
-            run=lambda network, *inputs: (network(*inputs).disparity[0],),
-            examples=(example(96, width + 64), example(128, width + 128)),
+            forward=lambda network, *inputs: (network(*inputs).disparity[0],),
+            examples=lambda: (example(96, width + 64), example(128, width + 128)),
             inputs={
                 **dict.fromkeys(("left", "right"), "(1, 3, H, W) RGB, normalised as in `settings`"),
                 "raw": "(1, 1, H, W) a matcher's disparity, as a share of the range",
@@ -56,11 +56,11 @@ def exports(weights: PathLike | None, settings: Mapping[str, Any]) -> Iterator[E
             },
         )
         return
-    yield Export(
+    yield Graph(
         name="stereo",
         network=network,
-        run=_select,
-        examples=(example(96, 160), example(128, 224)),
+        forward=_select,
+        examples=lambda: (example(96, 160), example(128, 224)),
         inputs=_GUIDES,
         outputs={"disparity": "(1, 1, H, W) pixels", "confidence": "(1, 1, H, W) from 0 to 1"},
         notes={

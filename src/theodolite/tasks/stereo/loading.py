@@ -9,17 +9,17 @@ from typing import Any
 from theodolite.core.devices import choose_device
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
+from theodolite.core.settings import override
 from theodolite.io.model_file import ModelFile, Part, load_exactly, locate_weights
-from theodolite.tasks.stereo import guides
 from theodolite.tasks.stereo.config import CrdFusionConfig, SelectorConfig
-from theodolite.tasks.stereo.networks.crd_fusion import CrdFusion
-from theodolite.tasks.stereo.networks.selector import Selector
-from theodolite.tasks.stereo.published import is_published, read_published
-from theodolite.training.settings import override
+from theodolite.tasks.stereo.crd_fusion.checkpoint import is_published, read_published
+from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
+from theodolite.tasks.stereo.selector import inputs as guides
+from theodolite.tasks.stereo.selector.network import Selector
 
 Network = Selector | CrdFusion
 
-DEFAULT_WEIGHTS = Path(__file__).parent / "weights" / "default.safetensors"
+DEFAULT_WEIGHTS = Path(__file__).parent / "selector/default.safetensors"
 
 
 def read_network(source: PathLike) -> Part:

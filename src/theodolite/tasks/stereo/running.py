@@ -5,11 +5,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from theodolite.tasks.stereo import raw
-from theodolite.tasks.stereo.guides import make_guides
+from theodolite.tasks.stereo.crd_fusion import raw_disparity as raw
+from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
 from theodolite.tasks.stereo.matcher.matching import Matches
-from theodolite.tasks.stereo.networks.crd_fusion import CrdFusion
-from theodolite.tasks.stereo.networks.selector import Selector
+from theodolite.tasks.stereo.selector.inputs import make_guides
+from theodolite.tasks.stereo.selector.network import Selector
 
 
 def batch_of_one(arrays: dict[str, np.ndarray], network: nn.Module) -> dict[str, Tensor]:

@@ -1,52 +1,55 @@
 """The settings of the published fit, the network and its training, and the presets."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from theodolite.core.config import (
+    BaseConfig,
+    NonNegative,
+    Positive,
+)
 from theodolite.core.limits import MAX_GRID
 from theodolite.training.config import (
     BatchConfig,
     OptimizerConfig,
     ScheduleConfig,
     TrainConfig,
-    require_positive,
 )
+
+if TYPE_CHECKING:
+    from theodolite.training.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitConfig:
+class FitConfig(BaseConfig):
     """Fitting one cloud, with the published values."""
 
     resolution: Literal[32, 64, 128, 256] = 128
     """The finest level. The published settings for real scans go on to 256."""
     coarsest: Literal[32, 64, 128, 256] = 32
     """The first level. The published single-level run has 1600 steps at a rate of 0.02."""
-    steps: int | None = None
+    steps: Positive[int | None] = None
     """At each level, which makes one more. Unset: 1000, and 200 at 256."""
-    rate: float = 2e-3
-    """At the first level. Each later one has 0.7 of the one before, down to `least_rate`."""
-    least_rate: float = 1e-3
-    halve_every: int = 700
-    smoothing: float = 2
-    finest_smoothing: float = 3
+    lr: Positive[float] = 2e-3
+    """At the first level. Each later one has 0.7 of the one before, down to `min_lr`."""
+    min_lr: NonNegative[float] = 1e-3
+    halve_every: Positive[int] = 700
+    smoothing: NonNegative[float] = 2
+    finest_smoothing: NonNegative[float] = 3
     """At 256. Use 5 for noisy clouds."""
-    points: int = 20_000
-    resample_every: int = 200
-    added_points: int = 2000
+    points: Positive[int] = 20_000
+    resample_every: Positive[int] = 200
+    added_points: NonNegative[int] = 2000
     largest_part: bool = True
     """Resample the largest part alone, as published. That deletes second objects and cavities."""
-    vertices: int | None = None
+    vertices: Positive[int | None] = None
     """How many, drawn anew at each step, the loss sees. Unset: all."""
-    seed: int = 1457
+    seed: NonNegative[int] = 1457
     snapshots: str | None = None
     """A folder for the mesh and the oriented points of every hundredth step."""
 
     def __post_init__(self) -> None:
-        require_positive(
-            self, "", "steps", "rate", "halve_every", "points", "resample_every", "vertices"
-        )
-        require_positive(self, "", "least_rate", "smoothing", "finest_smoothing", or_zero=True)
-        require_positive(self, "", "added_points", "seed", or_zero=True)
+        super().__post_init__()
         if self.coarsest > self.resolution:
             raise ValueError(
                 f"coarsest={self.coarsest} is finer than resolution={self.resolution}."
@@ -54,15 +57,15 @@ class FitConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkConfig:
+class NetworkConfig(BaseConfig):
     """The published network and its solver."""
 
     planes: tuple[Literal["xz", "xy", "yz"], ...] = ()
     """Feature planes in place of the volume."""
-    grid: int | None = None
+    grid: Positive[int | None] = None
     """Feature cells along an axis. Unset: 32 for the volume, 64 for planes."""
-    width: int = 32
-    offsets: int = 7
+    width: Positive[int] = 32
+    offsets: NonNegative[int] = 7
     """Output points for each input point. With 0, the inputs stay where they are."""
     unet: bool = True
     local: bool = True
@@ -71,15 +74,14 @@ class NetworkConfig:
     sampling: Literal["bilinear", "nearest"] = "bilinear"
     leaky: bool = False
     unit_normals: bool = False
-    points: int = 3000
+    points: Positive[int] = 3000
     """How many are drawn from a cloud."""
-    resolution: int = 128
+    resolution: Positive[int] = 128
     """Of the solver."""
-    smoothing: float = 2
+    smoothing: NonNegative[float] = 2
 
     def __post_init__(self) -> None:
-        require_positive(self, "network.", "grid", "width", "points", "resolution")
-        require_positive(self, "network.", "offsets", "smoothing", or_zero=True)
+        super().__post_init__()
         if self.cells > MAX_GRID // 2 or self.resolution > MAX_GRID:
             raise ValueError(
                 f"network.grid may be at most {MAX_GRID // 2}, and network.resolution {MAX_GRID}."
@@ -99,42 +101,38 @@ class NetworkConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LossConfig:
+class LossConfig(BaseConfig):
     """The weight of each term."""
 
-    field: float = 1.0
+    field: NonNegative[float] = 1.0
     tanh: bool = True
     surface_weighted: bool = False
     """Weigh the field's error by how near the true surface it is."""
-    points: float = 0.0
-    normals: float = 0.0
-    mesh: float = 0.0
+    points: NonNegative[float] = 0.0
+    normals: NonNegative[float] = 0.0
+    mesh: NonNegative[float] = 0.0
 
     def __post_init__(self) -> None:
-        require_positive(self, "loss.", "field", "points", "normals", "mesh", or_zero=True)
+        super().__post_init__()
         if not (self.field or self.normals or self.mesh):
             raise ValueError("nothing teaches the normals; set loss.field, .normals or .mesh.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig:
+class DataConfig(BaseConfig):
     """What is trained on. Lengths are for shapes whose longest side is 1."""
 
     root: str | None = None
     """A folder in the ShapeNet layout, or of closed meshes."""
     categories: tuple[str, ...] = ()
     """Unset: every folder in `root`."""
-    generated: int = 0
+    generated: NonNegative[int] = 0
     """How many shapes to make up, if there is no `root`."""
-    noise: float = 0.005
-    outliers: float = 0.0
+    noise: NonNegative[float] = 0.005
+    outliers: NonNegative[float] = 0.0
     """Draws, with replacement, of points to overwrite, as a share of all. Published: 0.5."""
-    true_points: int = 10_000
+    true_points: Positive[int] = 10_000
     """For the losses on points, normals and the mesh."""
-
-    def __post_init__(self) -> None:
-        require_positive(self, "data.", "true_points")
-        require_positive(self, "data.", "generated", "noise", "outliers", or_zero=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,7 +166,7 @@ def default() -> SurfaceConfig:
         loss=LossConfig(normals=0.02),
         data=DataConfig(generated=300, true_points=5000),
         batch=BatchConfig(size=2),
-        optimizer=OptimizerConfig(name="muon", rate=3e-3, clip=1.0),
+        optimizer=OptimizerConfig(name="muon", lr=3e-3, clip=1.0),
         schedule=ScheduleConfig(kind="cosine", warmup=10),
         best=("lowest psr_l2",),
         checkpoint_every=100,
@@ -182,7 +180,7 @@ def published() -> SurfaceConfig:
         epochs=400_000,
         seed=1,
         batch=BatchConfig(size=32),
-        optimizer=OptimizerConfig(name="adam", rate=5e-4),
+        optimizer=OptimizerConfig(name="adam", lr=5e-4),
         best=("lowest psr_l2",),
         checkpoint_every=200,
         keep_every=10_000,
@@ -217,3 +215,10 @@ PRESETS = {
     "published-outliers": published_outliers,
     "published-planes": published_planes,
 }
+
+
+def make_recipe(config: SurfaceConfig) -> "Recipe[SurfaceConfig]":
+    """The recipe that trains this config's network. Calling it imports torch."""
+    from theodolite.tasks.surface.sap.recipe import SurfaceRecipe
+
+    return SurfaceRecipe(config)

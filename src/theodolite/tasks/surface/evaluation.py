@@ -10,9 +10,9 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.geometry.mesh import Mesh
 from theodolite.inference.batch import process_each
-from theodolite.tasks.surface.datasets import Shape, corrupt, find_shapes
+from theodolite.tasks.surface.data.datasets import Shape, corrupt, find_shapes
 from theodolite.tasks.surface.metrics import SAMPLES, surface_errors
-from theodolite.tasks.surface.predict import Surface
+from theodolite.tasks.surface.predictor import Surface
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ def evaluate(
     def mesh_of(cloud: np.ndarray) -> Mesh:
         if network is None:
             return surface.predict(cloud)
-        from theodolite.tasks.surface.running import network_mesh
+        from theodolite.tasks.surface.sap.runner import network_mesh
 
         return network_mesh(network, cloud)  # As published: in the data's frame, outliers and all.
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.tasks.surface.grid import Grid
 from theodolite.tasks.surface.neighbours import Neighbours, bounds, fit_planes
+from theodolite.tasks.surface.spectral.grid import Grid
 
 EXAMINED = 200_000
 """At most so many points, drawn at random, are looked at."""

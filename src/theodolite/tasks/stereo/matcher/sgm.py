@@ -16,8 +16,8 @@ import numpy as np
 from numba import njit
 
 from theodolite.core.threads import thread_map
-from theodolite.tasks.stereo.matcher import lanes
-from theodolite.tasks.stereo.matcher.lanes import LANES
+from theodolite.tasks.stereo.matcher import simd as lanes
+from theodolite.tasks.stereo.matcher.simd import LANES
 
 CENSUS_RADIUS = 3
 CENSUS_BYTES = 6

@@ -6,8 +6,8 @@ import numpy as np
 
 from theodolite.geometry.mesh import dots, lengths, unit
 from theodolite.geometry.topology import kernel
-from theodolite.tasks.surface.grid import Grid, cell_for
 from theodolite.tasks.surface.neighbours import Neighbours, bounds, fit_planes
+from theodolite.tasks.surface.spectral.grid import Grid, cell_for
 from theodolite.tasks.surface.survey import Survey
 
 PADDING = 0.08

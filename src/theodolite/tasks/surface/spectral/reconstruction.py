@@ -8,9 +8,9 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.limits import MAX_FACES
 from theodolite.geometry.mesh import Mesh, lengths, unit
 from theodolite.tasks.surface.extraction import level_set
-from theodolite.tasks.surface.grid import Grid, cell_for
 from theodolite.tasks.surface.neighbours import Neighbours, bounds
 from theodolite.tasks.surface.scan import LEAST_SHARE, Scan
+from theodolite.tasks.surface.spectral.grid import Grid, cell_for
 from theodolite.tasks.surface.spectral.orientation import (
     fitted_normals,
     lone_viewpoint,

@@ -1,0 +1,88 @@
+"""The interface between a task's head and its backbone. This is the only module that picks one.
+
+A backbone is any `nn.Module` with an integer attribute `out_channels`, which maps (N, 3, H, W) RGB
+images from 0 to 1 to (N, out_channels, h, w) features at any stride. It normalises its own input.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.io.model_file import Part, load_exactly
+from theodolite.networks.config import STRIDE, BackboneConfig
+from theodolite.networks.dinov2 import Dinov2, convert_hub_weights, random_weights
+from theodolite.networks.hub import DINOV2, read_hub_model
+
+
+def build_backbone(config: BackboneConfig, out_layers: Sequence[int]) -> Dinov2:
+    """Build the default backbone. Its pretrained weights are downloaded on first use."""
+    if config.random_init:
+        return Dinov2(config, out_layers, random_weights(config.depth))
+    try:
+        return Dinov2(config, out_layers, convert_hub_weights(read_hub_model(DINOV2), config.depth))
+    except (KeyError, RuntimeError) as error:
+        raise TheodoliteError(
+            f"the file given as {DINOV2.id} holds another model ({error}); replace it."
+        ) from error
+
+
+def out_channels(backbone: nn.Module) -> int:
+    """The number of channels in a backbone's features."""
+    if not isinstance(channels := getattr(backbone, "out_channels", None), int):
+        raise TheodoliteError(
+            f"the backbone {type(backbone).__name__} needs an integer attribute out_channels."
+        )
+    return channels
+
+
+def extract_features(backbone: nn.Module, images: Tensor) -> Tensor:
+    """Run a backbone, and resize its features to (N, out_channels, H / 14, W / 14) if need be."""
+    features = backbone(images)
+    if isinstance(backbone, Dinov2):
+        return features
+    grid = images.shape[2] // STRIDE, images.shape[3] // STRIDE
+    return functional.interpolate(features, grid, mode="bilinear")
+
+
+def describe_backbone(backbone: nn.Module) -> dict[str, str] | None:
+    """What a model file records as its `Part.backbone`."""
+    if not isinstance(backbone, Dinov2):
+        return {"custom": type(backbone).__name__}
+    return None if backbone.config.random_init else asdict(DINOV2)
+
+
+def backbone_for(
+    part: Part, config: BackboneConfig, out_layers: Sequence[int], given: nn.Module | None = None
+) -> nn.Module:
+    """The backbone that the weights in `part` were trained with: `given`, or else the default."""
+    custom = (part.backbone or {}).get("custom")
+    if given is not None and custom is None:
+        raise TheodoliteError("these weights were trained with DINOv2; leave out the backbone.")
+    if given is None and custom is not None:
+        raise TheodoliteError(
+            f"these weights were trained with a custom backbone; in Python, give "
+            f"backbone={custom}(...)."
+        )
+    if given is None and part.backbone not in (None, asdict(DINOV2)):
+        raise TheodoliteError(
+            f"these weights need the backbone {part.backbone}; update Theodolite."
+        )
+    return build_backbone(config, out_layers) if given is None else given
+
+
+def load_for_inference(network: nn.Module, part: Part, source: object) -> None:
+    """Load the weights of a network that has a backbone, and merge any LoRA updates."""
+    load_exactly(network, part.weights, source)
+    if isinstance(network.backbone, Dinov2):
+        network.backbone.merge_lora()
+
+
+def backbone_and_head(network: nn.Module) -> dict[str, list[nn.Parameter]]:
+    """Split a network's parameters into the groups "backbone" and "head"."""
+    groups: dict[str, list[nn.Parameter]] = {"backbone": [], "head": []}
+    for name, parameter in network.named_parameters():
+        groups["backbone" if name.startswith("backbone.") else "head"].append(parameter)
+    return groups

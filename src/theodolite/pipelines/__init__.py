@@ -1,0 +1,1 @@
+"""Pipelines that combine several tasks, their HTML report, and the demo."""

@@ -1,0 +1,144 @@
+"""What one pair gives, and its folder of files."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
+from theodolite.io.images import encode_png
+from theodolite.io.meshes import encode_mesh
+from theodolite.io.normal_maps import normal_colours
+from theodolite.pipelines.report import Section, encode_report
+from theodolite.render.colours import colourise, contact_sheet, value_range
+from theodolite.tasks.normals.result import NormalsResult
+from theodolite.tasks.pose.result import PoseResult
+from theodolite.tasks.pose.skeleton import JOINTS
+from theodolite.tasks.stereo.result import StereoResult
+from theodolite.tasks.surface.result import SurfaceResult
+
+FORMAT_VERSION = 1
+_OPTIONAL_FILES = "mesh.ply", "mesh.glb", "normals.png"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SceneResult:
+    """Metres, with x right, y down and z forward from the left camera, after any rectification."""
+
+    stereo: StereoResult
+    """It has the `image`, its `camera`, the `depth` and the coloured `points`."""
+    mesh: SurfaceResult | None
+    normals: NormalsResult | None
+    people: PoseResult | None
+    skeletons: np.ndarray
+    """(N, 17, 3) the joints of `people`, in COCO's order. NaN where unknown."""
+    left_out: dict[str, str]
+    """Why a part is None."""
+
+    def figures(self) -> dict[str, Any]:
+        """The camera, the mesh's figures and the skeletons, as plain values: `scene.json`."""
+        people = [
+            {
+                "score": round(float(score), 3),
+                "joints": {
+                    name: np.asarray(place, float).round(4).tolist()
+                    for name, place in zip(JOINTS, skeleton, strict=True)
+                    if np.isfinite(place).all()
+                },
+            }
+            for skeleton, score in zip(self.skeletons, self._scores, strict=True)
+        ]
+        return {
+            "format": FORMAT_VERSION,
+            "frame": "metres; x right, y down, z forward from the left camera",
+            "camera": asdict(self.stereo.camera),
+            "mesh": None if self.mesh is None else self.mesh.figures(),
+            "people": people,
+            "left_out": self.left_out,
+        }
+
+    def sections(self) -> list[Section]:
+        """What the report shows."""
+        stereo, (near, far) = self.stereo, value_range(self.stereo.depth)
+        sections = [
+            Section(
+                title="Depth",
+                pictures={
+                    "The left view": stereo.image,
+                    f"From {near:.3g} m (red) to {far:.3g} m (blue)": self._depth_picture(),
+                    "Confidence": colourise(stereo.confidence, (0, 1), "viridis"),
+                },
+                figures={
+                    "Points": f"{len(stereo.points):,}",
+                    "Median depth": f"{np.median(stereo.points.positions[:, 2]):.3g} m",
+                },
+            )
+        ]
+        if (mesh := self.mesh) is not None:
+            figures = {
+                "Faces": f"{len(mesh.faces):,}",
+                "Area": f"{mesh.area:.3g} m²",
+                "Detail": f"{1000 * mesh.cell:.3g} mm",
+            }
+            sections.append(Section(title="Surface", figures=figures, mesh=mesh, up="-y"))
+        if self.normals is not None:
+            pictures = {"Red faces right, green up, blue the camera": self._normals_picture()}
+            if (error := self.normals.expected_error_deg) is not None:
+                pictures["Expected error, up to 60°"] = colourise(error, (0, 60), "hot")
+            sections.append(Section(title="Normals", pictures=pictures))
+        if self.people:
+            figures = {
+                f"Person {number}": f"{np.nanmedian(np.linalg.norm(joints, axis=1)):.2f} m away"
+                for number, joints in enumerate(self.skeletons, start=1)
+                if np.isfinite(joints).any()
+            }
+            pictures = {"Joints": self.people.picture()}
+            sections.append(Section(title="People", pictures=pictures, figures=figures))
+        return sections
+
+    def picture(self) -> np.ndarray:
+        """The left view with its skeletons, the depth and the normals, as one RGB picture."""
+        photo = self.stereo.image if self.people is None else self.people.picture()
+        normals = [] if self.normals is None else [self._normals_picture()]
+        return contact_sheet([photo, self._depth_picture(), *normals], columns=2 + len(normals))
+
+    def files(self) -> dict[str, bytes]:
+        """All that `save` writes but the report, by name."""
+        files = {
+            "image.png": encode_png(self.stereo.image),
+            "depth.pfm": self.stereo.encode(Path("depth.pfm"), "depth"),
+            "confidence.pfm": self.stereo.encode(Path("confidence.pfm"), "confidence"),
+            "cloud.ply": self.stereo.points.to_ply(),
+            "scene.json": json.dumps(self.figures(), indent=2).encode() + b"\n",
+        }
+        if self.mesh is not None:
+            files |= {n: encode_mesh(self.mesh, Path(n), up="-y") for n in ("mesh.ply", "mesh.glb")}
+        if self.normals is not None:
+            files["normals.png"] = self.normals.encode(Path("normals.png"), bits=16)
+        return files
+
+    def save(self, folder: PathLike) -> None:
+        """Write the maps, the cloud, the mesh, `scene.json` and `report.html` into `folder`."""
+        folder, sources = Path(folder), self.stereo.sources
+        title = ", ".join(source.name for source in sources) or "A scene"
+        files = self.files() | {"report.html": encode_report(title, self.sections(), self.left_out)}
+        refuse_overwriting([folder / name for name in (*files, *_OPTIONAL_FILES)], sources)
+        write_atomically({folder / name: data for name, data in files.items()})
+        for name in set(_OPTIONAL_FILES) - files.keys():  # It would be another scene's.
+            (folder / name).unlink(missing_ok=True)
+
+    @property
+    def _scores(self) -> np.ndarray:
+        return np.zeros(0) if self.people is None else self.people.scores
+
+    def _depth_picture(self) -> np.ndarray:
+        return colourise(-self.stereo.depth)
+
+    def _normals_picture(self) -> np.ndarray:
+        assert self.normals is not None
+        return normal_colours(self.normals.in_convention("opengl").normals)
+
+    def _repr_png_(self) -> bytes:
+        return encode_png(self.picture())

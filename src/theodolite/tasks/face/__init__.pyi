@@ -1,0 +1,15 @@
+from .alignment import align as align
+from .config import PRESETS as PRESETS
+from .config import FaceConfig as FaceConfig
+from .evaluation import evaluate as evaluate
+from .head_models.flame import Flame as Flame
+from .head_models.flame_files import read_flame as read_flame
+from .head_models.flame_files import read_regions as read_regions
+from .head_models.linear import HeadModel as HeadModel
+from .head_models.linear import read_head_model as read_head_model
+from .metrics import scan_distances as scan_distances
+from .mica.config import MicaConfig as MicaConfig
+from .mica.loss import vertex_loss as vertex_loss
+from .mica.network import Mica as Mica
+from .mica.preparation import prepare_sets as prepare_sets
+from .mica.recipe import MicaRecipe as MicaRecipe

@@ -1,0 +1,1 @@
+"""MICA (Zielonka, Bolkart and Thies, 2022), as published."""

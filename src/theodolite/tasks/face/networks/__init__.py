@@ -1,1 +1,0 @@
-"""The networks that find faces and tell their shapes, and the FLAME head."""

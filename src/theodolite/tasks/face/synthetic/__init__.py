@@ -1,1 +1,0 @@
-"""Rendered portraits of any head model, whose true shape is known."""

@@ -1,0 +1,1 @@
+"""The default method: a face detector and a shape regressor over DINOv2 features."""

@@ -1,0 +1,12 @@
+from .config import PRESETS as PRESETS
+from .config import NormalsConfig as NormalsConfig
+from .data.datasets import find_frames as find_frames
+from .dsine.config import DepthConfig as DepthConfig
+from .dsine.config import DsineConfig as DsineConfig
+from .dsine.loss import normal_loss as normal_loss
+from .dsine.loss import sequence_loss as sequence_loss
+from .dsine.network import Dsine as Dsine
+from .dsine.recipe import DsineRecipe as DsineRecipe
+from .evaluation import evaluate as evaluate
+from .metrics import angular_errors as angular_errors
+from .ray_head.recipe import RayHeadRecipe as RayHeadRecipe

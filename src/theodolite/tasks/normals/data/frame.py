@@ -1,0 +1,82 @@
+"""One labelled photo on disk."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from theodolite.core.cache import cache_folder, fingerprint
+from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import write_atomically
+from theodolite.geometry.camera import Camera, Size, describe_size
+from theodolite.io.images import read_image
+from theodolite.io.intrinsics import find_camera
+from theodolite.io.normal_maps import encode_floats, read_normals, read_oasis, read_stored
+from theodolite.tasks.normals.conventions import Convention, signs_between
+from theodolite.tasks.normals.data.view import View
+from theodolite.tasks.normals.depth import normals_from_depth, read_depth
+from theodolite.tasks.normals.dsine.config import DepthConfig
+
+_NYU_KINECT = Camera(fx=518.8579, fy=519.4696, cx=325.5824, cy=253.7362, size=(480, 640))
+_NYU_BOX = (45, 471), (41, 601)
+"""Beyond these rows and columns, NYUv2's photos are a white border and its depth is invented."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frame:
+    """Where a photo and its labels are, and how to read them."""
+
+    name: str
+    group: str
+    """The benchmark or the folder with whose other frames it is pooled."""
+    split: str | None
+    """One of "train", "val" and "test", if a folder above it says so."""
+    image: Path
+    labels: Path
+    from_depth: bool
+    """Whether `labels` is a depth map, or else a normal map."""
+    convention: Convention | None = None
+    """Of a normal map. Unset: what the file says, or else DSINE's."""
+    depth: DepthConfig = field(default_factory=DepthConfig)
+
+    def load(self) -> View:
+        """The uint8 photo, with normals that point away from the camera."""
+        image = read_image(self.image)
+        size = image.shape[0], image.shape[1]
+        camera, origin, _ = find_camera(self.image, size)
+        if self.from_depth and origin == "guess":
+            raise TheodoliteError(
+                f"{self.image} has no intrinsics, so its depth gives no normals; write "
+                "fx,fy,cx,cy in an intrinsics.txt beside it."
+            )
+        normals = self._from_depth(camera) if self.from_depth else self._stored(size)
+        if normals.shape[:2] != size:
+            raise TheodoliteError(
+                f"{self.labels} is {describe_size(normals.shape)} and its photo is "
+                f"{describe_size(size)}; labels and depth must be aligned to the photo."
+            )
+        if self.from_depth and np.allclose(
+            camera.matrix, _NYU_KINECT.resized(size).matrix, 0, 0.01
+        ):
+            (top, bottom), (left, right) = np.ceil(np.multiply(_NYU_BOX, size[0] / 480)).astype(int)
+            normals[:top] = normals[bottom:] = normals[:, :left] = normals[:, right:] = 0
+        return View(image=image, normals=normals, camera=camera)
+
+    def _stored(self, size: Size) -> np.ndarray:
+        if self.labels.suffix.lower() == ".pkl":
+            return read_oasis(self.labels, size)
+        normals, named = read_normals(self.labels)
+        normals *= signs_between(self.convention or cast(Convention, named or "dsine"), "dsine")
+        return normals
+
+    def _from_depth(self, camera: Camera) -> np.ndarray:
+        if self.depth.method != "plane":  # The others are as quick as reading a file.
+            return normals_from_depth(read_depth(self.labels), camera, self.depth)
+        folder = cache_folder("normals-labels", **asdict(self.depth), camera=asdict(camera))
+        cached = folder / f"{fingerprint(self.labels)}.npy"
+        if cached.exists():
+            return read_stored(cached)
+        normals = normals_from_depth(read_depth(self.labels), camera, self.depth)
+        write_atomically({cached: encode_floats(normals, ".npy")})
+        return normals

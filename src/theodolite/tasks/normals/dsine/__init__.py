@@ -1,0 +1,1 @@
+"""DSINE (Bae and Davison, 2024), as published."""

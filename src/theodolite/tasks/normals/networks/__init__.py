@@ -1,1 +1,0 @@
-"""The networks. Their normals point away from the camera: x right, y down, z forward."""

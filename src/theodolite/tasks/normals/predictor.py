@@ -1,0 +1,192 @@
+"""From a photo, or a depth map, to surface normals."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from theodolite.core.errors import TheodoliteError, TheodoliteWarning
+from theodolite.core.files import PathLike
+from theodolite.core.settings import override
+from theodolite.geometry.camera import Size
+from theodolite.inference.batch import BatchReport
+from theodolite.inference.inputs import Inputs
+from theodolite.io.images import IMAGE_SUFFIXES, ImageLike, read_image
+from theodolite.io.intrinsics import (
+    FOV_LIMITS_DEG,
+    Found,
+    IntrinsicsLike,
+    as_camera,
+    camera_from_fov,
+    doubt_about,
+    find_camera,
+    intrinsics_beside,
+)
+from theodolite.tasks.normals.batch import Format, NormalsJob
+from theodolite.tasks.normals.conventions import Convention, signs_between
+from theodolite.tasks.normals.depth import normals_from_depth, read_depth
+from theodolite.tasks.normals.dsine.config import DepthConfig, DepthMethod
+from theodolite.tasks.normals.result import NormalsResult
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class Normals:
+    """Which way each surface in a photo faces.
+
+    Args:
+        weights: a model file, a run folder, `hf://OWNER/REPO/FILE` or a published checkpoint.
+            Unset: ours.
+        device: "auto", "cpu", "cuda", "cuda:N" or "mps". Depth maps are always done on the CPU.
+        intrinsics: (fx, fy, cx, cy) in pixels, a 3 x 3 matrix, a file of either, or a `Camera`.
+            Unset: from a file beside each photo, its EXIF, or 60 degrees.
+        fov_deg: the field of view along the longer side, in place of `intrinsics`.
+        convention: of the results: "opencv", "opengl", "dsine" or "controlnet".
+        from_depth: take depth maps in place of photos. It needs no network and no torch.
+        method: for depth maps: "fit", "plane" or "cross". Unset: "fit".
+        settings: changes to DSINE's settings, such as `{"rounds": 2}`, or to those of `method`.
+        backbone: a new instance of the custom backbone that `weights` were trained with.
+
+    Attributes:
+        tells_expected_error: whether results will have an `expected_error_deg`.
+        has_intrinsics: whether `intrinsics` or `fov_deg` was given.
+    """
+
+    def __init__(
+        self,
+        *,
+        weights: PathLike | None = None,
+        device: str = "auto",
+        intrinsics: IntrinsicsLike | None = None,
+        fov_deg: float | None = None,
+        convention: Convention = "opencv",
+        from_depth: bool = False,
+        method: DepthMethod | None = None,
+        settings: Mapping[str, Any] | None = None,
+        backbone: "nn.Module | None" = None,
+    ) -> None:
+        self._convention, self._signs = convention, signs_between("dsine", convention)
+        if intrinsics is not None and fov_deg is not None:
+            raise TheodoliteError("give the intrinsics or a field of view, not both.")
+        if intrinsics is not None:
+            as_camera(intrinsics)
+        if fov_deg is not None and not FOV_LIMITS_DEG[0] <= fov_deg <= FOV_LIMITS_DEG[1]:
+            raise TheodoliteError(
+                "the field of view must be from {:g} to {:g} degrees, not {:g}.".format(
+                    *FOV_LIMITS_DEG, fov_deg
+                )
+            )
+        self._intrinsics, self._fov_deg = intrinsics, fov_deg
+        self.has_intrinsics = intrinsics is not None or fov_deg is not None
+        self._last_doubt: str | None = None
+
+        self._depth: DepthConfig | None = None
+        self.tells_expected_error = False
+        if from_depth:
+            if weights is not None:
+                raise TheodoliteError("normals from depth need no weights; leave them out.")
+            self._depth = override(DepthConfig(), {"method": method or "fit"}, settings or {})
+        elif method is not None:
+            raise TheodoliteError(f"the method {method} is for depth maps; add --from-depth.")
+        else:
+            from theodolite.tasks.normals.loading import load_runner
+
+            self._runner = load_runner(weights, device, settings or {}, backbone)
+            self.tells_expected_error = self._runner.has_expected_error
+
+    def predict(
+        self, image: ImageLike, *, intrinsics: IntrinsicsLike | None = None
+    ) -> NormalsResult:
+        """The normals of one upright photo, at its own size.
+
+        Args:
+            image: a path, an RGB array or a PIL image. With `from_depth`, a map along z in
+                integer millimetres or float metres, with 0 or NaN where unknown.
+            intrinsics: for this photo alone. They describe its pixels as they are stored, before
+                any turn by EXIF.
+        """
+        path = Path(image) if isinstance(image, str | os.PathLike) else None
+        intrinsics = self._intrinsics if intrinsics is None else intrinsics
+        photo = image if isinstance(image, Image.Image) else path
+        if self._depth is None:
+            pixels = read_image(image)
+            found = self._find_camera(photo, (pixels.shape[0], pixels.shape[1]), intrinsics)
+            normals, error = self._runner(pixels, found.camera)
+        else:
+            depth, pixels, error = read_depth(image), None, None
+            if path is not None and path.suffix.lower() not in IMAGE_SUFFIXES:  # It has no EXIF.
+                photo = None
+                if intrinsics is None and self._fov_deg is None:
+                    intrinsics = intrinsics_beside(path)
+            found = self._find_camera(photo, (depth.shape[0], depth.shape[1]), intrinsics)
+            normals = normals_from_depth(depth, found.camera, self._depth)
+            if not normals.any():
+                message = (
+                    "no pixel has a normal; check the depth's unit, and the setting max_depth."
+                )
+                warnings.warn(message, TheodoliteWarning, stacklevel=2)
+        for axis, sign in enumerate(self._signs):
+            if sign < 0:  # In place, and so that an unknown pixel is not minus zero.
+                np.subtract(0, normals[..., axis], out=normals[..., axis])
+        return NormalsResult(
+            normals=normals,
+            convention=self._convention,
+            camera=found.camera,
+            camera_origin=found.origin,
+            camera_file=found.file,
+            expected_error_deg=error,
+            image=pixels,
+            sources=tuple(file for file in (path, found.file) if file is not None),
+        )
+
+    def process(
+        self,
+        inputs: Inputs,
+        output: PathLike,
+        *,
+        format: Format = "png",
+        bits: int = 8,
+        expected_error: bool = False,
+        picture: bool = False,
+        skip_existing: bool = False,
+    ) -> BatchReport[Path]:
+        """Write the normal maps of many inputs. If one input fails, the others are still processed.
+
+        Args:
+            inputs: photos, videos or folders of them; with `from_depth`, depth maps.
+            output: a folder, or the file for a single input.
+            format: "png", "npy" or "exr"; with "mp4", a video gives a video.
+            bits: bit depth of PNG output, 8 or 16.
+            expected_error: also write `NAME-error.FORMAT`.
+            picture: also write a preview, `NAME-picture.png`.
+            skip_existing: skip inputs whose outputs exist, to resume a batch.
+        """
+        return NormalsJob(
+            inputs,
+            output,
+            from_depth=self._depth is not None,
+            format=format,
+            bits=bits,
+            expected_error=expected_error,
+            picture=picture,
+            skip_existing=skip_existing,
+        ).run(self)
+
+    def _find_camera(
+        self, photo: Path | Image.Image | None, size: Size, given: IntrinsicsLike | None
+    ) -> Found:
+        if given is None and self._fov_deg is not None:
+            return Found(camera_from_fov(self._fov_deg, size), "given")
+        found = find_camera(photo, size, given)
+        doubt = doubt_about(found.camera)
+        if found.origin == "guess" and self._depth is not None:
+            doubt = "normals from depth are only as true as the intrinsics; give them."
+        if doubt is not None and doubt != self._last_doubt:  # Once for a whole video.
+            warnings.warn(doubt, TheodoliteWarning, stacklevel=3)
+        self._last_doubt = doubt
+        return found

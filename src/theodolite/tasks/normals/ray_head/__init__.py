@@ -1,0 +1,1 @@
+"""The default network: a light head over DINOv2 features and the camera's rays."""

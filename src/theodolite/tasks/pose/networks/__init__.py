@@ -1,1 +1,0 @@
-"""The pose networks. They take and return tensors."""

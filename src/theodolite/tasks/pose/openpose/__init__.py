@@ -1,0 +1,1 @@
+"""OpenPose (Cao, Simon, Wei and Sheikh, 2017), as published."""

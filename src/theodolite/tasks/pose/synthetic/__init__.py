@@ -1,1 +1,0 @@
-"""Generated people, with exact joints."""

@@ -1,0 +1,1 @@
+"""The default method: a person detector, then a joint network on each person's crop."""

@@ -1,0 +1,14 @@
+from .config import PRESETS as PRESETS
+from .config import CrdFusionConfig as CrdFusionConfig
+from .config import StereoConfig as StereoConfig
+from .crd_fusion.loss import self_supervised_loss as self_supervised_loss
+from .crd_fusion.loss import supervised_loss as supervised_loss
+from .crd_fusion.network import CrdFusion as CrdFusion
+from .crd_fusion.recipe import CrdFusionRecipe as CrdFusionRecipe
+from .data.datasets import find_frames as find_frames
+from .evaluation import evaluate as evaluate
+from .metrics import disparity_errors as disparity_errors
+from .selector.inputs import network_inputs as network_inputs
+from .selector.loss import selector_loss as selector_loss
+from .selector.network import Selector as Selector
+from .selector.recipe import SelectorRecipe as SelectorRecipe

@@ -1,0 +1,1 @@
+"""CRD-Fusion (Fan, Jeon and Fidan, 2022), as published."""

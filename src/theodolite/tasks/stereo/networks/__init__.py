@@ -1,1 +1,0 @@
-"""The default network, `selector`, and the published ones, `crd_fusion` and its `baseline`."""

@@ -1,0 +1,1 @@
+"""The default network, which refines the matcher's disparity map."""

@@ -1,0 +1,290 @@
+"""The default network: it repairs a matcher's map by choosing among nearby disparities.
+
+A U-Net reads the left view and the raw map. At strides 8, 4, 2 and 1 its decoder holds a round:
+each cell is offered the current estimate, the estimates of cells around it, planes through them
+and the matcher's own proposals, sees how well each explains the two views, and takes the best.
+The network meets disparities only as differences, so it serves any range, negative ones too.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from theodolite.tasks.stereo.config import SelectorConfig
+from theodolite.tasks.stereo.selector.candidates import (
+    EVIDENCE,
+    agreeing_weight,
+    enlarge,
+    fit_planes,
+    match_evidence,
+    repeat,
+    shifted,
+    squash,
+    wide_match_evidence,
+)
+
+PIXEL_FEATURES = 10
+HEAD_GAIN = 3
+"""Scores need larger weights than features do; this lets them get there at the same rate."""
+BAND_CELLS = 50_000
+SAME_SURFACE = 1.5
+"""Candidates within this many pixels of the winner are averaged with it."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The candidates of one round, besides the current estimate."""
+
+    stride: int
+    proposals: int
+    """How many of the matcher's: its `proposals`, and then its `far_proposals`."""
+    planes: tuple[int, ...]
+    """The radius of each fitted plane, in cells."""
+    reaches: tuple[int, ...]
+    """How many cells away the neighbours are."""
+
+    @property
+    def coarse(self) -> bool:
+        return self.stride >= 4
+
+    @property
+    def count(self) -> int:
+        return 1 + self.proposals + len(self.planes) + 4 * len(self.reaches)
+
+
+OFFERS = (
+    Offer(1, 1, (), (2,)),
+    Offer(2, 3, (), (1, 3)),
+    Offer(4, 6, (3, 12), (1, 4)),
+    Offer(8, 8, (3, 10), (1, 2, 4, 8, 14)),
+)
+
+
+class Choice(NamedTuple):
+    """The outcome of a round. Cell (i, j) stands for the pixel (stride i, stride j)."""
+
+    disparity: Tensor
+    """(B, 1, h, w), in pixels of the full picture."""
+    certainty: Tensor
+    """(B, 1, h, w): the logit of being within 2 px of the truth."""
+    candidates: Tensor
+    """(B, K, h, w)."""
+    scores: Tensor
+    """(B, K, h, w): the logit of each candidate being right."""
+
+    @property
+    def belief(self) -> Tensor:
+        """(B, 2, h, w): the disparity, and the probability that it is right."""
+        return torch.cat([self.disparity, self.certainty.sigmoid()], dim=1)
+
+
+class Selector(nn.Module):
+    """Takes the batched arrays of `make_guides`, of any size; returns the rounds, finest first.
+
+    After them comes the matcher's own map at stride 8, with the network's certainty about it.
+    """
+
+    def __init__(self, config: SelectorConfig | None = None) -> None:
+        super().__init__()
+        self.config = config = config or SelectorConfig()
+        widths = config.widths
+        self.down = nn.ModuleList([_halving(PIXEL_FEATURES, widths[1])])
+        self.down.extend(
+            nn.Sequential(*_halving(fine, coarse), _Residual(coarse))
+            for fine, coarse in pairwise(widths[1:])
+        )
+        self.up = nn.Conv2d(widths[5], widths[4], 1)
+        self.context = _Residual(widths[4])
+        self.spread = nn.Conv2d(widths[4], widths[3], 1)
+        self.judge = nn.Sequential(nn.ReLU(), nn.Conv2d(widths[3], 1, 3, padding=1))
+        self.rounds = nn.ModuleList(
+            _Round(offer, widths[level + 1], widths[level], config.blocks[level])
+            for level, offer in enumerate(OFFERS)
+        )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, guides: Mapping[str, Tensor]) -> list[Choice]:
+        features, skips, choice = self._encode(guides)
+        choices = [choice]
+        for level in (3, 2, 1, 0):
+            features, choice = self.rounds[level](
+                features, skips.pop(), choice.belief.detach(), guides
+            )
+            choices.insert(0, choice)
+        return choices
+
+    @torch.no_grad()
+    def predict(self, guides: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """The finest round's disparity and confidence, (B, 1, H, W) each.
+
+        The two fine rounds run in bands of rows. That gives the same numbers, in less memory and
+        in less time: small tensors stay in the cache, and are not paged in afresh.
+        """
+        features, skips, choice = self._encode(guides)
+        for level in (3, 2):
+            features, choice = self.rounds[level](features, skips.pop(), choice.belief, guides)
+        belief = choice.belief
+        for level in (1, 0):
+            skip, halo, bands = skips.pop(), _halo(OFFERS[level], self.config.blocks[level]), []
+            height, width = skip.shape[-2:]
+            rows = 2 * max(2 * halo, BAND_CELLS // (2 * width)) if skip.is_cpu else 2 * height
+            for top in range(0, height, rows):
+                start, stop = max(top - halo, 0), top + rows + halo
+                coarse, pixels = slice(start // 2, stop // 2), slice(start << level, stop << level)
+                band, choice = self.rounds[level](
+                    features[:, :, coarse],
+                    skip[:, :, start:stop],
+                    belief[:, :, coarse],
+                    {
+                        name: guide[:, :, pixels]
+                        for name, guide in guides.items()
+                        if name != "far_proposals"
+                    },
+                )
+                kept = (choice.belief, band) if level else (choice.belief,)
+                bands.append([maps[:, :, top - start :][:, :, :rows] for maps in kept])
+            belief, *finer = (torch.cat(maps, dim=2) for maps in zip(*bands, strict=True))
+            features = finer[0] if finer else features
+        return belief[:, :1], belief[:, 1:]
+
+    def _encode(self, guides: Mapping[str, Tensor]) -> tuple[Tensor, list[Tensor], Choice]:
+        """Features at stride 16, those at strides 1 to 8, and a verdict on the matcher's map."""
+        skips = [_pixel_features(guides)]
+        for down in self.down:
+            skips.append(down(skips[-1]))
+        widest, skip = skips.pop(), skips.pop()
+        features = self.context(repeat(self.up(widest), skip.shape[-2:]) + skip)
+        certainty = self.judge(
+            repeat(self.spread(features), skips[-1].shape[-2:]) + skips[-1]
+        ).float()
+        dense = guides["proposals"][:, :1, ::8, ::8]
+        return features, skips, Choice(dense, certainty, dense, certainty)
+
+
+class _Round(nn.Module):
+    def __init__(self, offer: Offer, coarser: int, width: int, blocks: int) -> None:
+        super().__init__()
+        self.offer = offer
+        self.up = nn.Conv2d(coarser, width, 1)
+        self.skip = nn.Conv2d(PIXEL_FEATURES, width, 1) if offer.stride == 1 else nn.Identity()
+        self.read = nn.Linear(EVIDENCE * offer.count, width, bias=False)
+        self.think = nn.Sequential(*(_Residual(width, 2 ** (n % 3)) for n in range(blocks)))
+        if not blocks:
+            self.think.extend([nn.Conv2d(width, width, 3, padding=1), nn.ReLU(inplace=True)])
+        self.decide = nn.Linear(width, offer.count + EVIDENCE + 2)
+        # Untrained, a round favours what matches, is trusted and is agreed on.
+        with torch.no_grad():
+            self.decide.weight.zero_()
+            self.decide.bias.zero_()[offer.count : -2] = (
+                torch.tensor([0, -0.3, 0, 0, 1, -0.5, 1]) / HEAD_GAIN
+            )
+
+    def forward(
+        self, coarser: Tensor, skip: Tensor, belief: Tensor, guides: Mapping[str, Tensor]
+    ) -> tuple[Tensor, Choice]:
+        """Go on from the coarser round's features and `belief`."""
+        batch, _, height, width = skip.shape
+        with torch.no_grad(), torch.autocast(skip.device.type, enabled=False):
+            estimate, trust = belief.split(1, dim=1)
+            if self.offer.stride < 8:
+                estimate, trust = enlarge(estimate, (height, width)), repeat(trust, (height, width))
+            candidates, evidence = self._candidates(estimate, trust, guides)
+        features = repeat(self.up(coarser), (height, width)) + self.skip(skip)
+
+        # Evidence is planar and features are channels-last; a matrix product converts for free.
+        read = torch.bmm(
+            evidence.view(batch, -1, height * width).mT, self.read.weight.T.expand(batch, -1, -1)
+        )
+        features = self.think(features + read.view(batch, height, width, -1).permute(0, 3, 1, 2))
+        decided = torch.baddbmm(
+            self.decide.bias[:, None], self.decide.weight.expand(batch, -1, -1), features.flatten(2)
+        )
+        scores, gains, correction, certainty = (
+            (HEAD_GAIN * decided.float())
+            .view(batch, -1, height, width)
+            .split([self.offer.count, EVIDENCE, 1, 1], dim=1)
+        )
+        # Each cell also says how much each kind of evidence counts, for all its candidates alike.
+        for kind, gain in zip(evidence.unbind(1), gains.split(1, dim=1), strict=True):
+            scores = torch.addcmul(scores, kind, gain)
+
+        odds = (scores - scores.detach().amax(dim=1, keepdim=True)).exp()
+        # Where it is cheap, candidates that agree pool their odds, so that no stray one wins.
+        votes = agreeing_weight(candidates, odds.detach()) if self.offer.coarse else odds.detach()
+        chosen = candidates.gather(1, votes.max(dim=1, keepdim=True).indices)
+        offsets = candidates - chosen
+        weights = (odds + 1e-12) * (offsets.abs() < SAME_SURFACE)
+        mean = (weights * offsets).sum(1, keepdim=True) / weights.sum(1, keepdim=True)
+        disparity = chosen + mean + correction / HEAD_GAIN
+        return features, Choice(disparity, certainty, candidates, scores)
+
+    def _candidates(
+        self, estimate: Tensor, trust: Tensor, guides: Mapping[str, Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """(B, K, h, w) disparities, and (B, EVIDENCE, K, h, w) evidence for them."""
+        offer, stride = self.offer, self.offer.stride
+        colour, proposals, checked = (
+            guides[name][..., ::stride, ::stride] for name in ("colour", "proposals", "trust")
+        )
+        if offer.coarse:
+            far = guides["far_proposals"][..., :: stride // 4, :: stride // 4]
+            proposals = torch.cat([proposals, far], dim=1)
+        planes = [fit_planes(estimate, trust**4 + 1e-4, radius) for radius in offer.planes]
+        around = shifted(torch.cat([estimate, trust, colour], dim=1), offer.reaches)
+        candidates = torch.cat(
+            [estimate, proposals[:, : offer.proposals], *planes, around[:, 0]], 1
+        )
+        local = offer.count - around.shape[2]
+        difference = squash(candidates - estimate)
+        matching = (
+            wide_match_evidence(candidates, guides)
+            if stride == 8
+            else match_evidence(candidates, guides, stride)
+        )
+        # The half-size map's trust goes with its two proposals, and the dense map's with the rest.
+        dense, halved = checked.split(1, dim=1)
+        own = [halved if n in (3, 4) else dense for n in range(1, local)]
+        trusted = torch.cat([trust, *own, around[:, 1]], dim=1)
+        unlike = (around[:, 2:] - colour[:, :, None]).abs_().sum(1).mul_(4).log1p_()
+        unlike = F.pad(unlike, (0, 0, 0, 0, local, 0))
+        if offer.coarse:
+            voice = (trusted.square() + 0.02) * (-unlike).exp()
+            voice /= voice.sum(dim=1, keepdim=True)
+            support = agreeing_weight(candidates, voice).add_(0.03).log_().add_(1)
+        else:
+            support = difference.abs().neg_()
+        evidence = [difference, *matching, trusted.mul_(2).sub_(1), unlike, support]
+        return candidates, torch.stack(evidence, dim=1)
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int, dilation: int = 1) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation)
+        self.second = nn.Conv2d(width, width, 3, padding=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.second(self.first(features).relu_()).add_(features)
+
+
+def _halo(offer: Offer, blocks: int) -> int:
+    """An even number of rows, beyond which nothing reaches a cell in a round without planes."""
+    reach = max(offer.reaches) + 1 + max(1, sum(2 ** (n % 3) + 1 for n in range(blocks)))
+    return reach + reach % 2
+
+
+def _halving(fine: int, coarse: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(fine, coarse, 3, stride=2, padding=1), nn.ReLU(inplace=True))
+
+
+def _pixel_features(guides: Mapping[str, Tensor]) -> Tensor:
+    dense, others = guides["proposals"][:, :1], guides["proposals"][:, 1:]
+    padded = F.pad(dense, (1, 0, 1, 0), mode="replicate")
+    steps = [dense - padded[..., 1:, :-1], dense - padded[..., :-1, 1:], others - dense]
+    planes = [guides["colour"], guides["left_detail"], 2 * guides["trust"] - 1, *map(squash, steps)]
+    return torch.cat(planes, dim=1).contiguous(memory_format=torch.channels_last)

@@ -1,0 +1,1 @@
+"""Real data sets, augmentation and generated samples."""

@@ -1,0 +1,1 @@
+"""Shape As Points (Peng et al., 2021), as published."""

@@ -1,0 +1,17 @@
+from .config import BatchConfig as BatchConfig
+from .config import GroupConfig as GroupConfig
+from .config import OptimizerConfig as OptimizerConfig
+from .config import ScheduleConfig as ScheduleConfig
+from .config import StageConfig as StageConfig
+from .config import TrainConfig as TrainConfig
+from .prepared import prepare_files as prepare_files
+from .prepared import read_prepared as read_prepared
+from .recipe import Draw as Draw
+from .recipe import Progress as Progress
+from .recipe import Recipe as Recipe
+from .reexports import ModelFile as ModelFile
+from .reexports import Part as Part
+from .reexports import override as override
+from .reexports import parse_assignments as parse_assignments
+from .trainer import Outcome as Outcome
+from .trainer import train as train
