@@ -16,8 +16,8 @@ import numpy as np
 from measuring import Contestant, command, print_table, reference, scores
 
 from theodolite import calibrate
-from theodolite.io.disparity import read_map
 from theodolite.io.images import read_image
+from theodolite.io.maps.scalar import read_map
 from theodolite.tasks.stereo.data.datasets import find_frames
 from theodolite.tasks.stereo.data.sample import motorcycle
 from theodolite.tasks.stereo.metrics import disparity_errors

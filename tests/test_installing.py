@@ -14,7 +14,7 @@ from skimage import data
 from tests.processes import ROOT, python
 from tests.scenes import bad, save
 from theodolite import Normals
-from theodolite.io.disparity import read_map
+from theodolite.io.maps.scalar import read_map
 
 
 def offline(tmp_path, **more):

@@ -19,11 +19,11 @@ from theodolite.geometry.mesh import Mesh, unit
 from theodolite.geometry.rotations import rotation
 from theodolite.geometry.simplify import simplify
 from theodolite.io.calibration import read_rig
-from theodolite.io.disparity import encode_map, read_map
+from theodolite.io.calibration.intrinsics import read_intrinsics
 from theodolite.io.images import encode_png, read_image
-from theodolite.io.intrinsics import read_intrinsics
+from theodolite.io.maps.normals import encode_normals, read_normals
+from theodolite.io.maps.scalar import encode_map, read_map
 from theodolite.io.meshes import encode_mesh, read_mesh
-from theodolite.io.normal_maps import encode_normals, read_normals
 from theodolite.io.points import read_cloud
 from theodolite.tasks.face.data.scans import read_landmarks
 from theodolite.tasks.pose import JOINTS, find_pictures

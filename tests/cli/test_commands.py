@@ -9,7 +9,7 @@ from tests.processes import python
 from tests.scenes import bad, box_on_wall, save, save_pair, save_pfm, wall
 from tests.training import toy
 from theodolite import Stereo
-from theodolite.io.disparity import read_map
+from theodolite.io.maps.scalar import read_map
 
 CALIBRATION = "cam0=[200 0 95.5; 0 200 47.5; 0 0 1]\ndoffs=2\nbaseline=100\nwidth=192\nheight=96\n"
 MATCHER = "--method", "matcher"

@@ -14,7 +14,7 @@ from tests.scenes import bad, box_on_wall
 from theodolite import Face, Normals, TheodoliteError
 from theodolite.inference.export import write_onnx
 from theodolite.inference.graph import Graph
-from theodolite.io.normal_maps import read_normals
+from theodolite.io.maps.normals import read_normals
 from theodolite.tasks.face import align
 from theodolite.tasks.normals import Dsine, DsineConfig
 from theodolite.tasks.pose import OpenPose, OpenPoseConfig

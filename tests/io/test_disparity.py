@@ -8,7 +8,7 @@ from PIL import Image
 
 from tests.scenes import save_pfm
 from theodolite import TheodoliteError, TheodoliteWarning
-from theodolite.io.disparity import encode_map, read_map
+from theodolite.io.maps.scalar import encode_map, read_map
 
 MAP = np.float32([[1.5, np.nan, 3], [40, 5.25, 6]])
 

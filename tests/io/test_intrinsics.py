@@ -3,7 +3,12 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from theodolite import TheodoliteError, TheodoliteWarning
-from theodolite.io.intrinsics import as_camera, field_of_view_deg, find_camera, read_intrinsics
+from theodolite.io.calibration.intrinsics import (
+    as_camera,
+    field_of_view_deg,
+    find_camera,
+    read_intrinsics,
+)
 
 MATRIX = [[70.5, 0, 41.25], [0, 71, 28], [0, 0, 1]]
 

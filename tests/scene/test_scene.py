@@ -8,8 +8,8 @@ import pytest
 import trimesh
 
 from theodolite import Camera, Pose, PoseResult
-from theodolite.io.disparity import read_map
-from theodolite.io.normal_maps import read_normals
+from theodolite.io.maps.normals import read_normals
+from theodolite.io.maps.scalar import read_map
 from theodolite.pipelines.scene.skeletons import lift
 from theodolite.tasks.pose import JOINTS
 

@@ -65,9 +65,9 @@ def stereo(
     from theodolite.core.settings import parse_assignments
     from theodolite.inference.batch import process_each
     from theodolite.inference.ranks import Ranks
+    from theodolite.io.filenames import partners_by_name
     from theodolite.io.footage import Footage, Views, read_pair
     from theodolite.io.images import decode_early, encode_png
-    from theodolite.io.pairing import partners_by_name
     from theodolite.tasks.stereo.predictor import NOTABLE_DRIFT, Stereo
     from theodolite.tasks.stereo.result import OUTPUT_SUFFIXES, check_output
 

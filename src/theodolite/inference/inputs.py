@@ -12,8 +12,8 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
+from theodolite.io.filenames import list_files
 from theodolite.io.images import IMAGE_SUFFIXES, Decoded, ImageLike, open_image, read_image
-from theodolite.io.pairing import list_files
 from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
 
 FOOTAGE_SUFFIXES = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)

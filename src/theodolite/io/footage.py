@@ -11,8 +11,8 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.camera import describe_size
+from theodolite.io.filenames import list_files, pair_up, split_sides
 from theodolite.io.images import ImageLike, read_image
-from theodolite.io.pairing import list_files, pair_up, split_sides
 from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
 
 Item = TypeVar("Item")

@@ -10,7 +10,7 @@ from skimage import data
 from tests.files import save_turned, save_video
 from theodolite import Normals
 from theodolite.geometry.camera import Camera
-from theodolite.io.normal_maps import read_normals
+from theodolite.io.maps.normals import read_normals
 from theodolite.io.video import Video
 
 PHOTO = np.ascontiguousarray(data.coffee()[::8, ::8][:48, :72])

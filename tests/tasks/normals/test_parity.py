@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.normals import plane_normals
-from theodolite.io.intrinsics import camera_from_fov
+from theodolite.io.calibration.intrinsics import camera_from_fov
 from theodolite.tasks.normals.data.view import View
 from theodolite.tasks.normals.depth import normals_from_depth
 from theodolite.tasks.normals.dsine.augment import perspective_rotation

@@ -11,8 +11,8 @@ from PIL import Image
 
 from theodolite import Normals, TheodoliteError
 from theodolite.geometry.camera import Camera
+from theodolite.io.maps.normals import encode_floats, encode_normals, normal_colours
 from theodolite.io.model_file import ModelFile
-from theodolite.io.normal_maps import encode_floats, encode_normals, normal_colours
 from theodolite.tasks.normals import Dsine, DsineConfig, find_frames
 from theodolite.tasks.normals.data.view import View
 from theodolite.tasks.normals.dsine.augment import SHAPES, augment

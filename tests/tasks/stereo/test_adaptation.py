@@ -7,8 +7,8 @@ import torch
 from tests.rigs import Cameras
 from tests.scenes import bad, box_on_wall, save, save_pair, save_video, wall
 from theodolite import Stereo, TheodoliteError
-from theodolite.io.disparity import read_map
 from theodolite.io.footage import evenly_spaced
+from theodolite.io.maps.scalar import read_map
 from theodolite.io.model_file import ModelFile
 from theodolite.tasks.stereo import PRESETS, CrdFusion, adaptation
 from theodolite.tasks.stereo.config import CrdFusionConfig, make_recipe

@@ -9,7 +9,7 @@ from tests.processes import ROOT, python
 from tests.rigs import Cameras, distance_to_plane
 from tests.scenes import bad, box_on_wall, save, save_pair, save_video, wall
 from theodolite import Rig, Stereo, TheodoliteError, TheodoliteWarning
-from theodolite.io.disparity import read_map
+from theodolite.io.maps.scalar import read_map
 from theodolite.tasks.stereo import find_frames
 
 DISPARITIES = 5, 9, 14

@@ -9,8 +9,8 @@ import numpy as np
 
 from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
 from theodolite.io.images import encode_png
+from theodolite.io.maps.normals import normal_colours
 from theodolite.io.meshes import encode_mesh
-from theodolite.io.normal_maps import normal_colours
 from theodolite.pipelines.report import Section, encode_report
 from theodolite.render.colours import colourise, contact_sheet, value_range
 from theodolite.tasks.normals.result import NormalsResult

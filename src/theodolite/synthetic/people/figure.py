@@ -8,7 +8,7 @@ import numpy as np
 from theodolite.core.cache import cache_folder
 from theodolite.geometry.mesh import Mesh, unit
 from theodolite.io import anny
-from theodolite.io.anny_rig import read_rig
+from theodolite.io.anny import read_rig
 from theodolite.synthetic.people.postures import Posture, turn
 from theodolite.training.prepared import prepare_files, read_prepared
 

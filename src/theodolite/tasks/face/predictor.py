@@ -15,8 +15,8 @@ from theodolite.core.files import PathLike
 from theodolite.geometry.camera import Camera
 from theodolite.inference.batch import process_each
 from theodolite.inference.inputs import Frame, count_frames, find_inputs, frames
+from theodolite.io.calibration.intrinsics import IntrinsicsLike, Origin, as_camera
 from theodolite.io.images import ImageLike
-from theodolite.io.intrinsics import IntrinsicsLike, Origin, as_camera
 from theodolite.tasks.face import preprocess as intake
 from theodolite.tasks.face.head_models.linear import HeadModel
 from theodolite.tasks.face.loading import load_model

@@ -10,8 +10,8 @@ from PIL import Image
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.geometry.camera import Camera, describe_size
 from theodolite.inference.inputs import Frame
+from theodolite.io.calibration.intrinsics import Origin, camera_from_fov, find_camera
 from theodolite.io.images import ImageLike, read_image
-from theodolite.io.intrinsics import Origin, camera_from_fov, find_camera
 from theodolite.tasks.face.alignment import five_of_68
 from theodolite.tasks.face.token_mapper.runner import LEAST_SCORE, Finder, face_size
 

@@ -13,8 +13,8 @@ import numpy as np
 from theodolite.core.files import PathLike, refuse_overwriting, write_atomically, writing
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.mesh import Mesh
+from theodolite.io.calibration.intrinsics import Origin
 from theodolite.io.images import encode_png
-from theodolite.io.intrinsics import Origin
 from theodolite.io.meshes import MESH_SUFFIXES, encode_mesh
 from theodolite.tasks.face import painting
 from theodolite.tasks.face.placement import angles_deg

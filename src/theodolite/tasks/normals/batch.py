@@ -17,11 +17,10 @@ from theodolite.inference.inputs import (
     as_paths,
     find_inputs,
 )
+from theodolite.io.calibration.intrinsics import intrinsics_beside
+from theodolite.io.filenames import frame_of, list_files, role_of
 from theodolite.io.images import encode_png
-from theodolite.io.intrinsics import intrinsics_beside
-from theodolite.io.normal_maps import normal_colours
-from theodolite.io.pairing import list_files
-from theodolite.io.roles import frame_of, role_of
+from theodolite.io.maps.normals import normal_colours
 from theodolite.tasks.normals.depth import DEPTH_SUFFIXES
 from theodolite.tasks.normals.result import NO_EXPECTED_ERROR, check_output
 

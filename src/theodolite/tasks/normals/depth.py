@@ -8,9 +8,9 @@ from PIL import Image, ImageOps
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.normals import cross_normals, fitted_normals, plane_normals
-from theodolite.io.disparity import MAP_SUFFIXES
 from theodolite.io.images import ImageLike
-from theodolite.io.normal_maps import read_stored
+from theodolite.io.maps.normals import read_stored
+from theodolite.io.maps.scalar import MAP_SUFFIXES
 from theodolite.tasks.normals.dsine.config import DepthConfig
 
 DEPTH_SUFFIXES = (*MAP_SUFFIXES, ".exr")

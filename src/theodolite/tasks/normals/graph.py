@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from theodolite.inference.graph import Graph, random_images
-from theodolite.io.intrinsics import camera_from_fov
+from theodolite.io.calibration.intrinsics import camera_from_fov
 from theodolite.tasks.normals.conventions import MEANINGS
 from theodolite.tasks.normals.rays import expected_error
 

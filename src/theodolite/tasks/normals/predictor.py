@@ -15,8 +15,7 @@ from theodolite.core.settings import override
 from theodolite.geometry.camera import Size
 from theodolite.inference.batch import BatchReport
 from theodolite.inference.inputs import Inputs
-from theodolite.io.images import IMAGE_SUFFIXES, ImageLike, read_image
-from theodolite.io.intrinsics import (
+from theodolite.io.calibration.intrinsics import (
     FOV_LIMITS_DEG,
     Found,
     IntrinsicsLike,
@@ -26,6 +25,7 @@ from theodolite.io.intrinsics import (
     find_camera,
     intrinsics_beside,
 )
+from theodolite.io.images import IMAGE_SUFFIXES, ImageLike, read_image
 from theodolite.tasks.normals.batch import Format, NormalsJob
 from theodolite.tasks.normals.conventions import Convention, signs_between
 from theodolite.tasks.normals.depth import normals_from_depth, read_depth

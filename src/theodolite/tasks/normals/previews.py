@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from theodolite.io.normal_maps import normal_colours
+from theodolite.io.maps.normals import normal_colours
 from theodolite.render.colours import colourise, contact_sheet
 from theodolite.tasks.normals.metrics import angular_errors
 from theodolite.tasks.normals.rays import expected_error

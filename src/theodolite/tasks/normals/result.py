@@ -11,10 +11,10 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
 from theodolite.core.optional import require
 from theodolite.geometry.camera import Camera, describe_size
-from theodolite.io.disparity import encode_map
+from theodolite.io.calibration.intrinsics import Origin, field_of_view_deg
 from theodolite.io.images import encode_png
-from theodolite.io.intrinsics import Origin, field_of_view_deg
-from theodolite.io.normal_maps import encode_floats, encode_normals, normal_colours
+from theodolite.io.maps.normals import encode_floats, encode_normals, normal_colours
+from theodolite.io.maps.scalar import encode_map
 from theodolite.render.colours import colourise, contact_sheet
 from theodolite.tasks.normals.conventions import Convention, signs_between
 

@@ -11,9 +11,9 @@ from theodolite.core.files import PathLike
 from theodolite.geometry.camera import describe_size
 from theodolite.geometry.rig import Rectifier, Rig
 from theodolite.io.calibration import read_rig
-from theodolite.io.disparity import read_map
 from theodolite.io.footage import read_pair
 from theodolite.io.images import ImageLike
+from theodolite.io.maps.scalar import read_map
 from theodolite.tasks.stereo.pair import Pair
 
 Calibration = Rig | PathLike | Sequence[PathLike] | None

@@ -12,8 +12,8 @@ from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.cloud import PointCloud
 from theodolite.geometry.rig import Rig
-from theodolite.io.disparity import encode_map
 from theodolite.io.images import encode_png
+from theodolite.io.maps.scalar import encode_map
 from theodolite.render.colours import colourise, contact_sheet
 
 Quantity = Literal["disparity", "depth", "confidence"]

@@ -13,9 +13,8 @@ from pathlib import Path
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
+from theodolite.io.filenames import Role, frame_of, list_files, role_of
 from theodolite.io.images import IMAGE_SUFFIXES
-from theodolite.io.pairing import list_files
-from theodolite.io.roles import Role, frame_of, role_of
 from theodolite.tasks.normals.config import DataConfig
 from theodolite.tasks.normals.conventions import Convention
 from theodolite.tasks.normals.data.facing import FacingCheck

@@ -10,9 +10,9 @@ from theodolite.core.cache import cache_folder, fingerprint
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import write_atomically
 from theodolite.geometry.camera import Camera, Size, describe_size
+from theodolite.io.calibration.intrinsics import find_camera
 from theodolite.io.images import read_image
-from theodolite.io.intrinsics import find_camera
-from theodolite.io.normal_maps import encode_floats, read_normals, read_oasis, read_stored
+from theodolite.io.maps.normals import encode_floats, read_normals, read_oasis, read_stored
 from theodolite.tasks.normals.conventions import Convention, signs_between
 from theodolite.tasks.normals.data.view import View
 from theodolite.tasks.normals.depth import normals_from_depth, read_depth

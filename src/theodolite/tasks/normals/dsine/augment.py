@@ -8,7 +8,7 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.camera import Size, describe_size
 from theodolite.geometry.rotations import rotation
-from theodolite.io.intrinsics import camera_from_fov
+from theodolite.io.calibration.intrinsics import camera_from_fov
 from theodolite.tasks.normals.data.view import View
 from theodolite.tasks.normals.dsine.appearance import change_appearance, change_colour
 from theodolite.tasks.normals.dsine.config import AugmentConfig

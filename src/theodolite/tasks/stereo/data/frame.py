@@ -9,8 +9,8 @@ import numpy as np
 from theodolite.core.cache import fingerprint
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.camera import describe_size
-from theodolite.io.disparity import read_map
 from theodolite.io.images import ImageLike
+from theodolite.io.maps.scalar import read_map
 from theodolite.io.video import Video
 from theodolite.tasks.stereo.pair import Pair
 from theodolite.tasks.stereo.preprocess import Intake

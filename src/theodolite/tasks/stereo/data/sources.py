@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from theodolite.core.errors import TheodoliteError
+from theodolite.io.filenames import partners_by_name
 from theodolite.io.footage import evenly_spaced
-from theodolite.io.pairing import partners_by_name
 from theodolite.tasks.stereo.config import StereoDataConfig
 from theodolite.tasks.stereo.data.datasets import find_frames
 from theodolite.tasks.stereo.data.frame import Frame

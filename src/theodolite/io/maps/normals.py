@@ -17,9 +17,9 @@ from PIL import ImageOps
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.optional import require
 from theodolite.geometry.camera import Size
-from theodolite.io.disparity import read_map
 from theodolite.io.foreign import read_pickle
 from theodolite.io.images import open_image
+from theodolite.io.maps.scalar import read_map
 
 CONVENTION_KEY = "normal_convention"
 

@@ -13,8 +13,8 @@ from PIL import ExifTags, Image
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning, reading
 from theodolite.core.text import read_text
 from theodolite.geometry.camera import Camera, Size, describe_size
+from theodolite.io.filenames import beside
 from theodolite.io.images import open_image, upright_camera
-from theodolite.io.roles import beside
 
 IntrinsicsLike = Camera | str | Path | Sequence[float] | np.ndarray
 Origin = Literal["given", "file", "exif", "guess"]

@@ -1,0 +1,1 @@
+"""Per-pixel maps: disparity and depth in `scalar`, surface normals in `normals`."""
