@@ -1,5 +1,6 @@
 """MakeHuman's figure in many builds, and how a posture moves it. Metres, y up, facing +z."""
 
+import threading
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -26,6 +27,7 @@ _GROUPS = {
 }
 _LIMB_JOINTS = ("upperarm", "lowerarm", "hand", "thigh", "calf", "foot")
 _FINGERS = ("index", "middle", "ring", "pinky")
+_READING = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,9 +152,17 @@ def random_body(rng: np.random.Generator) -> Body:
     return Body(figure=figure, vertices=vertices, man=bool(figure.men[build]))
 
 
-@cache
 def read_figure() -> Figure:
-    """From the cache, which is filled from the `anny` package's files the first time."""
+    """Load the figure, building its cache file from the `anny` package on first use.
+
+    It is safe to call from several threads: one builds the figure while the others wait.
+    """
+    with _READING:
+        return _read_figure()
+
+
+@cache
+def _read_figure() -> Figure:
     path = cache_folder("figure", version=VERSION) / "figure.npz"
     prepare_files([path], lambda _: _gather(), what="figures")
     arrays = read_prepared(path)

@@ -1,53 +1,32 @@
 """Generated stereo pairs with exact disparity."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from theodolite.core.cache import cache_folder
 from theodolite.geometry.camera import Camera, Size
 from theodolite.render.scenes import random_scene
 from theodolite.tasks.stereo.pair import Pair
-from theodolite.training.prepared import prepare_files, read_prepared
-
-VERSION = 1
-"""Part of the cache's key: raise it when a change here or in `render` changes the pictures."""
+from theodolite.training.generated import Generated
 
 
 @dataclass(frozen=True, kw_only=True)
-class GeneratedPair:
-    """A scene that is rendered once, by `render_missing`, and then read from the cache."""
+class GeneratedPair(Generated):
+    """A rectified pair of a random scene, `size` pixels large."""
 
-    seed: tuple[int, int]
+    KIND, VERSION = "stereo-scenes", 1
+
     size: Size
-    path: Path
 
     def load(self) -> Pair:
-        arrays = read_prepared(self.path)
+        arrays = self.read()
         truth = arrays["truth"].astype(np.float32)
         return Pair(left=arrays["left"], right=arrays["right"], truth=truth)
 
-
-def generated_pairs(count: int, size: Size, *, series: int = 0) -> list[GeneratedPair]:
-    """The first scenes of an endless series, so that a larger set reuses a smaller one's files."""
-    folder = cache_folder("stereo-scenes", version=VERSION, size=size, series=series)
-    return [
-        GeneratedPair(seed=(series, index), size=size, path=folder / f"{index:06}.npz")
-        for index in range(count)
-    ]
-
-
-def render_missing(scenes: Sequence[GeneratedPair]) -> None:
-    """Render the scenes that are not in the cache yet."""
-
-    def render(index: int) -> dict[str, np.ndarray]:
-        pair = generate_pair(np.random.default_rng(scenes[index].seed), scenes[index].size)
+    def render(self) -> dict[str, np.ndarray]:
+        pair = generate_pair(np.random.default_rng((self.series, self.index)), self.size)
         return {"left": pair.left, "right": pair.right, "truth": np.asarray(pair.truth, "f2")}
-
-    prepare_files([scene.path for scene in scenes], render, what="generated scenes")
 
 
 def generate_pair(rng: np.random.Generator, size: Size) -> Pair:

@@ -10,8 +10,9 @@ from theodolite.io.footage import evenly_spaced
 from theodolite.tasks.stereo.config import StereoDataConfig
 from theodolite.tasks.stereo.data.datasets import find_frames
 from theodolite.tasks.stereo.data.frame import Frame
-from theodolite.tasks.stereo.data.generated import GeneratedPair, generated_pairs, render_missing
+from theodolite.tasks.stereo.data.generated import GeneratedPair
 from theodolite.tasks.stereo.preprocess import Intake
+from theodolite.training.generated import render_missing
 
 Source = Frame | GeneratedPair
 """Either has a `load` that gives a `Pair`."""
@@ -55,11 +56,14 @@ class Sources:
                 raise TheodoliteError(f"{data.validation} holds no true disparities to score.")
         elif data.generated and not validation:
             count = min(GENERATED_FOR_VALIDATION, -(-data.generated // 4))
-            validation = generated_pairs(count, data.scene_size, series=1)
+            validation = GeneratedPair.first(count, size=data.scene_size, series=1)
 
         wanted = data.generated * data.real_share / (1 - data.real_share)
         repeats = max(1, round(wanted / len(real))) if real else 0
-        return cls([*generated_pairs(data.generated, data.scene_size), *real * repeats], validation)
+        return cls(
+            [*GeneratedPair.first(data.generated, size=data.scene_size), *real * repeats],
+            validation,
+        )
 
     def prepare(self) -> None:
         """Render the generated scenes that are not in the cache."""
