@@ -4,7 +4,7 @@ import pytest
 
 from tests.scenes import save_pair, texture
 from theodolite import Camera
-from theodolite.render.raycast import SIZE, Scene, Shape, Solid
+from theodolite.synthetic.raycast import SIZE, Scene, Shape, Solid
 
 CALIBRATION = "cam0=[420 0 239.5; 0 420 179.5; 0 0 1]\ndoffs=0\nbaseline=150\nwidth=480\nheight=360"
 

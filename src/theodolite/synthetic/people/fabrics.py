@@ -7,8 +7,8 @@ from functools import cache
 import cv2
 import numpy as np
 
-from theodolite.render.textures import SIZE, noise, random_texture
 from theodolite.synthetic.people.postures import pick
+from theodolite.synthetic.textures import SIZE, noise, random_texture
 
 _PATTERNS = {"plain": 13, "stripes": 1.5, "checks": 1.2, "panels": 2.5, "print": 1.5}
 _SWATCHES = 24

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from theodolite.render.tracing import Piece
 from theodolite.synthetic.people.clothes import random_outfit
 from theodolite.synthetic.people.figure import random_body
 from theodolite.synthetic.people.looks import random_belongings, random_looks
 from theodolite.synthetic.people.postures import random_posture
 from theodolite.synthetic.people.surfaces import Surface
+from theodolite.synthetic.tracing import Piece
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from theodolite.render.tracing import Lamp
+from theodolite.synthetic.tracing import Lamp
 from theodolite.synthetic.worlds import shapes
 from theodolite.synthetic.worlds.site import Material, Site
 from theodolite.synthetic.worlds.things import books, plant, scatter, thing

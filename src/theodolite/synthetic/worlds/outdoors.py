@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from theodolite.render.tracing import Lighting, daylight
+from theodolite.synthetic.tracing import Lighting, daylight
 from theodolite.synthetic.worlds import furniture, shapes
 from theodolite.synthetic.worlds.site import Material, Site
 from theodolite.synthetic.worlds.things import plant, scatter

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from theodolite.render.tracing import Lamp, Lighting
+from theodolite.synthetic.tracing import Lamp, Lighting
 from theodolite.synthetic.worlds import furniture, shapes
 from theodolite.synthetic.worlds.furniture import FURNITURE
 from theodolite.synthetic.worlds.site import Material, Site

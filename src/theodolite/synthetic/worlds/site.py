@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from theodolite.geometry.rotations import rotation
-from theodolite.render.textures import SIZE, noise, random_texture
-from theodolite.render.tracing import Lamp, Piece
+from theodolite.synthetic.textures import SIZE, noise, random_texture
+from theodolite.synthetic.tracing import Lamp, Piece
 from theodolite.synthetic.worlds.shapes import Shape, box
 
 Triple = Sequence[float] | np.ndarray

@@ -8,8 +8,8 @@ import numpy as np
 
 from theodolite.geometry.camera import Camera, Size
 from theodolite.geometry.rotations import rotation
-from theodolite.render.tracing import Lamp, Lighting, MeshScene, View
 from theodolite.synthetic.people import random_person
+from theodolite.synthetic.tracing import Lamp, Lighting, MeshScene, Rendering
 from theodolite.synthetic.worlds.outdoors import outdoors
 from theodolite.synthetic.worlds.rooms import room, still_life
 from theodolite.synthetic.worlds.site import Site
@@ -28,7 +28,7 @@ class World:
     lighting: Lighting
     shots: list[Shot]
 
-    def view(self, rng: np.random.Generator, size: Size) -> tuple[View, Camera]:
+    def view(self, rng: np.random.Generator, size: Size) -> tuple[Rendering, Camera]:
         """A picture through a lens of 20 to 115 degrees, with nothing right in front of it."""
         fov = np.radians(np.clip(rng.normal(66, 20), 20, 115))
         span = 2 * np.tan(fov / 2)

@@ -5,8 +5,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from theodolite.render.textures import random_texture
-from theodolite.render.tracing import Piece
+from theodolite.synthetic.textures import random_texture
+from theodolite.synthetic.tracing import Piece
 from theodolite.synthetic.worlds import shapes
 from theodolite.tasks.face.data.skin import grain
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from theodolite.networks.dinov2 import PATCH
-from theodolite.render.photography import degrade
+from theodolite.synthetic.photography import degrade
 from theodolite.tasks.face.alignment import fit_similarity, template, transform
 from theodolite.tasks.face.token_mapper import detector as finder
 from theodolite.tasks.face.token_mapper import network as token_mapper

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.interpolate import RBFInterpolator
 
 from theodolite.io.images import read_image
-from theodolite.render.textures import noise
+from theodolite.synthetic.textures import noise
 from theodolite.tasks.face.data.chart import SIDE, Chart, X, Y, draw
 from theodolite.tasks.face.data.subjects import Sitter
 

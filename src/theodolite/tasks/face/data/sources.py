@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from theodolite.core.cache import cache_folder, fingerprint
-from theodolite.render.photography import develop
-from theodolite.render.textures import random_texture
+from theodolite.synthetic.photography import develop
+from theodolite.synthetic.textures import random_texture
 from theodolite.synthetic.worlds import random_world
 from theodolite.tasks.face.config import DataConfig
 from theodolite.tasks.face.data.augment import CutOut

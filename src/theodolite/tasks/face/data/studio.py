@@ -8,8 +8,8 @@ import numpy as np
 
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.rotations import rotation
-from theodolite.render.photography import develop
-from theodolite.render.tracing import Lamp, Lighting, MeshScene, Piece, daylight
+from theodolite.synthetic.photography import develop
+from theodolite.synthetic.tracing import Lamp, Lighting, MeshScene, Piece, daylight
 from theodolite.tasks.face.data import accessories as trappings
 from theodolite.tasks.face.data.chart import SIDE, Chart, to_pixels
 from theodolite.tasks.face.data.skin import Skins, eye_texture

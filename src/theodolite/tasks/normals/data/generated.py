@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from theodolite.geometry.camera import Camera, Size
-from theodolite.render.photography import develop
+from theodolite.synthetic.photography import develop
 from theodolite.synthetic.worlds import World, random_world
 from theodolite.tasks.normals.data.view import View
 from theodolite.training.generated import Generated

@@ -8,7 +8,7 @@ import numpy as np
 
 from theodolite.geometry.camera import Size
 from theodolite.networks.config import STRIDE
-from theodolite.render.photography import degrade
+from theodolite.synthetic.photography import degrade
 from theodolite.tasks.normals.data.view import View
 
 MULTIPLE = 2 * STRIDE

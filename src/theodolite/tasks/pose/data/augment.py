@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from theodolite.geometry.camera import Size
-from theodolite.render.photography import degrade
+from theodolite.synthetic.photography import degrade
 from theodolite.tasks.pose.data.subject import Subject
 from theodolite.tasks.pose.skeleton import MIRROR
 from theodolite.tasks.pose.top_down import crops

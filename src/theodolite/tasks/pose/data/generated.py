@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from theodolite.core.cache import cache_folder
-from theodolite.render.photography import develop
-from theodolite.render.textures import random_texture
 from theodolite.synthetic.people.figure import read_figure
+from theodolite.synthetic.photography import develop
+from theodolite.synthetic.textures import random_texture
 from theodolite.synthetic.worlds import random_world
 from theodolite.tasks.pose.data.rendered_people import render_person
 from theodolite.tasks.pose.data.stick_figures import draw_stick_figure

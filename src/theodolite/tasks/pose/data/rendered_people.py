@@ -6,9 +6,9 @@ import numpy as np
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.mesh import dots, unit
 from theodolite.geometry.rotations import rotation
-from theodolite.render.photography import develop
-from theodolite.render.tracing import Lamp, Lighting, MeshScene, View, daylight
 from theodolite.synthetic.people import random_person
+from theodolite.synthetic.photography import develop
+from theodolite.synthetic.tracing import Lamp, Lighting, MeshScene, Rendering, daylight
 from theodolite.tasks.pose.data.subject import Subject
 
 LENGTHS = (170, 250)
@@ -83,7 +83,7 @@ def _lighting(camera_position: np.ndarray, rng: np.random.Generator) -> Lighting
     return Lighting(lamps=(lamp,), up=up, zenith=walls, horizon=0.7 * walls)
 
 
-def _cut_out(view: View, rng: np.random.Generator) -> np.ndarray:
+def _cut_out(view: Rendering, rng: np.random.Generator) -> np.ndarray:
     """(H, W, 4) uint8, exposed for the sky and the person together, as a camera would."""
     # No sky is so dark that the person is burnt out for its sake.
     solid = view.coverage[..., None] > 0

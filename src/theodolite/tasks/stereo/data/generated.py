@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from theodolite.geometry.camera import Camera, Size
-from theodolite.render.scenes import random_scene
+from theodolite.synthetic.scenes import random_scene
 from theodolite.tasks.stereo.pair import Pair
 from theodolite.training.generated import Generated
 

@@ -6,8 +6,8 @@ The world's y points down, like the camera's.
 import numpy as np
 
 from theodolite.geometry.rotations import rotation
-from theodolite.render.raycast import Scene, Shape, Solid
-from theodolite.render.textures import random_stencil, random_texture
+from theodolite.synthetic.raycast import Scene, Shape, Solid
+from theodolite.synthetic.textures import random_stencil, random_texture
 
 TEXTURES = 14
 STENCILS = ("outline", "outline", "foliage", "foliage", "fence")

@@ -3,7 +3,7 @@ import pytest
 
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.normals import cross_normals
-from theodolite.render.tracing import Lamp, Lighting, MeshScene, Piece
+from theodolite.synthetic.tracing import Lamp, Lighting, MeshScene, Piece
 from theodolite.synthetic.worlds import random_world, shapes
 
 CAMERA = Camera(fx=60, fy=60, cx=32, cy=24, size=(49, 65))

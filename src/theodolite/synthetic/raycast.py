@@ -9,8 +9,8 @@ import numpy as np
 from numba import njit
 
 from theodolite.geometry.camera import Camera
-from theodolite.render.mipmaps import Vector, pyramid, sample
-from theodolite.render.textures import SIZE
+from theodolite.synthetic.textures import SIZE
+from theodolite.synthetic.tracing.mipmaps import Vector, pyramid, sample
 
 SKY_DISTANCE = 1e4
 _CORNERS = np.array(list(product((-1, 1), repeat=3)), float)

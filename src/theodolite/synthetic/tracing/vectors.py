@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from theodolite.render.mipmaps import Vector
+from theodolite.synthetic.tracing.mipmaps import Vector
 
 inlined = njit(error_model="numpy", fastmath=True, forceinline=True, _nrt=False)
 """For functions that allocate nothing, and so need count no references to arrays."""

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from theodolite.render.mipmaps import Vector
-from theodolite.render.tracing.hierarchy import MAX_DEPTH, Hierarchy, cast
-from theodolite.render.tracing.surfaces import (
+from theodolite.synthetic.tracing.hierarchy import MAX_DEPTH, Hierarchy, cast
+from theodolite.synthetic.tracing.mipmaps import Vector
+from theodolite.synthetic.tracing.surfaces import (
     FAR,
     GLOSS,
     GLOW,
@@ -20,7 +20,7 @@ from theodolite.render.tracing.surfaces import (
     facing,
     ray_through,
 )
-from theodolite.render.tracing.vectors import (
+from theodolite.synthetic.tracing.vectors import (
     dot,
     inlined,
     kernel,

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from theodolite.render.mipmaps import Vector, sample
-from theodolite.render.tracing.hierarchy import MAX_DEPTH, Hierarchy, cast
-from theodolite.render.tracing.vectors import (
+from theodolite.synthetic.tracing.hierarchy import MAX_DEPTH, Hierarchy, cast
+from theodolite.synthetic.tracing.mipmaps import Vector, sample
+from theodolite.synthetic.tracing.vectors import (
     blend,
     cross,
     dot,

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from theodolite.geometry.camera import Camera
-from theodolite.render.mipmaps import pyramid
-from theodolite.render.tracing.hierarchy import build_hierarchy
-from theodolite.render.tracing.light import Lights, compose, gather, smooth
-from theodolite.render.tracing.parts import Lighting, Piece
-from theodolite.render.tracing.surfaces import (
+from theodolite.synthetic.tracing.hierarchy import build_hierarchy
+from theodolite.synthetic.tracing.light import Lights, compose, gather, smooth
+from theodolite.synthetic.tracing.mipmaps import pyramid
+from theodolite.synthetic.tracing.parts import Lighting, Piece
+from theodolite.synthetic.tracing.surfaces import (
     Surfaces,
     describe,
     find_normals,
@@ -35,7 +35,7 @@ class Hits:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class View(Hits):
+class Rendering(Hits):
     """A picture of a scene."""
 
     light: np.ndarray
@@ -71,7 +71,7 @@ class MeshScene:
         position: np.ndarray,
         world_from_camera: np.ndarray,
         lighting: Lighting,
-    ) -> View:
+    ) -> Rendering:
         """The picture of a camera (x right, y down, z forward), which needs a size."""
         assert camera.size is not None
         size, width, eye = camera.size, camera.size[1], _eye(camera, position, world_from_camera)
@@ -90,7 +90,7 @@ class MeshScene:
         light, coverage = soften_outlines(
             hierarchy, surfaces, eye, width, seen, depths, normals, light
         )
-        return View(
+        return Rendering(
             **vars(hits),
             light=light.reshape(*size, 3),
             coverage=coverage.reshape(size),

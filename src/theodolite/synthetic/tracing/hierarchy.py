@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from theodolite.render.mipmaps import Vector
-from theodolite.render.tracing.vectors import inlined, kernel
+from theodolite.synthetic.tracing.mipmaps import Vector
+from theodolite.synthetic.tracing.vectors import inlined, kernel
 
 MAX_DEPTH = 64
 _BINS = 12
