@@ -7,7 +7,7 @@ from tests.training import toy
 from theodolite import TheodoliteError
 from theodolite.io.run_folder import RunFolder
 from theodolite.training.checkpoints import newest_checkpoint
-from theodolite.training.optimizers import Muon
+from theodolite.training.optim import Muon
 
 
 class Slope(toy.Toy):

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from theodolite.training import ScheduleConfig
-from theodolite.training.schedules import Clock, Schedule
+from theodolite.training.optim import Schedule, SpanConverter
 
-CLOCK = Clock(samples=10, batch_size=4)
+CLOCK = SpanConverter(samples=10, batch_size=4)
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ CLOCK = Clock(samples=10, batch_size=4)
 )
 def test_six_steps_and_one_beyond_by_hand(settings, expected):
     schedule = Schedule(ScheduleConfig(**settings), CLOCK, length=6)
-    assert [schedule.share(step) for step in range(7)] == pytest.approx(expected)
+    assert [schedule.factor(step) for step in range(7)] == pytest.approx(expected)
 
 
 def test_one_cycle_is_pytorchs():
@@ -30,7 +30,7 @@ def test_one_cycle_is_pytorchs():
     ours = Schedule(ScheduleConfig(kind="one_cycle"), CLOCK, length=47)
     for step in range(47):
         group = optimizer.param_groups[0]
-        assert (ours.share(step), ours.beta1(step)) == pytest.approx(
+        assert (ours.factor(step), ours.beta1(step)) == pytest.approx(
             (group["lr"], group["betas"][0])
         )
         optimizer.step()
@@ -41,7 +41,7 @@ def test_one_cycle_is_pytorchs():
 @pytest.mark.parametrize("length", [1, 2, 3, 4])
 def test_very_short_runs_have_sound_rates(kind, length):
     schedule = Schedule(ScheduleConfig(kind=kind, warmup=2), CLOCK, length)
-    assert all(0 < schedule.share(step) <= 1 for step in range(6))
+    assert all(0 < schedule.factor(step) <= 1 for step in range(6))
 
 
 def test_intervals_in_epochs_do_not_drift():

@@ -1,31 +1,31 @@
-"""Flags that several commands share, and the look of their values in the help."""
+"""Flags that several commands share, and how the help shows their values."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from tyro.conf import UseAppendAction, arg
 
+
+def shown_as(metavar: str, **more: Any) -> Any:
+    """An annotation that names a flag's value in the help, and hides the flag's default."""
+    return arg(metavar=metavar, help_behavior_hint="", **more)
+
+
 Task = Literal["stereo", "surface", "normals", "pose", "face"]
 
-Inputs = Annotated[tuple[Path, ...], arg(metavar="INPUT [INPUT ...]", help_behavior_hint="")]
+Inputs = Annotated[tuple[Path, ...], shown_as("INPUT [INPUT ...]")]
+LeftInput = Annotated[Path, shown_as("LEFT")]
+RightInput = Annotated[Path | None, shown_as("RIGHT")]
 Folder = Annotated[Path, arg(metavar="DIR")]
 Output = Annotated[Path, arg(aliases=["-o"], metavar="OUT")]
 OutputFolder = Annotated[Path, arg(aliases=["-o"], metavar="DIR")]
-Count = Annotated[int | None, arg(metavar="N", help_behavior_hint="")]
-Number = Annotated[float | None, arg(metavar="X", help_behavior_hint="")]
-File = Annotated[Path | None, arg(metavar="FILE", help_behavior_hint="")]
-HeadModel = Annotated[Path | None, arg(metavar="PATH", help_behavior_hint="")]
-Weights = Annotated[str | None, arg(metavar="WEIGHTS", help_behavior_hint="")]
-RightInput = Annotated[Path | None, arg(metavar="RIGHT", help_behavior_hint="")]
-LeftInput = Annotated[Path, arg(metavar="LEFT", help_behavior_hint="")]
+Count = Annotated[int | None, shown_as("N")]
+Number = Annotated[float | None, shown_as("X")]
+File = Annotated[Path | None, shown_as("FILE")]
+HeadModel = Annotated[Path | None, shown_as("PATH")]
+Weights = Annotated[str | None, shown_as("WEIGHTS")]
+Intrinsics = Annotated[str | None, shown_as("FX,FY,CX,CY")]
 Device = Annotated[str, arg(metavar="DEVICE")]
-Calibration = Annotated[
-    tuple[Path, ...], UseAppendAction, arg(metavar="FILE", help_behavior_hint="")
-]
-Assignments = Annotated[
-    tuple[str, ...], UseAppendAction, arg(name="set", metavar="KEY=VALUE", help_behavior_hint="")
-]
-Split = Annotated[
-    Literal["all", "train", "val", "test"] | None,
-    arg(metavar="{all,train,val,test}", help_behavior_hint=""),
-]
+Calibration = Annotated[tuple[Path, ...], UseAppendAction, shown_as("FILE")]
+Assignments = Annotated[tuple[str, ...], UseAppendAction, shown_as("KEY=VALUE", name="set")]
+Split = Annotated[Literal["all", "train", "val", "test"] | None, shown_as("{all,train,val,test}")]

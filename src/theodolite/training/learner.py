@@ -18,7 +18,7 @@ from theodolite.training.config import GroupConfig
 from theodolite.training.distributed import World, saved_buffer_names
 from theodolite.training.loading import to_device
 from theodolite.training.recipe import Progress, Recipe
-from theodolite.training.schedules import Clock, Schedule
+from theodolite.training.optim import Schedule, SpanConverter
 
 _CONFIGURED = ("lr", "betas", "eps", "weight_decay")
 
@@ -42,7 +42,7 @@ class Learner:
     """The model, optimiser, loss scale and weight average of one stage."""
 
     def __init__(
-        self, recipe: Recipe[Any], model: nn.Module, world: World, clock: Clock, length: int
+        self, recipe: Recipe[Any], model: nn.Module, world: World, clock: SpanConverter, length: int
     ) -> None:
         config = recipe.config
         self.recipe, self.model, self.world, self.clock = recipe, model, world, clock
@@ -159,7 +159,7 @@ class Learner:
             schedule, settings = self.schedules[name], self.groups[name]
             rate = self.recipe.rate(name, min(step, schedule.length - 1), schedule.length)
             if rate is None:
-                rate = self.recipe.config.optimizer.lr * schedule.share(step)
+                rate = self.recipe.config.optimizer.lr * schedule.factor(step)
                 if (beta1 := schedule.beta1(step)) is not None and "betas" in group:
                     group["betas"] = beta1, *group["betas"][1:]
             waiting = step < self.clock.steps(settings.delay)

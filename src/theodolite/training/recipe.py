@@ -13,7 +13,7 @@ from torch.utils.data import default_collate
 
 from theodolite.io.model_file import ModelFile, Part, locate_weights
 from theodolite.training.config import TrainConfig
-from theodolite.training.optimizers import build_optimizer
+from theodolite.training.optim import build_optimizer
 from theodolite.training.randomness import keyed_generator
 
 Config = TypeVar("Config", bound=TrainConfig)

@@ -10,7 +10,7 @@ from theodolite.core.optional import require
 from theodolite.core.settings import override
 from theodolite.training.config import StageConfig, TrainConfig
 from theodolite.training.recipe import Data, Recipe
-from theodolite.training.schedules import Clock
+from theodolite.training.optim import SpanConverter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,8 +24,8 @@ class Stage:
     validation: Data
 
     @property
-    def clock(self) -> Clock:
-        return Clock(len(self.training), self.recipe.config.batch.size)
+    def clock(self) -> SpanConverter:
+        return SpanConverter(len(self.training), self.recipe.config.batch.size)
 
 
 def plan_stages(

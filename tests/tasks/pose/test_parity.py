@@ -18,7 +18,7 @@ from theodolite.tasks.pose.openpose.network import Maps
 from theodolite.tasks.pose.openpose.runner import find_people, run_network
 from theodolite.tasks.pose.skeleton import to_openpose
 from theodolite.training.config import GroupConfig
-from theodolite.training.schedules import Clock, Schedule
+from theodolite.training.optim import Schedule, SpanConverter
 
 
 @pytest.fixture(scope="module")
@@ -101,11 +101,11 @@ def test_the_targets_are_the_originals(recorded):
 @pytest.mark.parametrize(("preset", "devices"), [("published", 1), ("published-8", 8)])
 def test_the_three_rates_are_the_originals(recorded, preset, devices):
     config, original = PRESETS[preset](), vars(recorded("targets"))
-    schedule = Schedule(config.schedule, Clock(53_040, config.batch.size), 10**6)
+    schedule = Schedule(config.schedule, SpanConverter(53_040, config.batch.size), 10**6)
     groups = [config.optimizer.groups.get(n, GroupConfig()) for n in ("stages", "adapter", "vgg")]
     rates = [
         [
-            config.optimizer.lr * schedule.share(step) * g.multiplier * (step >= g.delay)
+            config.optimizer.lr * schedule.factor(step) * g.multiplier * (step >= g.delay)
             for g in groups
         ]
         for step in original[f"lr_steps_world{devices}"].tolist()

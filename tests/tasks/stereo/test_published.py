@@ -19,7 +19,7 @@ from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
 from theodolite.tasks.stereo.crd_fusion.recipe import CrdFusionRecipe, jitter_colour
 from theodolite.tasks.stereo.loading import load_network
 from theodolite.training import Draw, Progress, override, train
-from theodolite.training.schedules import Clock, Schedule
+from theodolite.training.optim import Schedule, SpanConverter
 
 SMALL = {"crd_fusion.max_disp": 32, "data.crop": [32, 64], "batch.size": 2, "steps": 2}
 
@@ -142,8 +142,8 @@ def test_no_label_gives_a_zero_loss_and_a_finite_gradient():
 )
 def test_the_published_rates_by_epoch(preset, rates):
     config = preset()
-    schedule = Schedule(config.schedule, Clock(160, config.batch.size), 20 * config.epochs)
-    found = {epoch: config.optimizer.lr * schedule.share(20 * epoch) for epoch in rates}
+    schedule = Schedule(config.schedule, SpanConverter(160, config.batch.size), 20 * config.epochs)
+    found = {epoch: config.optimizer.lr * schedule.factor(20 * epoch) for epoch in rates}
     assert found == pytest.approx(rates)
 
 

@@ -24,7 +24,7 @@ from theodolite.tasks.stereo.selector.consensus import make_labels, with_labels
 from theodolite.tasks.stereo.selector.loss import selector_loss
 from theodolite.tasks.stereo.selector.network import Selector
 from theodolite.training.config import OptimizerConfig
-from theodolite.training.optimizers import build_optimizer
+from theodolite.training.optim import build_optimizer
 
 STEPS, MORE_STEPS = 40, 20
 """For the first pair, and for each further one."""

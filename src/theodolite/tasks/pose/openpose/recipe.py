@@ -25,7 +25,7 @@ from theodolite.tasks.pose.openpose.loss import openpose_loss
 from theodolite.tasks.pose.openpose.network import Maps, OpenPose
 from theodolite.tasks.pose.skeleton import to_openpose
 from theodolite.training.recipe import Data, Draw, Progress, Recipe
-from theodolite.training.schedules import Clock, Schedule
+from theodolite.training.optim import Schedule, SpanConverter
 
 Batch = Mapping[str, Tensor]
 
@@ -140,11 +140,11 @@ class OpenPoseRecipe(Recipe[PoseConfig]):
             or (own and own.schedule)
         ):
             return None
-        clock = Clock(len(self.training), self.config.batch.size)
+        clock = SpanConverter(len(self.training), self.config.batch.size)
         if (last := max(map(clock.steps, schedule.milestones))) < length:
             return None
         full = last * 5 // 4 + 1
-        return self.config.optimizer.lr * Schedule(schedule, clock, full).share(
+        return self.config.optimizer.lr * Schedule(schedule, clock, full).factor(
             step * full // length
         )
 
