@@ -1,10 +1,10 @@
 # Every target makes the virtual environment that it needs.
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PEERS := .venv-peers
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/theodolite demo
@@ -17,6 +17,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
+docs: $(VENV)/installed-dev
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
 bench: $(VENV)/installed-dev $(PEERS)/installed
 	$(BIN)/python benchmarks/stereo.py --peer-python $(PEERS)/bin/python
 	$(BIN)/python benchmarks/surface.py --peer-python $(PEERS)/bin/python
@@ -27,7 +30,7 @@ bench: $(VENV)/installed-dev $(PEERS)/installed
 	THEODOLITE_KILLS=50 $(BIN)/pytest -s -k kills_at
 
 $(VENV)/installed: pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	test -d $(BIN) || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --constraint constraints.txt --editable ".[face]"
 	touch $@
 
