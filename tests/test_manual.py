@@ -22,7 +22,7 @@ from tests.rigs import Cameras
 from tests.scenes import save, save_pair
 from theodolite import PointCloud, cli
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 OTHER_TESTS = "demo", "export", "fetch"
 
 
@@ -92,4 +92,4 @@ def test_links_lead_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings], anchor

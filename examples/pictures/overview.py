@@ -1,6 +1,6 @@
 """Make the README's picture, from pictures that come with scikit-image.
 
-python examples/overview.py docs/overview.jpg
+python examples/pictures/overview.py docs/images/overview.jpg
 """
 
 import sys
