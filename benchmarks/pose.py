@@ -14,6 +14,7 @@ from PIL import Image
 from skimage import data
 
 from theodolite import Pose
+from theodolite.inference.runtime import TorchRuntime
 from theodolite.io.video import writing_video
 from theodolite.tasks.pose.config import PRESETS
 from theodolite.tasks.pose.data.datasets import find_pictures
@@ -21,10 +22,10 @@ from theodolite.tasks.pose.metrics import average_precision
 from theodolite.tasks.pose.openpose import masks, targets
 from theodolite.tasks.pose.openpose.augment import GREY
 from theodolite.tasks.pose.openpose.config import OpenPoseConfig
-from theodolite.tasks.pose.openpose.network import OpenPose
+from theodolite.tasks.pose.openpose.network import OpenPose, openpose_graph
 from theodolite.tasks.pose.openpose.recipe import OpenPoseRecipe
-from theodolite.tasks.pose.openpose.runner import find_people, run_network
-from theodolite.tasks.pose.skeleton import FROM_COCO, to_openpose, with_guesses
+from theodolite.tasks.pose.openpose.runner import find_people
+from theodolite.tasks.pose.skeleton import FROM_COCO, guess_missing, to_openpose
 from theodolite.training import override, train
 
 NARROW = {
@@ -32,12 +33,12 @@ NARROW = {
     "openpose": {"width": 0.25, "stages": 2, "batch_norm": True, "size": 184},
     "openpose_training": {"crop": 184, "augment": False},
     "batch.size": 2,
-    "optimizer": {"name": "muon", "rate": 3e-3, "groups": {}},
+    "optimizer": {"name": "muon", "lr": 3e-3, "groups": {}},
     "schedule": {"kind": "cosine", "warmup": 20},
     "log_every": 100,
 }
-"""What the published recipe needs to learn ten pictures from nothing, in minutes."""
-KINDS = targets.affinity_fields, targets.heat_maps
+"""Changes to the published recipe, so that it learns ten pictures from scratch in minutes."""
+KINDS = targets.affinity_fields, targets.heatmaps
 coco = partial(reference, "pose", "coco")
 
 
@@ -61,8 +62,8 @@ def decode_perfect_maps(picture, image, decoder):
     """Joints in COCO's order, scores, and the seconds of resizing and decoding."""
     run, config = perfect_maps(picture, decoder), OpenPoseConfig(decoder=decoder, scales=(1,))
     find_people(run, image, config)  # It makes the maps, which is not to be timed.
-    (joints, sureness), seconds = timed(find_people, run, image, config)
-    return joints[:, FROM_COCO], sureness, seconds
+    (joints, person_scores), seconds = timed(find_people, run, image, config)
+    return joints[:, FROM_COCO], person_scores, seconds
 
 
 def decoders(_):
@@ -71,7 +72,7 @@ def decoders(_):
     for decoder in "fine", "torch", "mindspore":
         found = [decode_perfect_maps(p, p.load(), decoder) for p in pictures]
         plain = average_precision(pictures, [(j, s) for j, s, _ in found])
-        guessed = average_precision(pictures, [(with_guesses(j), s) for j, s, _ in found])
+        guessed = average_precision(pictures, [(guess_missing(j), s) for j, s, _ in found])
         seconds = np.mean([seconds for *_, seconds in found])
         rows.append(
             (decoder, f"{plain['ap']:.1f}", f"{guessed['ap']:.1f}", f"{1000 * seconds:.1f}")
@@ -85,14 +86,15 @@ def accuracy(_):
 
 
 def speed(_):
-    """They take turns at each picture. The VGG network's time is that of its forward pass alone."""
+    """Time the methods in turn on each picture. For the VGG network, only the forward pass."""
     pictures, default = find_pictures(coco(), splits=["val"]), Pose(device="cpu")
     network, turns = OpenPose().eval(), []
     network.draw_as_he()
+    runtime = TorchRuntime(openpose_graph(network), "cpu")
     for picture in [pictures[0], *pictures]:
         image = picture.load()
         seen = np.rint(np.multiply(image.shape[:2], 368 / min(image.shape[:2]) / 8)).astype(int) * 8
-        vgg = timed(run_network, network, cv2.resize(image, seen[::-1].tolist()))[1]
+        vgg = timed(runtime, cv2.resize(image, seen[::-1].tolist())[None])[1]
         decoder = decode_perfect_maps(picture, image, "fine")[2]
         turns.append((vgg, timed(default.predict, image)[1], decoder))
     seconds, names = np.mean(turns[1:], axis=0), ("VGG network", "default", "fine decoder")
@@ -123,7 +125,7 @@ def video(folder):
 
 
 def targets_share(_):
-    """Beside the forward and backward passes of the published network, a sample at a time."""
+    """Time one sample's targets against the published network's forward and backward passes."""
     recipe = OpenPoseRecipe(override(PRESETS["published"](), {"data.root": str(coco())}))
     model, turns = recipe.build_model(), []
     for picture in recipe.training[:60:6]:

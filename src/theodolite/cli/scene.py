@@ -30,7 +30,6 @@ def scene(
         max_faces: Of the mesh.
         device: auto, cpu, cuda, cuda:N or mps.
     """
-    from theodolite.cli import pose, stereo
     from theodolite.pipelines.scene.predictor import Scene
 
     if output.is_file():
@@ -40,12 +39,12 @@ def scene(
     )
     result = predictor.predict(left, right)
     result.save(output)
-    print(stereo.summarise(result.stereo))
+    print(result.stereo.summary())
     if result.mesh is not None:
         print(
             f"a mesh of {len(result.mesh.faces):,} faces and {result.mesh.area:.3g} square metres"
         )
     if result.people is not None:
-        print(pose.summarise(len(result.people)))
+        print(result.people.summary())
     print(f"Open {output / 'report.html'}")
     return 0

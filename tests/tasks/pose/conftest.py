@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from theodolite.tasks.pose.data.stick_figures import draw_stick_figure
+from theodolite.tasks.pose.data.generated import draw_stick_figure
 from theodolite.tasks.pose.skeleton import JOINTS
 
 

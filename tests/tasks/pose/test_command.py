@@ -9,27 +9,27 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from tests.files import losses, save_turned, save_video
-from theodolite import Pose, TheodoliteError
+from theodolite import Pose, TheodoliteError, TheodoliteWarning
 from theodolite.io.video import Video
-from theodolite.tasks.pose import predictor as predict
-from theodolite.tasks.pose.data.stick_figures import draw_stick_figure
-from theodolite.tasks.pose.people import People
-from theodolite.tasks.pose.skeleton import extent
-from theodolite.tasks.pose.top_down.runner import DefaultRunner
+from theodolite.tasks.pose import loading
+from theodolite.tasks.pose.data.generated import draw_stick_figure
+from theodolite.tasks.pose.result import People
+from theodolite.tasks.pose.skeleton import bounding_box
+from theodolite.tasks.pose.top_down.runner import TopDownRunner
 
 OFFSETS = 0.4 * (draw_stick_figure(np.random.default_rng(0)).joints[:, :2] - 64)
 
 
-class Blocks(DefaultRunner):
+class Blocks(TopDownRunner):
     def __init__(self):
         self.searches = 0
 
     def __call__(self, image):
         self.searches += 1
         _, _, stats, _ = cv2.connectedComponentsWithStats(np.uint8(image.max(axis=2) > 128))
-        return self.place(image, np.c_[stats[1:, :2], stats[1:, :2] + stats[1:, 2:4]])
+        return self.estimate(image, np.c_[stats[1:, :2], stats[1:, :2] + stats[1:, 2:4]])
 
-    def place(self, image, boxes):
+    def estimate(self, image, boxes):
         joints = np.zeros((len(boxes), 17, 3), np.float32)
         for person, (left, top, right, bottom) in zip(joints, boxes.astype(int), strict=True):
             left, top = max(left - 6, 0), max(top - 6, 0)
@@ -43,8 +43,8 @@ class Blocks(DefaultRunner):
 
 @pytest.fixture
 def blocks(monkeypatch):
-    monkeypatch.setattr(predict, "load_runner", lambda *_, runner=Blocks(): runner)  # noqa: B008
-    return predict.load_runner()
+    monkeypatch.setattr(loading, "load_runner", lambda *_, runner=Blocks(): runner)  # noqa: B008
+    return loading.load_runner()
 
 
 def scene(*corners):
@@ -143,11 +143,43 @@ def test_a_video_that_breaks_off_keeps_its_frames(cli, blocks, tmp_path):
     assert len([*Video(tmp_path / "out/clip_rendered.mp4")]) == done > 10
 
 
+def test_a_folder_is_one_call_that_reports_failures(blocks, tmp_path):
+    (inputs := tmp_path / "inputs").mkdir()
+    Image.fromarray(scene((30, 40))).save(inputs / "a.png")
+    (inputs / "broken.png").write_bytes(b"no picture")
+
+    with pytest.warns(TheodoliteWarning, match="broken failed"):
+        report = Pose().process(str(inputs), tmp_path / "out", format="json")
+
+    assert (report.done, [*report.failed]) == ({"a": tmp_path / "out/a.json"}, ["broken"])
+    assert read(report.done["a"]) == Pose().predict(inputs / "a.png").to_dict()
+    with pytest.raises(TheodoliteError, match="'csv' is not a format"):
+        Pose().process(inputs, tmp_path / "out", format="csv")
+
+
+def test_resuming_skips_a_finished_video_and_keeps_the_ids_of_an_unfinished_one(blocks, tmp_path):
+    frames = [scene((120, 50))] + [scene((20, 10), (120, 50))] * 3
+    clip, out = save_video(tmp_path / "clip.mp4", frames), tmp_path / "out"
+
+    def resume():
+        return Pose().process(clip, out, format="json", detect_every=1, skip_existing=True)
+
+    last = resume().done["clip/000003"]
+    again = resume()
+    assert (again.done, again.skipped) == ({}, ["clip"])
+
+    last.unlink()
+    (out / "clip/000000.json").write_text("kept")
+    resume()
+    assert [person["person_id"] for person in read(last)["people"]] == [1, 0]
+    assert (out / "clip/000000.json").read_text() == "kept"
+
+
 def test_tiny_learns_and_places_joints_in_a_given_box(tiny_run):
     found, figure = losses(tiny_run("pose")), draw_stick_figure(np.random.default_rng(5))
     assert np.mean(found[-10:]) < 0.7 * np.mean(found[:10])
     pose = Pose(weights=tiny_run("pose"))
-    [joints] = pose.predict(figure.image, boxes=extent(figure.joints)).joints
+    [joints] = pose.predict(figure.image, boxes=bounding_box(figure.joints)).joints
     assert np.linalg.norm(joints[:, :2] - figure.joints[:, :2], axis=1).mean() < 8
     with pytest.raises(TheodoliteError, match="x0 < x1"):
         pose.predict(figure.image, boxes=[50, 50, 20, 20])

@@ -9,13 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from theodolite.tasks.pose import PRESETS, OpenPose, OpenPoseConfig
 from theodolite.tasks.pose.drawing import draw_controlnet
-from theodolite.tasks.pose.loading import load_runner
+from theodolite.tasks.pose.loading import load_network, load_runner
 from theodolite.tasks.pose.openpose import targets
-from theodolite.tasks.pose.openpose.checkpoint import _own_name, read_published
+from theodolite.tasks.pose.openpose.checkpoint import read_published, rename_tensor
 from theodolite.tasks.pose.openpose.loss import openpose_loss
 from theodolite.tasks.pose.openpose.mindspore import read_checkpoint
 from theodolite.tasks.pose.openpose.network import Maps
-from theodolite.tasks.pose.openpose.runner import find_people, run_network
+from theodolite.tasks.pose.openpose.runner import find_people
 from theodolite.tasks.pose.skeleton import to_openpose
 from theodolite.training.config import GroupConfig
 from theodolite.training.optim import Schedule, SpanConverter
@@ -37,7 +37,7 @@ def planes(maps):
 
 def test_a_torch_checkpoint_gives_every_stage_of_the_original(recorded, stand_in, tmp_path):
     torch.save(stand_in("pose", "body_pose_model"), path := tmp_path / "body_pose_model.pth")
-    network, original = load_runner(path, "cpu", {}).network, recorded("body_pose_model")
+    network, original = load_network(path, {}), recorded("body_pose_model")
     image = original.image_bgr[..., ::-1].copy()
     with torch.no_grad():
         fields, heat = network(torch.from_numpy(image).permute(2, 0, 1)[None])
@@ -46,12 +46,13 @@ def test_a_torch_checkpoint_gives_every_stage_of_the_original(recorded, stand_in
     for stage in range(6):
         assert_allclose(fields[stage], getattr(original, f"paf{stage + 1}"), atol=1e-4)
         assert_allclose(heat[stage], getattr(original, f"heat{stage + 1}"), atol=1e-4)
-    assert_allclose(run_network(network, image)[38:], original.heat6_relu[0], atol=1e-4)
+    maps = load_runner(path, "cpu", {}, None).maps(image)
+    assert_allclose(maps[38:], original.heat6_relu[0], atol=1e-4)
 
 
 def test_mindspores_names_lead_to_the_same_tensors(stand_in):
     ours, theirs = (
-        {_own_name(key): value for key, value in stand_in("pose", name).items()}
+        {rename_tensor(key): value for key, value in stand_in("pose", name).items()}
         for name in ("body_pose_model", "mindspore_openpose")
     )
     with torch.device("meta"):
@@ -61,7 +62,8 @@ def test_mindspores_names_lead_to_the_same_tensors(stand_in):
 
 def test_a_file_that_mindspore_wrote_is_read(reference, stand_in):
     path = reference / "parity/pose/mindspore_sample.ckpt"
-    arrays, (weights, settings) = read_checkpoint(path), read_published(path)
+    arrays, part = read_checkpoint(path), read_published(path)["network"]
+    weights, settings = part.weights, part.settings
     assert_array_equal(arrays["half"], np.arange(6, dtype=np.float16).reshape(2, 3), strict=True)
     assert (arrays["global_step"].tolist(), arrays["learning_rate"]) == ([7], np.float32(1e-4))
     assert (sorted(weights), settings["lineage"]) == (["vgg.0.bias", "vgg.0.weight"], "mindspore")
@@ -91,7 +93,7 @@ def test_the_targets_are_the_originals(recorded):
     there = people[..., 2] > 0
     assert_array_equal(there, original.joints[..., 2] > 0)
     assert_array_equal(people[there, :2], original.joints[there, :2])
-    assert_allclose(targets.heat_maps(people, (368, 496)), planes(original.heat), atol=1e-5)
+    assert_allclose(targets.heatmaps(people, (368, 496)), planes(original.heat), atol=1e-5)
     assert (
         np.abs(targets.affinity_fields(people, (368, 496)) - planes(original.paf)) > 1e-5
     ).sum() < 5

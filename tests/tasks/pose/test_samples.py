@@ -1,16 +1,19 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 
-from theodolite.tasks.pose.data import augment as samples
-from theodolite.tasks.pose.data.stick_figures import draw_stick_figure
-from theodolite.tasks.pose.data.subject import guess_outline
-from theodolite.tasks.pose.top_down import crops
+from theodolite.tasks.pose.data.generated import draw_stick_figure
+from theodolite.tasks.pose.data.person import guess_outline
+from theodolite.tasks.pose.skeleton import transform_points
+from theodolite.tasks.pose.top_down import augment, crops
 
 SIZE = 252, 196
-BLACK = samples.Props(scenery=lambda _: np.zeros((30, 40, 3), np.uint8), bystander=None)
+BLACK = SimpleNamespace(
+    background=lambda _: np.zeros((30, 40, 3), np.uint8), bystanders=[], augment_strength=1
+)
 
 
 def centroid(weights):
@@ -22,19 +25,19 @@ def test_a_crop_and_its_matrix_agree_to_a_tenth_of_a_pixel(scale):
     y, x = np.indices((round(300 * scale), round(260 * scale))) / scale
     spot = 250 * np.exp(-((x - 101.3) ** 2 + (y - 177.7) ** 2) / 120)
     image = np.dstack([spot.round().astype(np.uint8)] * 3)
-    matrix = crops.crop_from_picture(scale * np.array([50, 40, 190, 250]), SIZE)
+    matrix = crops.crop_from_image(scale * np.array([50, 40, 190, 250]), SIZE)
 
     found = centroid(crops.warp(image, matrix, SIZE, fill=(0, 0, 0))[..., 0])
 
     np.testing.assert_allclose(
-        found, crops.move(scale * np.array([101.3, 177.7]), matrix), atol=0.1
+        found, transform_points(scale * np.array([101.3, 177.7]), matrix), atol=0.1
     )
 
 
 def test_a_crop_fades_what_lies_well_outside_its_box():
     white = np.full((400, 400, 3), 240, np.uint8)
 
-    crop, _ = crops.cut_out(white, np.array([180.0, 100, 220, 300]), SIZE)
+    crop, _ = crops.crop_person(white, np.array([180.0, 100, 220, 300]), SIZE)
 
     assert (crop[:, 70:126] == 240).all()
     assert (crop[:, :55] == 180).all()
@@ -50,17 +53,17 @@ def test_a_guessed_outline_spans_its_box_exactly():
 
 @pytest.mark.parametrize("channels", [3, 4])
 def test_labels_follow_the_pixels_and_change_sides_in_a_mirror(monkeypatch, channels):
-    monkeypatch.setattr(samples, "_photograph", lambda crop, *_: crop)
-    monkeypatch.setattr(samples, "_hide", lambda *_: None)
+    monkeypatch.setattr(augment, "_degrade", lambda crop, *_: crop)
+    monkeypatch.setattr(augment, "_occlude", lambda *_: None)
     figure = draw_stick_figure(np.random.default_rng(0))
     figure.joints[7, :2] = figure.joints[7, :2].round()
     image = np.zeros((128, 128, 4), np.uint8)
     cv2.circle(image, figure.joints[7, :2].astype(int), 2, (255, 0, 0, 255), -1)
-    subject = replace(figure, image=image[..., :channels].copy())
+    person = replace(figure, image=image[..., :channels].copy())
 
     elbows = set()
     for seed in range(20):
-        sample = samples.training_sample(subject, SIZE, BLACK, np.random.default_rng(seed))
+        sample = augment.training_sample(person, SIZE, BLACK, np.random.default_rng(seed))
         red, joints = cv2.subtract(sample["crop"][..., 0], sample["crop"][..., 1]), sample["joints"]
         if joints[:9, 2].all():
             distances = np.linalg.norm(joints[:, :2] - centroid(red), axis=1)
@@ -73,10 +76,10 @@ def test_labels_follow_the_pixels_and_change_sides_in_a_mirror(monkeypatch, chan
 def test_joints_that_are_cut_off_are_absent_and_unlabelled_ones_stay_unstated():
     figure = draw_stick_figure(np.random.default_rng(0))
     figure.joints[:5] = 0
-    subject = replace(figure, present=np.array([np.nan] * 5 + [1] * 12))
+    person = replace(figure, present=np.array([np.nan] * 5 + [1] * 12))
 
     staged = [
-        samples.training_sample(subject, SIZE, BLACK, np.random.default_rng(i)) for i in range(30)
+        augment.training_sample(person, SIZE, BLACK, np.random.default_rng(i)) for i in range(30)
     ]
 
     present, joints = (np.array([one[key] for one in staged]) for key in ("present", "joints"))
@@ -92,7 +95,7 @@ def test_someone_lying_down_is_often_stood_upright():
 
     upright = []
     for seed in range(30):
-        joints = samples.training_sample(lying, SIZE, BLACK, np.random.default_rng(seed))["joints"]
+        joints = augment.training_sample(lying, SIZE, BLACK, np.random.default_rng(seed))["joints"]
         x, y = joints[11:13, :2].sum(0) - joints[5:7, :2].sum(0)
         upright.append(y > abs(x))
 

@@ -19,10 +19,10 @@ def pose(
 
     Args:
         data: A folder with COCO keypoint files and their pictures, or one such file.
-        json: Print one JSON object in place of the table.
+        json: Print one JSON object instead of the table.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
         device: auto, cpu, cuda, cuda:N or mps.
-        split: Unset: val, or all if there is none.
+        split: The split to score. By default val, or all if there is no val.
         assignments: Change a setting of OpenPose, such as decoder=torch.
     """
     from theodolite.core.settings import parse_assignments

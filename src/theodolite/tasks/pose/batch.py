@@ -1,103 +1,147 @@
-"""Many photos and videos into the files of one format. Names are OpenPose's, where it has any."""
+"""Many photos and videos into the files of one format. File names follow OpenPose's."""
 
 import fileinput
 import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import (
-    UNFINISHED,
-    appearing_whole,
-    refuse_overwriting,
-    writing,
-)
-from theodolite.inference.inputs import Frame, Source, count_frames
+from theodolite.core.files import UNFINISHED, PathLike, appearing_whole, writing
+from theodolite.inference.batch import BatchReport, FrameJob
+from theodolite.inference.inputs import Frame, Inputs, Source, count_frames, find_inputs, frames
 from theodolite.inference.ranks import Ranks
-from theodolite.inference.writing import BatchWriter, named_file
-from theodolite.tasks.pose.result import Format, PoseResult, format_of
+from theodolite.tasks.pose.result import Format, PoseResult, describe_count, format_of, suffix_of
+
+if TYPE_CHECKING:
+    from theodolite.tasks.pose.predictor import Pose
 
 
-class FolderWriter(BatchWriter):
-    """Writes a file or two for each frame, or one input's result alone into a named file."""
+class PoseJob(FrameJob["Pose"]):
+    """Writes the people in each photo and frame. `Pose.process` documents the arguments.
+
+    Args:
+        tracking: keyword arguments for `Pose.tracker`.
+    """
 
     def __init__(
-        self, folder: Path, sources: list[Source], format: Format, joints: int, *, keep: bool
+        self,
+        inputs: Inputs,
+        output: PathLike,
+        format: Format,
+        joints: int,
+        tracking: Mapping[str, Any],
+        skip_existing: bool,
     ) -> None:
-        """With `keep`, files that exist stay as they are."""
-        super().__init__(sources)
-        self._keep = keep
-        self._file = named_file(folder, sources, (".json", ".png", ".jpg", ".mp4"))
-        if self._file is not None:
-            filmed = sources[0].video is not None and format == "overlay"
-            format = (
-                format if filmed else format_of(folder, None if format == "overlay" else format)
-            )
-        elif folder.is_file():
-            raise TheodoliteError(f"{folder} is a file; give a folder for the results.")
-        self._folder, self._format, self._joints = folder, format, joints
-        paths = [self._film(s) for s in sources if s.video is not None and format == "overlay"]
-        paths += [p for s in sources if s.video is None for p in self._targets(s, None).values()]
-        refuse_overwriting(paths, self._inputs)
+        sources, output, suffix = find_inputs(inputs), Path(output), suffix_of(format)
+        self._coco = None
+        if format == "coco":
+            if skip_existing:
+                raise TheodoliteError("--skip-existing needs a file per input; coco writes one.")
+            path = output if output.suffix.lower() == suffix else output / "results.json"
+            self._coco, output = CocoWriter(path, sources), path.parent
+        suffixes = () if self._coco else (".json", ".png", ".jpg", ".mp4")
+        super().__init__(sources, output, suffixes, skip_existing=skip_existing)
+        if self.file and (format != "overlay" or sources[0].video is None):
+            format = format_of(self.file, None if format == "overlay" else format)
+        self._format, self._joints, self._tracking = format, joints, tracking
+        self._track_ids: dict[Source, set[int]] = defaultdict(set)
+        if self._coco:
+            self.check_outputs([self._coco.path])
+        else:
+            photos = [p for s in sources if s.video is None for p in self._files(s, None).values()]
+            self.check_outputs([*photos, *filter(None, map(self._overlay_video, sources))])
 
-    def write(self, frame: Frame, result: PoseResult) -> None:
-        targets, video = self._targets(frame.source, frame.index), frame.source.video
-        if video is not None and self._format == "overlay":
-            self.add_to_film(self._film(frame.source), video.rate, result.picture())
-        wanted = {kind: p for kind, p in targets.items() if not (self._keep and p.exists())}
-        self.write_files({p: result.encode(k, joints=self._joints) for k, p in wanted.items()})
+    def items(self, ranks: Ranks) -> tuple[Iterable[tuple[str, Frame]], int]:
+        """A finished video is one item, which is skipped without being decoded."""
+        whole = [(source.name, Frame(source=source)) for source in ranks.share(self.sources)]
+        done = dict(item for item in whole if self.skip_existing and self.is_done(*item))
+        waiting = [item.source for name, item in whole if name not in done]
+        return chain(done.items(), frames(waiting)), count_frames(waiting)
 
-    def has_all_of(self, source: Source) -> bool:
-        """If a video lacks any file it is followed from its start, so that numbers stay true."""
-        count = count_frames([source])
-        indices = [None] if source.video is None else range(count)
-        paths = [path for index in indices for path in self._targets(source, index).values()]
-        paths += (
-            [self._film(source)] if source.video is not None and self._format == "overlay" else []
-        )
-        return count > 0 and all(path.exists() for path in paths)
+    def is_done(self, name: str, item: Frame) -> bool:
+        """No single frame is skipped: an unfinished video is tracked again, to keep its IDs."""
+        return item.index is None and super().is_done(name, item)
 
-    def _film(self, source: Source) -> Path:
-        return self._file or self._folder / f"{source.name}_rendered.mp4"
+    def outputs(self, name: str, item: Frame) -> Iterable[Path]:
+        """List the files of the whole photo or video that `item` belongs to."""
+        source = item.source
+        indices = [None] if source.video is None else range(count_frames([source]))
+        paths = [path for index in indices for path in self._files(source, index).values()]
+        return [*paths, video] if indices and (video := self._overlay_video(source)) else paths
 
-    def _targets(self, source: Source, index: int | None) -> dict[Format, Path]:
-        if self._file is not None:
-            return {self._format: self._file} if index is None else {}
-        cmu = source.name if index is None else f"{source.name}_{index:012}"
-        own = source.name if index is None else f"{source.name}/{index:06}"
-        names: dict[Format, str] = {
-            "overlay": f"{cmu}_rendered.png",
-            "openpose": f"{cmu}_keypoints.json",
-            "controlnet": f"{own}.png",
-            "json": f"{own}.json",
-        }
-        kinds: list[Format] = [self._format]
-        if self._format == "overlay":
-            kinds = ["openpose", "overlay"] if index is None else ["openpose"]
-        return {kind: self._folder / names[kind] for kind in kinds}
+    def start(self, predictor: "Pose", ranks: Ranks, cleanup: ExitStack) -> None:
+        self._tracker = predictor.tracker(**self._tracking)  # This checks the arguments.
+        if self._coco:
+            self._coco.open(ranks, cleanup)
+
+    def process(self, predictor: "Pose", name: str, item: Frame) -> Path:
+        source, image = item.source, item.picture
+        if source.video is None:
+            path = self._save(item, result := predictor.predict(image))
+            self.log(f"{source.path}: {result.summary()}")
+            return path
+        if not item.index:
+            self._tracker = predictor.tracker(**self._tracking, rate=source.video.rate)
+        path = self._save(item, result := self._tracker(image))
+        self._track_ids[source].update(() if result.ids is None else result.ids)
+        return path
+
+    def run(self, predictor: "Pose", log: Callable[[str], None] | None = None) -> BatchReport[Path]:
+        report = super().run(predictor, log)
+        for source, ids in self._track_ids.items():
+            self.log(f"{source.path}: {describe_count(len(ids))}")
+        return report
+
+    def _save(self, frame: Frame, result: PoseResult) -> Path:
+        if self._coco:
+            self._coco.write(frame, result)
+            return self._coco.path
+        if video := self._overlay_video(frame.source):
+            self.write_video_frame(video, frame, result.picture())
+        paths = self._files(frame.source, frame.index)
+        wanted = {kind: p for kind, p in paths.items() if not (self.skip_existing and p.exists())}
+        self.write({p: result.encode(kind, joints=self._joints) for kind, p in wanted.items()})
+        return video or paths[self._format]
+
+    def _overlay_video(self, source: Source) -> Path | None:
+        if source.video is None or self._format != "overlay":
+            return None
+        return self.file or self.folder / f"{source.name}_rendered.mp4"
+
+    def _files(self, source: Source, index: int | None) -> dict[Format, Path]:
+        """One frame's files, by their format. "overlay" also writes OpenPose's JSON."""
+        if self.file is not None:
+            return {self._format: self.file} if index is None else {}
+        if self._format not in ("overlay", "openpose"):
+            stem = source.name if index is None else f"{source.name}/{index:06}"
+            return {self._format: self.folder / f"{stem}{suffix_of(self._format)}"}
+        stem = source.name if index is None else f"{source.name}_{index:012}"
+        files: dict[Format, Path] = {"openpose": self.folder / f"{stem}_keypoints.json"}
+        if self._format == "overlay" and index is None:
+            files["overlay"] = self.folder / f"{stem}_rendered.png"
+        return files
 
 
-class CocoWriter(ExitStack):
-    """Streams every result into one list. Pictures named by numbers keep those as their ids."""
+class CocoWriter:
+    """Streams all results into one JSON list. If all images are named by numbers, those are IDs."""
 
     def __init__(self, path: Path, sources: list[Source]) -> None:
-        super().__init__()
-        self._path = path if path.suffix.lower() == ".json" else path / "results.json"
-        if self._path.is_dir() or self._path.parent.is_file():
-            raise TheodoliteError(f"cannot write {self._path}; name a .json file or a folder.")
-        refuse_overwriting([self._path], [source.path for source in sources])
+        if path.is_dir() or path.parent.is_file():
+            raise TheodoliteError(f"cannot write {path}; name a .json file or a folder.")
+        self.path = path
         self._ids = {s: int(s.name) for s in sources if s.video is None and s.name.isdecimal()}
         if len({*self._ids.values()}) < len(sources):
-            # A video may have more frames than it says, so each has room for ten million.
-            room = (1 if source.video is None else 10**7 for source in sources)
-            self._ids = dict(zip(sources, accumulate(room, initial=0), strict=False))
+            # A video may have more frames than its header says, so each gets ten million IDs.
+            counts = (1 if source.video is None else 10**7 for source in sources)
+            self._ids = dict(zip(sources, accumulate(counts, initial=0), strict=False))
 
-    def begin(self, ranks: Ranks) -> None:
-        """Each process writes a part. When all have, the first joins them."""
-        parts = [
-            self._path.with_name(f"{UNFINISHED}{n}-{self._path.name}") for n in range(ranks.count)
-        ]
+    def open(self, ranks: Ranks, cleanup: ExitStack) -> None:
+        """Open this process's part of the list. On `cleanup`, rank 0 joins all the parts."""
+        parts = [self.path.parent / f"{UNFINISHED}{n}-{self.path.name}" for n in range(ranks.count)]
 
         def finish(failure: object, *_: object) -> None:
             try:
@@ -109,22 +153,23 @@ class CocoWriter(ExitStack):
                 for part in parts if ranks.rank == 0 else [parts[ranks.rank]] * bool(failure):
                     part.unlink(missing_ok=True)
 
-        with writing(self._path):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self.push(finish)
-            self._file = self.enter_context(parts[ranks.rank].open("w", encoding="utf-8"))
+        with writing(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            cleanup.push(finish)
+            self._file = cleanup.enter_context(parts[ranks.rank].open("w", encoding="utf-8"))
 
     def write(self, frame: Frame, result: PoseResult) -> None:
-        number = self._ids[frame.source] + (frame.index or 0)
-        place = {} if frame.index is None else {"frame": frame.index}
-        with writing(self._path):
-            for person in result.to_coco(image_id=number, file_name=frame.source.path.name):
-                print(json.dumps(person | place), file=self._file)
+        """Add one line for each person."""
+        image_id = self._ids[frame.source] + (frame.index or 0)
+        extra = {} if frame.index is None else {"frame": frame.index}
+        with writing(self.path):
+            for person in result.to_coco(image_id=image_id, file_name=frame.source.path.name):
+                print(json.dumps(person | extra), file=self._file)
 
     def _join(self, parts: list[Path]) -> None:
         with (
-            appearing_whole(self._path) as waiting,
-            writing(self._path),
+            appearing_whole(self.path) as waiting,
+            writing(self.path),
             waiting.open("w", encoding="utf-8") as file,
             fileinput.FileInput(parts, encoding="utf-8") as lines,
         ):

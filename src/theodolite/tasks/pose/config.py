@@ -4,12 +4,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from theodolite.core.config import (
-    BaseConfig,
-    NonNegative,
-    Positive,
-)
-from theodolite.networks.config import BackboneConfig
+from theodolite.core.config import BaseConfig, NonNegative, Positive, PositiveShare, Share
+from theodolite.networks.config import STRIDE, BackboneConfig
 from theodolite.tasks.pose.openpose.config import OpenPoseConfig, OpenPoseTrainingConfig
 from theodolite.training.config import (
     BatchConfig,
@@ -25,59 +21,57 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class JointHeadConfig(BaseConfig):
-    """The default network, less its backbone."""
+    """The settings of the default joint network, apart from its backbone."""
 
     crop: Positive[tuple[int, int]] = (252, 196)
-    """(height, width) of a person's picture, in multiples of 14."""
+    """(height, width) of each person's crop, in multiples of 14 pixels."""
     out_layers: Positive[tuple[int, ...]] = (8, 12)
     """The backbone's blocks whose tokens the head reads, counted from 1."""
     widths: Positive[tuple[int, int]] = (192, 96)
-    """Channels at strides 14 and 7."""
+    """The head's channels at strides 14 and 7."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if any(side % 14 for side in self.crop):
+        if any(side % STRIDE for side in self.crop):
             raise ValueError(f"joint_head.crop={list(self.crop)} must be multiples of 14.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class PoseDataConfig(BaseConfig):
-    """What is trained on."""
+    """The training and validation data."""
 
     root: str | None = None
-    """A folder with COCO keypoint files, whose splits named val or test are left alone, or one
-    such file."""
+    """A COCO keypoint file, or a folder of them. A folder's val and test splits are not used."""
     validation: str | None = None
-    """A folder or file to validate on: its split named val, or else all of it."""
-    held_out: NonNegative[float] = 0.1
-    """Without `validation`, this share of the training pictures is kept back to validate on."""
+    """A folder or file to validate on: its val split, or all of it if it has none."""
+    held_out: Share[float] = 0.1
+    """Without `validation`, this fraction of the training pictures is held out to validate on."""
     generated: NonNegative[int] = 0
-    """How many people to render for the default network."""
+    """How many synthetic people to render for the default network. 0 uses only real ones."""
     figures: Literal["bodies", "sticks"] = "bodies"
-    """What they are. Bodies need the `face` extra; stick figures only try the machinery."""
-    real_share: Positive[float] = 0.55
-    """Beside rendered people, real ones are repeated until they are this much of an epoch."""
+    """The kind of synthetic people. Bodies need the `face` extra; stick figures are for tests."""
+    real_share: PositiveShare[float] = 0.55
+    """Real people are repeated until they are this fraction of an epoch."""
     augment_strength: NonNegative[float] = 1.0
-    """Scales the chance that a sample is half hidden, crowded or blurred. Short runs want less."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.real_share >= 1:
-            raise ValueError("data.real_share must be under 1; set data.generated=0 for all real.")
-        if self.held_out >= 1:
-            raise ValueError(f"data.held_out={self.held_out} must be under 1.")
+    """Scales the probability of occlusion, bystanders and blur. Use less for short runs."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PoseConfig(TrainConfig):
-    """A pose run. `backbone` and `joint_head` are the default's; the last two, OpenPose's."""
+    """The settings of a pose training run."""
 
     network: Literal["joint_head", "openpose"] = "joint_head"
+    """Which network to train: the default joint network, or OpenPose."""
     data: PoseDataConfig = field(default_factory=PoseDataConfig)
+    """The training and validation data."""
     backbone: BackboneConfig = field(default_factory=BackboneConfig)
+    """The default network's backbone."""
     joint_head: JointHeadConfig = JointHeadConfig()
+    """The default network's head."""
     openpose: OpenPoseConfig = field(default_factory=OpenPoseConfig)
+    """OpenPose's architecture and decoder."""
     openpose_training: OpenPoseTrainingConfig = field(default_factory=OpenPoseTrainingConfig)
+    """OpenPose's samples, initialisation and optimiser."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,7 +79,7 @@ class PoseConfig(TrainConfig):
 
 
 def tiny() -> PoseConfig:
-    """Seconds of training on a few stick figures, to try the machinery."""
+    """A few seconds of training on stick figures, to check that training works."""
     return PoseConfig(
         steps=60,
         data=PoseDataConfig(generated=24, figures="sticks"),
@@ -102,7 +96,7 @@ def tiny() -> PoseConfig:
 
 
 def default() -> PoseConfig:
-    """Makes the shipped weights, given the pictures of the model card as `data.root`."""
+    """The recipe of the shipped weights. Give the model card's pictures as `data.root`."""
     return PoseConfig(
         steps=3000,
         data=PoseDataConfig(generated=4000, real_share=0.68, augment_strength=0.4),
@@ -126,7 +120,7 @@ def default() -> PoseConfig:
 
 
 def large() -> PoseConfig:
-    """For a GPU: larger crops, harder samples, and every block of the backbone is tuned."""
+    """A recipe for a GPU: larger crops, stronger augmentation, and LoRA in every block."""
     return PoseConfig(
         steps=7000,
         data=PoseDataConfig(generated=14000),
@@ -176,10 +170,10 @@ def published(devices: int = 1) -> PoseConfig:
 
 
 def published_sgd() -> PoseConfig:
-    """The zoo's later recipe for eight devices.
+    """The MindSpore model zoo's later recipe, with SGD on eight devices.
 
-    Its gradients stay multiplied by the loss scale. Ours do not, so the rate and the clipping
-    norm carry that factor, and the updates are the same.
+    The original leaves its gradients multiplied by the loss scale, and we do not. To give the same
+    updates, the learning rate and the clipping norm here include that factor.
     """
     return replace(
         published(8),

@@ -8,45 +8,48 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.core.optional import require
 from theodolite.inference.batch import process_each
-from theodolite.tasks.pose.data.datasets import SPLITS, find_pictures, scoring_pictures
-from theodolite.tasks.pose.data.picture import Picture
+from theodolite.tasks.pose.data.annotations import Picture
+from theodolite.tasks.pose.data.datasets import SPLITS, find_pictures, validation_pictures
 from theodolite.tasks.pose.metrics import average_precision
 from theodolite.tasks.pose.predictor import Pose
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """COCO's keypoint scores in percent, by the names in `METRICS`."""
+    """COCO's keypoint scores of a predictor."""
 
     sets: dict[str, dict[str, float]]
-    """For each annotation file. Data sets label different joints, so they are not pooled."""
+    """Metrics in percent, for each annotation file: data sets may label different joints."""
     pictures: int
+    """The number of pictures that were scored."""
     failed: dict[str, str]
-    """Why pictures could not be read. Their people count as missed."""
+    """The error message for each picture that could not be read. Its people count as missed."""
 
 
 def evaluate(pose: Pose, data: PathLike, *, split: str | None = None) -> Evaluation:
-    """Predict and score the pictures of the COCO keypoint files in the folder `data`, or of one.
+    """Run a predictor on labelled pictures, and compute COCO's keypoint AP and AR.
 
     Args:
-        split: "all", "train", "val" or "test". Unset: val, or all if there is none.
+        pose: the predictor.
+        data: a COCO keypoint file, or a folder with such files.
+        split: "all", "train", "val" or "test". By default val, or all if there is no val.
     """
     require("pycocotools", extra="coco")
     if split is None:
-        pictures = scoring_pictures(data)
+        pictures = validation_pictures(data)
     else:
         pictures = find_pictures(data, splits=SPLITS if split == "all" else [split])
     if not any(picture.joints[..., 2].any() for picture in pictures):
         raise TheodoliteError(f"{data} has no labelled joints{f' in {split}' if split else ''}.")
 
-    def find(_: str, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
+    def predict(_: str, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
         result = pose.predict(picture.load())
         return result.joints, result.scores
 
-    tally = process_each(((str(p.path), p) for p in pictures), find, total=len(pictures))
+    report = process_each(((str(p.path), p) for p in pictures), predict, total=len(pictures))
     nobody, sets = (np.zeros((0, 17, 3)), np.zeros(0)), {}
     for source in dict.fromkeys(picture.source for picture in pictures):
         own = [picture for picture in pictures if picture.source == source]
-        found = [tally.done.get(str(picture.path), nobody) for picture in own]
+        found = [report.done.get(str(picture.path), nobody) for picture in own]
         sets[str(source)] = average_precision(own, found)
-    return Evaluation(sets=sets, pictures=len(pictures), failed=tally.failed)
+    return Evaluation(sets=sets, pictures=len(pictures), failed=report.failed)

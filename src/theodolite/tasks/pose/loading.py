@@ -1,37 +1,85 @@
-"""From whatever `--weights` or `--init` names to a network."""
+"""Load whatever `--weights` or `--init` names, for prediction or for export."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from theodolite.core.devices import choose_device
+import torch
+from torch import nn
+
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
-from theodolite.io.model_file import ModelFile, Part, locate_weights
-from theodolite.tasks.pose.openpose.checkpoint import is_published, read_published
+from theodolite.core.settings import override
+from theodolite.inference.graph import Graph
+from theodolite.inference.runtime import open_runtime
+from theodolite.io.model_file import load_exactly
+from theodolite.networks.backbone import backbone_for, load_for_inference
+from theodolite.networks.config import BackboneConfig
+from theodolite.networks.hub import DETR, read_hub_model
+from theodolite.networks.loading import WeightsReader, unknown_network
+from theodolite.tasks.pose.config import JointHeadConfig
+from theodolite.tasks.pose.openpose.checkpoint import read_published
+from theodolite.tasks.pose.openpose.config import OpenPoseConfig
+from theodolite.tasks.pose.openpose.network import OpenPose, openpose_graph
 from theodolite.tasks.pose.openpose.runner import OpenPoseRunner
-from theodolite.tasks.pose.top_down.runner import DefaultRunner
+from theodolite.tasks.pose.top_down import crops
+from theodolite.tasks.pose.top_down.detr import Detr
+from theodolite.tasks.pose.top_down.graphs import detector_graph, joints_graph, with_presence
+from theodolite.tasks.pose.top_down.network import JointNetwork
+from theodolite.tasks.pose.top_down.runner import TopDownRunner
 
-Runner = DefaultRunner | OpenPoseRunner
-
-DEFAULT_WEIGHTS = Path(__file__).parent / "top_down/default.safetensors"
-
-
-def read_network(source: PathLike) -> Part:
-    """The network in a model file, a run, a published checkpoint, or "default"."""
-    path = DEFAULT_WEIGHTS if source == "default" else locate_weights(source)
-    if is_published(path):
-        weights, settings = read_published(path)
-        return Part(weights=weights, architecture={"name": "openpose", **settings})
-    parts = ModelFile.read(path, task="pose").parts
-    return parts.get("network") or ModelFile.read(DEFAULT_WEIGHTS).parts["network"]
+WEIGHTS = WeightsReader(
+    task="pose",
+    default=Path(__file__).parent / "top_down/default.safetensors",
+    read_published=read_published,
+)
 
 
-def load_runner(source: PathLike, device: str, settings: Mapping[str, Any]) -> Runner:
-    """What runs the network in `source`."""
-    chosen, part = choose_device(device), read_network(source)
-    if part.architecture.get("name") == "openpose":
-        return OpenPoseRunner(part, chosen, settings, source)
+def load_runner(
+    source: PathLike | None, device: str, settings: Mapping[str, Any], backbone: nn.Module | None
+) -> TopDownRunner | OpenPoseRunner:
+    """Load the network in `source`, with `settings` changed, into a runtime."""
+    network = load_network(source, settings, backbone)
+    if isinstance(network, OpenPose):
+        return OpenPoseRunner(open_runtime(openpose_graph(network), device), network.config)
+    return TopDownRunner(
+        open_runtime(with_presence(joints_graph(network)), device),
+        network.config.crop,
+        lambda: open_runtime(_load_detector(), device),
+    )
+
+
+def load_graphs(source: PathLike | None, settings: Mapping[str, Any]) -> list[Graph]:
+    """The graphs that `theodolite export` writes: OpenPose, or the joint network and DETR."""
+    network = load_network(source, settings)
+    if isinstance(network, OpenPose):
+        return [openpose_graph(network)]
+    return [joints_graph(network), _load_detector()]
+
+
+def load_network(
+    source: PathLike | None, settings: Mapping[str, Any], backbone: nn.Module | None = None
+) -> JointNetwork | OpenPose:
+    """Build the network that `source` describes, and load its weights."""
+    part = WEIGHTS.network(source)
+    stored = part.settings
+    if part.name == "openpose":
+        if backbone is not None:
+            raise TheodoliteError("OpenPose has VGG layers of its own; leave out the backbone.")
+        with torch.device("meta"):
+            openpose = OpenPose(override(OpenPoseConfig(), stored, settings))
+        load_exactly(openpose.to_empty(device="cpu"), part.weights, source)
+        return openpose
     if settings:
-        raise TheodoliteError(f"this network has no setting {min(settings)}; they are OpenPose's.")
-    return DefaultRunner(part, chosen, source)
+        raise TheodoliteError(f"this network has no setting {min(settings)}; only OpenPose does.")
+    if part.name != "joint_head" or part.preprocessing.get("crops") != crops.VERSION:
+        raise unknown_network(part, source)
+    backbone_config = override(BackboneConfig(), stored.pop("backbone", {}))
+    config = override(JointHeadConfig(), stored)
+    network = JointNetwork(backbone_for(part, backbone_config, config.out_layers, backbone), config)
+    load_for_inference(network, part, source)
+    return network
+
+
+def _load_detector() -> Graph:
+    return detector_graph(Detr.from_hub_weights(read_hub_model(DETR)))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from theodolite.core.optional import require
-from theodolite.tasks.pose.data.picture import Picture
+from theodolite.tasks.pose.data.annotations import Picture
 
 METRICS = (
     *("ap", "ap50", "ap75", "ap_medium", "ap_large"),
@@ -19,11 +19,11 @@ METRICS = (
 def average_precision(
     pictures: Sequence[Picture], found: Sequence[tuple[np.ndarray, np.ndarray]]
 ) -> dict[str, float]:
-    """`METRICS` in percent, less those of a size that nobody has.
+    """Compute `METRICS` in percent. A size class that has no people is left out.
 
     Args:
-        found: for each picture, joints (N, 17, 3) and scores (N,). As in COCO, a joint counts
-            where it lies whatever its confidence, and only the best 20 people count.
+        found: for each picture, joints (N, 17, 3) and scores (N,). As in COCO, the joints'
+            confidences are ignored, and only the 20 people with the highest scores count.
     """
     truths: list[dict[str, Any]] = []
     detections: list[dict[str, Any]] = []
@@ -31,17 +31,17 @@ def average_precision(
         labels = zip(picture.joints, picture.boxes, picture.areas, picture.crowds, strict=True)
         for joints, box, area, crowd in labels:
             truths.append(
-                _record(number, joints, box, area)
+                _annotation(number, joints, box, area)
                 | {"iscrowd": int(crowd), "num_keypoints": int((joints[:, 2] > 0).sum())}
             )
         for joints, score in zip(people, scores, strict=True):
             box = np.concatenate([joints[:, :2].min(axis=0), joints[:, :2].max(axis=0)])
             area = np.prod(box[2:] - box[:2])
-            detections.append(_record(number, joints, box, area) | {"score": float(score)})
+            detections.append(_annotation(number, joints, box, area) | {"score": float(score)})
 
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = require("pycocotools.cocoeval", extra="coco").COCOeval(
-            _index(truths, len(pictures)), _index(detections, len(pictures)), "keypoints"
+            _coco_index(truths, len(pictures)), _coco_index(detections, len(pictures)), "keypoints"
         )
         evaluation.evaluate()
         evaluation.accumulate()
@@ -50,7 +50,7 @@ def average_precision(
     return {name: 100 * float(value) for name, value in values if value >= 0}
 
 
-def _record(picture: int, joints: np.ndarray, box: np.ndarray, area: float) -> dict[str, Any]:
+def _annotation(picture: int, joints: np.ndarray, box: np.ndarray, area: float) -> dict[str, Any]:
     return {
         "image_id": picture,
         "category_id": 1,
@@ -60,7 +60,7 @@ def _record(picture: int, joints: np.ndarray, box: np.ndarray, area: float) -> d
     }
 
 
-def _index(records: list[dict[str, Any]], pictures: int) -> Any:
+def _coco_index(records: list[dict[str, Any]], pictures: int) -> Any:
     index = require("pycocotools.coco", extra="coco").COCO()
     index.dataset = {
         "images": [{"id": number} for number in range(pictures)],

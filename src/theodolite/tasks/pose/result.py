@@ -1,4 +1,4 @@
-"""The people in a picture, and the files that other programs read them from."""
+"""The people in an image, and the file formats that other programs read them from."""
 
 import json
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
 from theodolite.io.images import encode_png
 from theodolite.tasks.pose.drawing import draw_controlnet, draw_skeletons
-from theodolite.tasks.pose.people import People
 from theodolite.tasks.pose.skeleton import JOINTS, NECK, to_body_25, to_openpose
 
 Format = Literal["overlay", "coco", "openpose", "controlnet", "json"]
@@ -29,18 +28,39 @@ _EMPTY_LISTS = (
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class People:
+    """The N people that a network found in one image, in that image's pixels."""
+
+    joints: np.ndarray
+    """(N, 17, 3) x, y and confidence, in COCO's order. At confidence 0, x and y are a guess."""
+    scores: np.ndarray
+    """(N,) confidence in each person, from 0 to about 1."""
+    boxes: np.ndarray
+    """(N, 4) bounding boxes as x0, y0, x1, y1."""
+    necks: np.ndarray | None = None
+    """(N, 3) x, y and confidence of each neck. Only OpenPose predicts them."""
+
+    def __len__(self) -> int:
+        return len(self.joints)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class PoseResult(People):
-    """People in pixels of the upright picture, whose top-left pixel's centre is (0, 0)."""
+    """The people in one image, in pixels of the upright image. The top-left centre is (0, 0)."""
 
     image: np.ndarray
-    """(H, W, 3) uint8 RGB."""
+    """The input image, as (H, W, 3) uint8 RGB."""
     ids: np.ndarray | None = None
-    """(N,) in a video: each person's number, the same from frame to frame."""
+    """(N,) track IDs, which stay the same from frame to frame of a video. None for a photo."""
     sources: tuple[Path, ...] = ()
     """The input file, which `save` will not overwrite."""
 
+    def summary(self) -> str:
+        """Say how many people were found, such as "2 people"."""
+        return describe_count(len(self))
+
     def openpose_joints(self, count: int = 18) -> np.ndarray:
-        """(N, 18, 3) or (N, 25, 3) in OpenPose's order, with zeros for a joint that is not seen."""
+        """Return (N, 18, 3) or (N, 25, 3) joints in OpenPose's order. Missing joints are zeros."""
         if count not in (18, 25):
             raise TheodoliteError(f"OpenPose's files have 18 or 25 joints, not {count}.")
         joints = to_openpose(np.where(self.joints[..., 2:] > 0, self.joints, 0))
@@ -49,18 +69,18 @@ class PoseResult(People):
         return joints if count == 18 else to_body_25(joints)
 
     def picture(self) -> np.ndarray:
-        """The skeletons over the photo, as RGB."""
+        """Draw the skeletons over the photo, as (H, W, 3) uint8 RGB."""
         return draw_skeletons(self.image, self.openpose_joints(), ids=self.ids)
 
     def controlnet(self) -> np.ndarray:
-        """The skeletons on black, as RGB."""
+        """Draw the skeletons on black, as the RGB image that ControlNet takes."""
         return draw_controlnet(self.openpose_joints(), self.image.shape[:2])
 
     def to_openpose(self, *, joints: int = 18) -> dict[str, Any]:
-        """CMU's JSON, with the size of the canvas that ControlNet's editors want."""
+        """Convert to OpenPose's JSON, with the canvas size that ControlNet's editors need."""
         ids = [-1] * len(self) if self.ids is None else self.ids.tolist()
         people: list[dict[str, list]] = [
-            {"person_id": [number], "pose_keypoints_2d": _plain(person.ravel())}
+            {"person_id": [number], "pose_keypoints_2d": _rounded(person.ravel())}
             | {name: [] for name in _EMPTY_LISTS}
             for number, person in zip(ids, self.openpose_joints(joints), strict=True)
         ]
@@ -68,27 +88,33 @@ class PoseResult(People):
         return {"version": 1.3, "people": people, "canvas_width": width, "canvas_height": height}
 
     def to_coco(self, *, image_id: int = 0, file_name: str | None = None) -> list[dict[str, Any]]:
-        """COCO's results. They keep the guesses for unseen joints, as its metric wants."""
+        """Convert to COCO results. Missing joints keep their guessed positions, for scoring."""
         file_name = file_name or "".join(source.name for source in self.sources)
         shared = {"image_id": image_id, "file_name": file_name, "category_id": 1}
         return [
-            shared | {"keypoints": _plain(joints.ravel()), "score": float(score)} | self._id(index)
+            shared
+            | {"keypoints": _rounded(joints.ravel()), "score": float(score)}
+            | self._id(index)
             for index, (joints, score) in enumerate(zip(self.joints, self.scores, strict=True))
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """Our own JSON, which names each joint and leaves out those that are not seen."""
+        """Convert to our own JSON, which names each joint and leaves out the missing ones."""
         people = [
             self._id(index)
-            | {"score": _plain(self.scores[index]), "box": _plain(self.boxes[index])}
-            | {"joints": {name: _plain(j) for name, j in zip(JOINTS, joints, strict=True) if j[2]}}
+            | {"score": _rounded(self.scores[index]), "box": _rounded(self.boxes[index])}
+            | {
+                "joints": {
+                    name: _rounded(j) for name, j in zip(JOINTS, joints, strict=True) if j[2]
+                }
+            }
             for index, joints in enumerate(self.joints)
         ]
         height, width = self.image.shape[:2]
         return {"format": FORMAT_VERSION, "width": width, "height": height, "people": people}
 
     def encode(self, format: Format, *, joints: int = 18) -> bytes:
-        """The bytes that `save` would write."""
+        """Return the bytes that `save` would write."""
         match format:
             case "overlay" | "controlnet":
                 return encode_png(self.picture() if format == "overlay" else self.controlnet())
@@ -97,7 +123,7 @@ class PoseResult(People):
         return json.dumps(self.to_coco() if format == "coco" else self.to_dict()).encode()
 
     def save(self, path: PathLike, *, format: Format | None = None, joints: int = 18) -> None:
-        """Write a `.png` or a `.json` file. Without a `format`: the overlay, or CMU's JSON."""
+        """Write a `.png` or `.json` file. The default formats are "overlay" and "openpose"."""
         path = Path(path)
         refuse_overwriting([path], self.sources)
         write_atomically({path: self.encode(format_of(path, format), joints=joints)})
@@ -109,15 +135,25 @@ class PoseResult(People):
         return encode_png(self.picture())
 
 
-def format_of(path: Path, format: Format | None) -> Format:
-    """The format to write to `path`: the one asked for, if it fits, or else the suffix's own."""
-    format = format or ("openpose" if path.suffix.lower() == ".json" else "overlay")
+def describe_count(people: int) -> str:
+    """Put a number of people into words."""
+    return {0: "nobody was found", 1: "1 person"}.get(people, f"{people} people")
+
+
+def suffix_of(format: Format) -> str:
+    """Return the suffix of a format's files. Raise if there is no such format."""
     if format not in _SUFFIXES:
         raise TheodoliteError(f"'{format}' is not a format; choose {', '.join(_SUFFIXES)}.")
-    if path.suffix.lower() != _SUFFIXES[format]:
-        raise TheodoliteError(f"cannot write {path}: {format} is a {_SUFFIXES[format]} file.")
+    return _SUFFIXES[format]
+
+
+def format_of(path: Path, format: Format | None) -> Format:
+    """Check that `format` suits the suffix of `path`. If it is None, choose it by that suffix."""
+    format = format or ("openpose" if path.suffix.lower() == ".json" else "overlay")
+    if path.suffix.lower() != suffix_of(format):
+        raise TheodoliteError(f"cannot write {path}: {format} is a {suffix_of(format)} file.")
     return format
 
 
-def _plain(values: np.ndarray) -> Any:
+def _rounded(values: np.ndarray) -> Any:
     return np.asarray(values, float).round(3).tolist()

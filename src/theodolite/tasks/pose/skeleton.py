@@ -14,41 +14,39 @@ JOINTS = (
         for side in ("left", "right")
     ),
 )
-"""COCO's 17."""
+"""The names of COCO's 17 joints, in order."""
 MIRROR = np.array([0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15])
-"""Which joint each one becomes in a mirror."""
+"""For each joint, the index of the joint that it becomes in a horizontal flip."""
 SIGMAS = np.array([0.026, *np.repeat([0.025, 0.035, 0.079, 0.072, 0.062, 0.107, 0.087, 0.089], 2)])
-"""How far COCO's labels of each joint scatter, as a share of the root of the person's area."""
+"""The standard deviation of COCO's labels of each joint, relative to the person's scale."""
 
 NECK = 1
 FROM_COCO = np.array([0, 15, 14, 17, 16, 5, 2, 6, 3, 7, 4, 11, 8, 12, 9, 13, 10])
-"""Where each of COCO's joints stands among OpenPose's 18, which add the neck."""
+"""The index of each COCO joint among OpenPose's 18 joints, which add the neck."""
 LIMBS = np.array(
     [
         [1, 8, 9, 1, 11, 12, 1, 2, 3, 2, 1, 5, 6, 5, 1, 0, 0, 14, 15],
         [8, 9, 10, 11, 12, 13, 2, 3, 4, 16, 5, 6, 7, 17, 0, 14, 15, 16, 17],
     ]
 ).T.copy()
-"""(19, 2) of OpenPose's joints. Limb l points from the first to the second."""
+"""(19, 2) indices of OpenPose's joints. Each limb points from its first joint to its second."""
 LOOP_LIMBS = (9, 13)
-"""From shoulder to ear. They close loops, so they never start a person and are never drawn."""
+"""The shoulder-to-ear limbs. They close loops, so they never start a person and are not drawn."""
 TORCH_LIMB_ORDER = (6, 10, 7, 8, 11, 12, 0, 1, 2, 3, 4, 5, 14, 15, 17, 16, 18, 9, 13)
 
-# Roughly where COCO's joints are on someone who stands, in centimetres from the nose.
-_ASIDE = np.array([0, *np.outer([3, 7, 17, 22, 22, 11, 11, 11], [1, -1]).flat])
-_BELOW = np.array([0, *np.repeat([-3, -1, 20, 48, 72, 72, 115, 155], 2)])
-_DISTANCES = np.hypot(_ASIDE[:, None] - _ASIDE, _BELOW[:, None] - _BELOW)
+# Approximate positions of COCO's joints on a standing person, in centimetres from the nose.
+_REST_X = np.array([0, *np.outer([3, 7, 17, 22, 22, 11, 11, 11], [1, -1]).flat])
+_REST_Y = np.array([0, *np.repeat([-3, -1, 20, 48, 72, 72, 115, 155], 2)])
+_DISTANCES = np.hypot(_REST_X[:, None] - _REST_X, _REST_Y[:, None] - _REST_Y)
 
 
-def mirrored(joints: np.ndarray, width: int) -> np.ndarray:
-    """People (..., 17, 3) as they are in the mirror image of a picture of this width."""
-    joints = joints[..., MIRROR, :]
-    joints[..., 0] = width - 1 - joints[..., 0]
-    return joints
+def transform_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Apply a (2, 3) or (3, 3) affine matrix to (..., 2) points."""
+    return points @ matrix[:2, :2].T + matrix[:2, 2]
 
 
 def to_openpose(joints: np.ndarray) -> np.ndarray:
-    """(..., 17, 3) as (..., 18, 3). The neck is midway between the shoulders, if both are there."""
+    """Convert (..., 17, 3) to OpenPose's (..., 18, 3). The neck is the shoulders' midpoint."""
     result = np.zeros((*joints.shape[:-2], 18, 3), joints.dtype)
     result[..., FROM_COCO, :] = joints
     result[..., NECK, :] = _midpoint(result[..., 2, :], result[..., 5, :])
@@ -56,47 +54,48 @@ def to_openpose(joints: np.ndarray) -> np.ndarray:
 
 
 def to_body_25(joints: np.ndarray) -> np.ndarray:
-    """(..., 18, 3) in the order of CMU's 25 joints, which add the mid-hip. The feet are missing."""
+    """Convert (..., 18, 3) to OpenPose's BODY_25, which adds the mid-hip. The feet are zeros."""
     hip = _midpoint(joints[..., 8:9, :], joints[..., 11:12, :])
     feet = np.zeros((*joints.shape[:-2], 6, 3), joints.dtype)
     return np.concatenate([joints[..., :8, :], hip, joints[..., 8:, :], feet], axis=-2)
 
 
-def with_guesses(joints: np.ndarray) -> np.ndarray:
-    """People (N, 17, 3) with each missing joint laid on a near one, and still of confidence 0.
+def guess_missing(joints: np.ndarray) -> np.ndarray:
+    """Move each missing joint of (N, 17, 3) people to a nearby joint. Its confidence stays 0.
 
-    COCO scores a joint wherever it lies, so any guess is better than the corner of the picture.
+    COCO's metric ignores confidences, so any guess scores better than the corner of the image.
     """
     distances = np.where(joints[:, None, :, 2] > 0, _DISTANCES, np.inf)
     nearest = np.take_along_axis(joints[..., :2], distances.argmin(axis=2)[..., None], axis=1)
     return np.concatenate([nearest, joints[..., 2:]], axis=2)
 
 
-def extent(joints: np.ndarray) -> np.ndarray:
-    """The box (..., 4), x0 y0 x1 y1, around the joints that are there. Zeros if none is."""
-    there, points = joints[..., 2:] > 0, joints[..., :2]
-    low = np.min(points, axis=-2, where=there, initial=np.inf)
-    high = np.max(points, axis=-2, where=there, initial=-np.inf)
-    return np.where(there.any(axis=-2), np.concatenate([low, high], axis=-1), 0)
+def bounding_box(joints: np.ndarray) -> np.ndarray:
+    """Compute the (..., 4) box x0, y0, x1, y1 around the present joints, or zeros if none is."""
+    present, points = joints[..., 2:] > 0, joints[..., :2]
+    low = np.min(points, axis=-2, where=present, initial=np.inf)
+    high = np.max(points, axis=-2, where=present, initial=-np.inf)
+    return np.where(present.any(axis=-2), np.concatenate([low, high], axis=-1), 0)
 
 
 def oks(
     found: np.ndarray, truth: np.ndarray, area: np.ndarray | float, *, weighted: bool = False
 ) -> np.ndarray:
-    """COCO's object keypoint similarity, from 0 to 1, over the joints that `truth` has.
+    """Compute COCO's object keypoint similarity (OKS), from 0 to 1, over the joints in `truth`.
 
     Args:
-        found, truth: (..., 17, 3), which broadcast. The third number of `found` is not read.
-        area: (...) of the true person, in square pixels.
+        found: (..., 17, 3) predicted joints. Their confidences are ignored.
+        truth: (..., 17, 3) reference joints, which broadcast with `found`.
+        area: (...) area of the reference person, in square pixels.
         weighted: weigh each joint by the third number of `truth`, to compare two predictions.
 
     Returns:
         (...); 0 where `truth` has no joint.
     """
     squared = np.square(found[..., :2] - truth[..., :2]).sum(axis=-1)
-    spread = 2 * np.maximum(area, 1e-9)[..., None] * (2 * SIGMAS) ** 2
+    variance = 2 * np.maximum(area, 1e-9)[..., None] * (2 * SIGMAS) ** 2
     weights = truth[..., 2] if weighted else truth[..., 2] > 0
-    return (np.exp(-squared / spread) * weights).sum(-1) / np.maximum(weights.sum(-1), 1e-9)
+    return (np.exp(-squared / variance) * weights).sum(-1) / np.maximum(weights.sum(-1), 1e-9)
 
 
 def _midpoint(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,40 +11,83 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.text import read_text
-from theodolite.tasks.pose.data.picture import Picture
-from theodolite.tasks.pose.skeleton import JOINTS, extent
+from theodolite.geometry.camera import describe_size
+from theodolite.io.images import open_image, read_image
+from theodolite.tasks.pose.skeleton import JOINTS, bounding_box
 
 KIND = "COCO keypoint annotations"
-LARGEST_FILE = 2 << 30
-BODY_SHARE = 0.53
-"""How much of its box a person fills, on average over COCO. It stands in for a missing area."""
+MAX_FILE_BYTES = 2 << 30
+AREA_PER_BOX = 0.53
+"""The mean fraction of its box that a person fills in COCO. It is used if an area is missing."""
 
 Record = Mapping[str, Any]
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Picture:
+    """One image of a COCO keypoint file. Its N people are in the file's order, crowds included."""
+
+    path: Path
+    """The image file."""
+    id: int | str
+    """The image's ID in the annotation file."""
+    size: tuple[int, int] | None
+    """(height, width), if the file states it."""
+    source: Path
+    """The annotation file."""
+    split: str
+    """The split that it belongs to: "train", "val" or "test"."""
+    joints: np.ndarray
+    """(N, 17, 3) float32 x, y and a flag: 0 unlabelled, 1 hidden, 2 visible. Crowds have none."""
+    boxes: np.ndarray
+    """(N, 4) bounding boxes as x0, y0, x1, y1."""
+    areas: np.ndarray
+    """(N,) areas in square pixels."""
+    crowds: np.ndarray
+    """(N,) bool: whether an annotation marks a crowd and not one person."""
+    segmentations: tuple[Any, ...]
+    """COCO's polygons or run lengths for each person, or None."""
+    labelled: np.ndarray
+    """(17,) bool: the joints that this data set labels at all. Leave the others out of a loss."""
+
+    def load(self) -> np.ndarray:
+        """Read the (H, W, 3) uint8 RGB image, in the orientation that the labels refer to."""
+        image = read_image(self.path)
+        if self.size in (None, image.shape[:2]):
+            return image
+        with open_image(self.path) as stored:
+            # Some labelling tools ignore the EXIF orientation, which the stated size reveals.
+            if stored.size[::-1] == self.size:
+                return np.array(stored.convert("RGB"))
+        raise TheodoliteError(
+            f"{self.path} is {describe_size(image.shape[:2])}, but {self.source} labels it at "
+            f"{describe_size(self.size or (0, 0))}; give the picture that was labelled."
+        )
+
+
 def read_annotations(path: Path, split: str) -> list[Picture] | None:
-    """The pictures that a JSON file lists, or None if it holds something other than keypoints.
+    """Read the pictures that a JSON file lists. Return None if it holds no keypoints.
 
     Raises:
         TheodoliteError: naming the first picture that is missing or annotation that is malformed.
     """
     with reading(path, KIND, ValueError, KeyError, TypeError, AttributeError, IndexError):
-        document = json.loads(read_text(path, KIND, limit=LARGEST_FILE))
+        document = json.loads(read_text(path, KIND, limit=MAX_FILE_BYTES))
         if not isinstance(document, dict) or not {"images", "annotations"} <= document.keys():
             return None
         records, categories = document["annotations"], document.get("categories") or []
-        orders = {c["id"]: _order(c["keypoints"]) for c in categories if c.get("keypoints")}
+        orders = {c["id"]: _joint_order(c["keypoints"]) for c in categories if c.get("keypoints")}
         if not orders and not any("keypoints" in record for record in records):
             return None
 
         people: dict[Any, list[Record]] = {image["id"]: [] for image in document["images"]}
         if len(people) < len(document["images"]):
-            raise TheodoliteError(f"{path} gives two pictures the same id; number them anew.")
+            raise TheodoliteError(f"{path} gives two pictures the same id; renumber them.")
         others = {category["id"] for category in categories} - orders.keys() if orders else set()
         for record in records:
             if record["image_id"] not in people:
                 raise TheodoliteError(
-                    f"{path}: annotation {record.get('id')} is of the picture with id "
+                    f"{path}: annotation {record.get('id')} refers to the picture with id "
                     f"{record['image_id']}, which is not listed under images."
                 )
             if record.get("category_id") not in others:
@@ -66,8 +110,8 @@ def read_annotations(path: Path, split: str) -> list[Picture] | None:
         ]
 
 
-def _order(names: list[str]) -> list[int]:
-    """Where each of COCO's joints stands in a category. Unknown names are taken in their order."""
+def _joint_order(names: list[str]) -> list[int]:
+    """Find each COCO joint's index among a category's names. Unknown names keep their order."""
     given = [re.sub(r"[\W_]", "", str(name).lower()) for name in names]
     wanted = [name.replace("_", "") for name in JOINTS]
     if sorted(given) == sorted(wanted):
@@ -78,21 +122,21 @@ def _order(names: list[str]) -> list[int]:
 def _people(
     records: list[Record], orders: Mapping[Any, list[int]], path: Path, name: str
 ) -> dict[str, Any]:
-    """The fields of a `Picture` that describe its people."""
+    """Parse one image's annotations into the fields of a `Picture`."""
     joints = np.zeros((len(records), len(JOINTS), 3), np.float32)
     boxes, areas = np.zeros((len(records), 4)), np.zeros(len(records))
     for index, record in enumerate(records):
-        who = f"{path}: annotation {record.get('id')} of {name}"
+        where = f"{path}: annotation {record.get('id')} of {name}"
         if record.get("keypoints"):
             order = orders.get(record.get("category_id"), slice(None))
-            joints[index] = _keypoints(record["keypoints"], who)[order]
+            joints[index] = _keypoints(record["keypoints"], where)[order]
         if record.get("bbox"):
-            x, y, width, height = _numbers(record["bbox"], 4, f"{who} has a bbox that")
+            x, y, width, height = _numbers(record["bbox"], 4, f"{where} has a bbox that")
             boxes[index] = x, y, x + width, y + height
         else:
-            boxes[index] = extent(joints[index])
-        area = record.get("area") or BODY_SHARE * np.prod(boxes[index, 2:] - boxes[index, :2])
-        (areas[index],) = _numbers([area], 1, f"{who} has an area that")
+            boxes[index] = bounding_box(joints[index])
+        area = record.get("area") or AREA_PER_BOX * np.prod(boxes[index, 2:] - boxes[index, :2])
+        (areas[index],) = _numbers([area], 1, f"{where} has an area that")
     return {
         "joints": joints,
         "boxes": boxes,
@@ -102,15 +146,15 @@ def _people(
     }
 
 
-def _keypoints(values: list[Any], who: str) -> np.ndarray:
+def _keypoints(values: list[Any], where: str) -> np.ndarray:
     if all(isinstance(value, list) for value in values):
         values = [number for triple in values for number in triple]
     if len(values) != 3 * len(JOINTS):
         raise TheodoliteError(
-            f"{who} has {len(values) / 3:.4g} keypoints ({len(values)} numbers); "
+            f"{where} has {len(values) / 3:.4g} keypoints ({len(values)} numbers); "
             f"give COCO's {len(JOINTS)}, each as x, y and a flag."
         )
-    joints = _numbers(values, len(values), f"{who} has a list of keypoints that").reshape(-1, 3)
+    joints = _numbers(values, len(values), f"{where} has a list of keypoints that").reshape(-1, 3)
     return np.where(joints[:, 2:] > 0, joints, 0)
 
 
@@ -126,14 +170,14 @@ def _numbers(values: list[Any], count: int, what: str) -> np.ndarray:
 
 
 def _locate(path: Path, names: list[str]) -> list[Path]:
-    """The files behind `names`, in whichever of the usual folders holds most of them."""
+    """Find the image files, in whichever of the usual folders holds most of them."""
     names = [name.replace("\\", "/") for name in names]
     split = re.sub(r"^.*keypoints[_-]?", "", path.stem, flags=re.IGNORECASE)
     splits = dict.fromkeys([split, re.split(r"[_-]", path.stem)[-1], ""])
     bases = path.parent, path.absolute().parent.parent
     folders = [base / at / name for name in splits for base in bases for at in ("", "images")]
-    some = names[:: max(1, len(names) // 20)]
-    folder = max(folders, key=lambda f: (sum((f / name).is_file() for name in some), f.is_dir()))
+    sampled = names[:: max(1, len(names) // 20)]
+    folder = max(folders, key=lambda f: (sum((f / name).is_file() for name in sampled), f.is_dir()))
     if missing := [name for name in names if not (folder / name).is_file()]:
         more = f", nor are {len(missing) - 1} more" if len(missing) > 1 else ""
         raise TheodoliteError(

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
-from theodolite.tasks.pose.data.annotations import read_annotations
-from theodolite.tasks.pose.data.picture import Picture
+from theodolite.tasks.pose.data.annotations import Picture, read_annotations
 
 SPLITS = ("train", "val", "test")
-DEPTH = 3
-"""How many folders down annotation files are looked for."""
+MAX_DEPTH = 3
+"""How many levels of subfolders are searched for annotation files."""
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
@@ -23,10 +22,10 @@ _SPLIT_WORDS = {
 
 
 def find_pictures(root: PathLike, *, splits: Collection[str] = SPLITS) -> list[Picture]:
-    """The pictures of every COCO keypoint file in or below a folder, or of one such file.
+    """List the pictures of one COCO keypoint file, or of all such files in or below a folder.
 
-    A file's split is told from its name or its folder's, and is "train" if they name none. Files
-    of other splits than those wanted are not opened, so the list may be empty.
+    A file's split comes from its name or its folder's name, and is "train" by default. Files that
+    are not in `splits` are not opened, so the list may be empty.
 
     Raises:
         TheodoliteError: if there is no such file, or one has a missing picture or a bad label.
@@ -35,7 +34,7 @@ def find_pictures(root: PathLike, *, splits: Collection[str] = SPLITS) -> list[P
     if not root.exists():
         raise TheodoliteError(f"{root} does not exist; check the path.")
     if root.is_dir():
-        files = {file: _split_of(file.relative_to(root)) for file in _json_files(root, DEPTH)}
+        files = {file: _split_of(file.relative_to(root)) for file in _json_files(root, MAX_DEPTH)}
     else:
         files = {root: _split_of(Path(root.name))}
     wanted = {file: split for file, split in files.items() if split in splits}
@@ -48,21 +47,21 @@ def find_pictures(root: PathLike, *, splits: Collection[str] = SPLITS) -> list[P
     return [picture for pictures in read for picture in pictures or ()]
 
 
-def scoring_pictures(root: PathLike) -> list[Picture]:
-    """The split named val, or else all that there is."""
+def validation_pictures(root: PathLike) -> list[Picture]:
+    """List the pictures of the val split, or all pictures if there is no such split."""
     return find_pictures(root, splits=["val"]) or find_pictures(root)
 
 
 def training_pictures(
     root: PathLike, *, validation: PathLike | None = None, held_out: float = 0.1
 ) -> tuple[list[Picture], list[Picture]]:
-    """The pictures to train on, and those to validate on.
+    """List the pictures to train on, and those to validate on.
 
     Args:
         root: a folder, whose splits named val and test are never opened, or one annotation file.
-        validation: a folder or a file, as for `scoring_pictures`.
-        held_out: without `validation`, the share of each file's pictures to keep back. Which
-            ones depends on their names alone.
+        validation: a folder or a file, as for `validation_pictures`.
+        held_out: without `validation`, the fraction of each file's pictures to hold out. The
+            choice depends only on their names.
     """
     pictures = find_pictures(root, splits=SPLITS if Path(root).is_file() else ["train"])
     if not pictures:
@@ -71,18 +70,18 @@ def training_pictures(
             "to train on one of those, give its annotation file itself."
         )
     if validation is not None:
-        return pictures, scoring_pictures(validation)
-    kept_back: set[Picture] = set()
+        return pictures, validation_pictures(validation)
+    held: set[Picture] = set()
     for _, group in groupby(pictures, key=lambda picture: picture.source):
         shuffled = sorted(group, key=lambda p: hashlib.sha256(p.path.name.encode()).digest())
-        kept_back.update(shuffled[: int(held_out * len(shuffled))])
-    return [p for p in pictures if p not in kept_back], [p for p in pictures if p in kept_back]
+        held.update(shuffled[: int(held_out * len(shuffled))])
+    return [p for p in pictures if p not in held], [p for p in pictures if p in held]
 
 
 def _json_files(folder: Path, depth: int) -> Iterator[Path]:
     entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
     files = [entry for entry in entries if entry.suffix.lower() == ".json"]
-    # COCO's other files lie beside its keypoints, and take minutes to parse.
+    # Skip COCO's other annotation files, which take minutes to parse.
     if any(file.name.startswith("person_keypoints") for file in files):
         files = [f for f in files if not f.name.startswith(("instances_", "captions_", "image_"))]
     yield from files

@@ -1,16 +1,18 @@
-"""OpenPose's augmentation, of a picture together with its ignore mask and its people."""
+"""OpenPose's augmentation, which transforms an image, its ignore mask and its joints together."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from theodolite.tasks.pose.skeleton import extent, mirrored
+from theodolite.tasks.pose.skeleton import MIRROR, bounding_box, transform_points
 
 GREY = (127, 127, 127)
 
 
-class Scene(NamedTuple):
+class MaskedImage(NamedTuple):
+    """An image with its ignore mask and its people."""
+
     image: np.ndarray
     """(H, W, 3) uint8 RGB."""
     ignored: np.ndarray
@@ -19,63 +21,63 @@ class Scene(NamedTuple):
     """(N, 17, 3)."""
 
 
-def augment(scene: Scene, crop: int, rng: np.random.Generator) -> Scene:
-    """A square around one person: scaled, turned, shifted, tinted and mirrored at random."""
-    scene = _resized(scene, rng.uniform(*scale_range(scene.joints)))
+def augment(sample: MaskedImage, crop: int, rng: np.random.Generator) -> MaskedImage:
+    """Crop a square around one person, with a random scale, rotation, shift, colour and flip."""
+    sample = _resize(sample, rng.uniform(*scale_range(sample.joints)))
 
-    # Turning onto a larger canvas and cropping that is one warp, of far fewer pixels.
+    # One warp both rotates and crops, which touches far fewer pixels than two steps would.
     crop_from_image = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 40 / 3), 1)
-    box = extent(_moved(scene.joints[rng.integers(len(scene.joints))], crop_from_image))
+    box = bounding_box(_transform(sample.joints[rng.integers(len(sample.joints))], crop_from_image))
     centre = (box[:2] + box[2:]) / 2 + rng.uniform(-40, 40, 2)
     crop_from_image[:, 2] = (crop - 1) / 2 - centre
-    image, ignored, joints = _warped(scene, crop_from_image, crop)
+    image, ignored, joints = _warp(sample, crop_from_image, crop)
 
     if rng.random() < 0.5:
         image = shift_colour(image, *(int(rng.integers(-n, n + 1)) for n in (10, 40, 30)))
     if rng.random() < 0.5:
-        image, ignored, joints = image[:, ::-1], ignored[:, ::-1], mirrored(joints, crop)
-    return Scene(image, ignored, joints)
+        image, ignored, joints = image[:, ::-1], ignored[:, ::-1], joints[:, MIRROR]
+        joints[..., 0] = crop - 1 - joints[..., 0]
+    return MaskedImage(image, ignored, joints)
 
 
-def fit(scene: Scene, crop: int) -> Scene:
-    """The whole picture in the top left of a square."""
-    return _warped(_resized(scene, crop / max(scene.ignored.shape)), np.eye(2, 3), crop)
+def fit(sample: MaskedImage, crop: int) -> MaskedImage:
+    """Resize the whole image to fit into the top left of a square."""
+    return _warp(_resize(sample, crop / max(sample.ignored.shape)), np.eye(2, 3), crop)
 
 
 def scale_range(joints: np.ndarray) -> tuple[float, float]:
-    """The scales that leave the smallest person 64 px across and the largest 512, within limits."""
-    boxes = extent(joints)
+    """Find the scales at which the smallest person spans 64 px and the largest 512, clamped."""
+    boxes = bounding_box(joints)
     diagonals = np.hypot(*(boxes[:, 2:] - boxes[:, :2] + 1).T)
     return float(np.clip(64 / diagonals.min(), 0.5, 1)), float(np.clip(512 / diagonals.max(), 1, 2))
 
 
 def shift_colour(image: np.ndarray, hue: int, saturation: int, value: int) -> np.ndarray:
-    """Add to OpenCV's 8-bit HSV, in which the hue goes round at 180."""
+    """Add offsets to OpenCV's 8-bit HSV channels. The hue wraps around at 180."""
     hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV) + np.array([hue, saturation, value], np.int16)
     hsv[..., 0] = hsv[..., 0] % 180
     return cv2.cvtColor(hsv.clip(0, 255).astype(np.uint8), cv2.COLOR_HSV2RGB)
 
 
-def _resized(scene: Scene, factor: float) -> Scene:
-    old = np.array(scene.ignored.shape[::-1])
+def _resize(sample: MaskedImage, factor: float) -> MaskedImage:
+    old = np.array(sample.ignored.shape[::-1])
     new = np.maximum(np.rint(old * factor), 1).astype(int)
-    # Augmentation never goes under a half, where bilinear sampling begins to skip pixels.
-    how = cv2.INTER_LINEAR if factor >= 0.5 else cv2.INTER_AREA
-    return Scene(
-        cv2.resize(scene.image, new.tolist(), interpolation=how),
-        cv2.resize(scene.ignored, new.tolist(), interpolation=cv2.INTER_NEAREST_EXACT),
-        _moved(scene.joints, np.column_stack([np.diag(new / old), (new / old - 1) / 2])),
+    # Below a half, bilinear sampling skips pixels. Only `fit` shrinks that much.
+    interpolation = cv2.INTER_LINEAR if factor >= 0.5 else cv2.INTER_AREA
+    return MaskedImage(
+        cv2.resize(sample.image, new.tolist(), interpolation=interpolation),
+        cv2.resize(sample.ignored, new.tolist(), interpolation=cv2.INTER_NEAREST_EXACT),
+        _transform(sample.joints, np.column_stack([np.diag(new / old), (new / old - 1) / 2])),
     )
 
 
-def _warped(scene: Scene, matrix: np.ndarray, crop: int) -> Scene:
-    return Scene(
-        cv2.warpAffine(scene.image, matrix, (crop, crop), flags=cv2.INTER_CUBIC, borderValue=GREY),
-        cv2.warpAffine(scene.ignored, matrix, (crop, crop), flags=cv2.INTER_NEAREST),
-        _moved(scene.joints, matrix),
+def _warp(sample: MaskedImage, matrix: np.ndarray, crop: int) -> MaskedImage:
+    return MaskedImage(
+        cv2.warpAffine(sample.image, matrix, (crop, crop), flags=cv2.INTER_CUBIC, borderValue=GREY),
+        cv2.warpAffine(sample.ignored, matrix, (crop, crop), flags=cv2.INTER_NEAREST),
+        _transform(sample.joints, matrix),
     )
 
 
-def _moved(joints: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    points = joints[..., :2] @ matrix[:, :2].T + matrix[:, 2]
-    return np.concatenate([points, joints[..., 2:]], axis=-1)
+def _transform(joints: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return np.concatenate([transform_points(joints[..., :2], matrix), joints[..., 2:]], axis=-1)

@@ -3,42 +3,42 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from theodolite.core.config import (
-    BaseConfig,
-    Positive,
-)
+from theodolite.core.config import BaseConfig, Positive
 
+FIELDS, HEATMAPS = 38, 19
+"""The channels of the part affinity fields, and of the heatmaps."""
 STRIDE = 8
-"""Pixels of the network's input to a cell of its maps."""
-LONGEST_INPUT = 4096
-"""Pixels along either side of the network's input."""
+"""Input pixels per cell of the network's output maps."""
+MAX_INPUT_SIDE = 4096
+"""The largest height or width of the network's input, in pixels."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class OpenPoseConfig(BaseConfig):
-    """The published network, and how its maps become people. A model file records it."""
+    """OpenPose's architecture, and how its maps are decoded. A model file stores these."""
 
     lineage: Literal["torch", "mindspore"] = "mindspore"
-    """Whose input scaling, last ReLU and resizing the weights expect."""
+    """The implementation that the weights come from. It sets input scaling and the last ReLU."""
     stages: Positive[int] = 6
+    """The number of stages, each of which refines the maps of the one before."""
     width: Positive[float] = 1.0
     """Multiplies the channels of every hidden layer."""
     batch_norm: bool = False
-    """After each VGG convolution."""
+    """Add batch normalisation after each VGG convolution."""
 
     decoder: Literal["fine", "torch", "controlnet", "mindspore"] = "fine"
-    """Ours, or a lineage's own with its way of resizing. controlnet is Torch's, resized anew."""
+    """Our sub-pixel decoder is "fine". The others resize and decode as that program does."""
     size: Positive[int] = 368
-    """Pixels at scale 1: of the picture's height for Torch's decoder, else of its short side."""
+    """Input size at scale 1: the height for "torch" and "controlnet", else the short side."""
     scales: Positive[tuple[float, ...] | None] = None
-    """The maps of these are averaged. Unset: 0.5 for Torch's decoder, else 1."""
+    """Scales whose maps are averaged. By default 0.5 for "torch" and "controlnet", else 1."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.scales == ():
             raise ValueError("openpose.scales is empty; give one or more, such as [0.5, 1].")
-        if not all(STRIDE <= self.size * scale <= LONGEST_INPUT for scale in self.scales or (1,)):
-            raise ValueError(f"openpose.size x each scale must be {STRIDE} to {LONGEST_INPUT} px.")
+        if not all(STRIDE <= self.size * scale <= MAX_INPUT_SIDE for scale in self.scales or (1,)):
+            raise ValueError(f"openpose.size x each scale must be {STRIDE} to {MAX_INPUT_SIDE} px.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,14 +46,15 @@ class OpenPoseTrainingConfig(BaseConfig):
     """What the published recipe adds to the trainer's settings."""
 
     crop: Positive[int] = 368
+    """The side of a square training sample, in pixels."""
     augment: bool = True
-    """Without it, a sample is the whole picture fitted into the crop."""
+    """Augment the samples. If false, each sample is a whole picture resized to fit the crop."""
     ignore_masks: Literal["auto", "annotations", "none"] = "auto"
-    """Where they come from. auto: a picture's file in `ignore_mask_train`, else its annotations."""
+    """The source of ignore masks. "auto" reads `ignore_mask_train`, or else the annotations."""
     draw: Literal["auto", "cmu", "he"] = "auto"
-    """New weights. auto: CMU's N(0, 0.01^2) beside `init`, else He's, which can learn from none."""
+    """Weight initialisation: CMU's N(0, 0.01^2) or He's. "auto" is CMU's only with `init`."""
     fit_milestones: bool = True
-    """In a run that would end before the last milestone, move them all: that one to 4/5 of it."""
+    """If the run would end before its last milestone, scale them all so that one is at 80%."""
     sgd_clip: Positive[float | None] = None
     """Use SGD with momentum 0.9, and clip each tensor's gradient to this norm."""
 

@@ -1,7 +1,7 @@
-"""Our decoder: from OpenPose's maps to people, without ever enlarging the maps.
+"""Our decoder: it groups OpenPose's maps into people without upsampling them.
 
-Peaks are placed between cells by fitting a Gaussian. Links are read from the cells that the limb
-would have been taught in, and the best links of all limbs join first.
+A Gaussian fit gives each peak a sub-cell position. A link is scored only on the cells that its
+limb's training target would cover. The best links of all limbs are joined first.
 """
 
 import numpy as np
@@ -11,80 +11,79 @@ from theodolite.tasks.pose.openpose.config import STRIDE
 from theodolite.tasks.pose.skeleton import LIMBS
 
 JOINTS = 18
-LEAST_PEAK = 0.1
-MOST_PEAKS = 500
-"""Of each joint. It bounds the time that maps of noise can take."""
-LEAST_AGREEMENT = 0.05
-"""Of the field with a limb's direction, at all but one of the places where it is read."""
-READINGS = 10
-UNSEEN_LINK = 0.3
-"""The score of a limb so short that it covers no cell."""
-LEAST_JOINTS = 3
-LEAST_MEAN = 0.2
-"""Of a person's peaks and links, over the number of joints."""
+MIN_PEAK = 0.1
+MAX_PEAKS = 500
+"""The most peaks that are kept for each joint. It bounds the time spent on noisy maps."""
+MIN_ALIGNMENT = 0.05
+"""The field along a limb must exceed this at all but one of the limb's `SAMPLES` points."""
+SAMPLES = 10
+SHORT_LINK_SCORE = 0.3
+"""The score of a limb that is too short to cover any cell."""
+MIN_JOINTS = 3
+MIN_MEAN_SCORE = 0.2
+"""The minimum sum of a person's peak and link scores, divided by their number of joints."""
 
 
 def decode(fields: np.ndarray, heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The people in the maps (38, h, w) and (19, h, w).
+    """Group part affinity fields (38, h, w) and heatmaps (19, h, w) into people.
 
     Returns:
-        Joints (N, 18, 3) as x and y in pixels of the network's input and the peak's height, or
-        zeros; and scores (N,), near 1 for a whole person who is plain to see.
+        (N, 18, 3) joints as x and y in the pixels of the network's input and the peak's height,
+        zero where missing; and (N,) scores, which are near 1 for a fully visible person.
     """
     fields, heat = (np.ascontiguousarray(maps, np.float32) for maps in (fields, heat))
-    peaks, counts = _peaks(heat)
-    links, strengths = _links(fields, peaks, counts, LIMBS)
-    members, totals = _join(links, strengths, np.argsort(-strengths, kind="stable"), counts, LIMBS)
+    peaks, counts = _find_peaks(heat)
+    links, scores = _find_links(fields, peaks, counts, LIMBS)
+    members, totals = _group(links, scores, np.argsort(-scores, kind="stable"), counts, LIMBS)
 
-    held = members >= 0
-    people = peaks[np.arange(JOINTS), members] * held[..., None]
-    people[held, :2] = people[held, :2] * STRIDE + (STRIDE - 1) / 2
-    totals, sizes = totals + people[..., 2].sum(axis=1), held.sum(axis=1)
-    kept = (sizes >= LEAST_JOINTS) & (totals >= LEAST_MEAN * sizes)
+    present = members >= 0
+    people = peaks[np.arange(JOINTS), members] * present[..., None]
+    people[present, :2] = people[present, :2] * STRIDE + (STRIDE - 1) / 2
+    totals, sizes = totals + people[..., 2].sum(axis=1), present.sum(axis=1)
+    kept = (sizes >= MIN_JOINTS) & (totals >= MIN_MEAN_SCORE * sizes)
     return people[kept], totals[kept] / (JOINTS + len(LIMBS))
 
 
 @njit(cache=True, nogil=True)
-def _peaks(heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(18, MOST_PEAKS, 3) as x, y in cells and height, and how many each joint has."""
+def _find_peaks(heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (18, MAX_PEAKS, 3) peaks as x, y in cells and height, and each joint's count."""
     _, height, width = heat.shape
-    peaks, counts = np.zeros((JOINTS, MOST_PEAKS, 3), np.float32), np.zeros(JOINTS, np.int64)
+    peaks, counts = np.zeros((JOINTS, MAX_PEAKS, 3), np.float32), np.zeros(JOINTS, np.int64)
     for joint in range(JOINTS):
         values, own = heat[joint], peaks[joint]
         for y in range(height):
             for x in range(width):
                 value = values[y, x]
-                if not (value > LEAST_PEAK and _is_summit(values, y, x)):
+                if not (value > MIN_PEAK and _is_local_max(values, y, x)):
                     continue
-                dx, across = _refine(values[y, :], x)
-                dy, down = _refine(values[:, x], y)
-                value = min(value * across * down, 1.0)
-                place = counts[joint]
-                if place < MOST_PEAKS:
+                dx, gain_x = _refine(values[y, :], x)
+                dy, gain_y = _refine(values[:, x], y)
+                value = min(value * gain_x * gain_y, 1.0)
+                slot = counts[joint]
+                if slot < MAX_PEAKS:
                     counts[joint] += 1
                 else:
-                    place = own[:, 2].argmin()
-                if value > own[place, 2]:
-                    own[place, 0], own[place, 1], own[place, 2] = x + dx, y + dy, value
+                    slot = own[:, 2].argmin()
+                if value > own[slot, 2]:
+                    own[slot, 0], own[slot, 1], own[slot, 2] = x + dx, y + dy, value
     return peaks, counts
 
 
 @njit(cache=True, nogil=True)
-def _is_summit(values: np.ndarray, y: int, x: int) -> bool:
-    """Whether no cell around is higher. Of equal cells, the first counts."""
+def _is_local_max(values: np.ndarray, y: int, x: int) -> bool:
+    """Whether no neighbouring cell is higher. Among equal cells, only the first is a maximum."""
     for row in range(max(y - 1, 0), min(y + 2, values.shape[0])):
         for column in range(max(x - 1, 0), min(x + 2, values.shape[1])):
             earlier = row < y or (row == y and column < x)
-            if values[row, column] > values[y, x] or (
-                earlier and values[row, column] == values[y, x]
-            ):
+            neighbour = values[row, column]
+            if neighbour > values[y, x] or (earlier and neighbour == values[y, x]):
                 return False
     return True
 
 
 @njit(cache=True, nogil=True)
 def _refine(line: np.ndarray, at: int) -> tuple[float, float]:
-    """How far from `at` the top of a Gaussian through three cells is, and how much higher."""
+    """Fit a Gaussian to three cells. Return its offset from `at`, and its relative height."""
     if len(line) < 3:
         return 0.0, 1.0
     middle = min(max(at, 1), len(line) - 2)
@@ -92,51 +91,51 @@ def _refine(line: np.ndarray, at: int) -> tuple[float, float]:
     before = np.log(max(line[middle - 1], floor))
     centre = np.log(max(line[middle], floor))
     after = np.log(max(line[middle + 1], floor))
-    bend = 2 * centre - before - after
-    if not bend > 1e-6:
+    curvature = 2 * centre - before - after
+    if not curvature > 1e-6:
         return 0.0, 1.0
-    top = middle - at + (after - before) / (2 * bend)
+    top = middle - at + (after - before) / (2 * curvature)
     shift = min(max(top, -0.5), 0.5)
-    return shift, min(np.exp(bend * shift * (top - shift / 2)), 1.2)
+    return shift, min(np.exp(curvature * shift * (top - shift / 2)), 1.2)
 
 
 @njit(cache=True, nogil=True)
-def _links(
+def _find_links(
     fields: np.ndarray, peaks: np.ndarray, counts: np.ndarray, limbs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Every plausible link (K, 3) as limb, first peak and second peak, and their scores (K,)."""
-    most = 0
+    """Return all plausible links as (K, 3) limb, first peak and second peak, and (K,) scores."""
+    capacity = 0
     for limb in range(len(limbs)):
-        most += counts[limbs[limb, 0]] * counts[limbs[limb, 1]]
-    links, strengths, found = np.empty((most, 3), np.int32), np.empty(most, np.float32), 0
+        capacity += counts[limbs[limb, 0]] * counts[limbs[limb, 1]]
+    links, scores, found = np.empty((capacity, 3), np.int32), np.empty(capacity, np.float32), 0
     for limb in range(len(limbs)):
         a, b = limbs[limb, 0], limbs[limb, 1]
         field = fields[2 * limb : 2 * limb + 2]
         for first in range(counts[a]):
             for second in range(counts[b]):
-                strength = _agreement(field, peaks[a, first], peaks[b, second])
-                if strength > 0:
+                score = _line_integral(field, peaks[a, first], peaks[b, second])
+                if score > 0:
                     links[found, 0], links[found, 1], links[found, 2] = limb, first, second
-                    strengths[found] = strength
+                    scores[found] = score
                     found += 1
-    return links[:found], strengths[:found]
+    return links[:found], scores[:found]
 
 
 @njit(cache=True, nogil=True)
-def _agreement(field: np.ndarray, start: np.ndarray, end: np.ndarray) -> float:
-    """The mean of a field (2, h, w) along a limb, or 0 if it has gaps.
+def _line_integral(field: np.ndarray, start: np.ndarray, end: np.ndarray) -> float:
+    """Average a (2, h, w) field's component along a limb. Return 0 if the field has gaps.
 
-    Cells beyond the limb's ends are left out of each reading. They are taught to be zero, and
-    would drown the short limbs of a face.
+    Cells beyond the limb's ends are left out of the interpolation. They are trained to be zero,
+    and would dominate the short limbs of a face.
     """
     _, height, width = field.shape
     length = np.hypot(end[0] - start[0], end[1] - start[1])
     if length < 1e-3:
-        return UNSEEN_LINK
+        return SHORT_LINK_SCORE
     ux, uy = (end[0] - start[0]) / length, (end[1] - start[1]) / length
-    total, readings, gaps = 0.0, 0, 0
-    for step in range(READINGS):
-        along = length * (step + 0.5) / READINGS
+    total, samples, gaps = 0.0, 0, 0
+    for step in range(SAMPLES):
+        along = length * (step + 0.5) / SAMPLES
         x, y = start[0] + along * ux, start[1] + along * uy
         left, top = int(np.floor(x)), int(np.floor(y))
         value, weights = 0.0, 0.0
@@ -147,48 +146,41 @@ def _agreement(field: np.ndarray, start: np.ndarray, end: np.ndarray) -> float:
                     value += weight * (field[0, row, column] * ux + field[1, row, column] * uy)
                     weights += weight
         if weights > 1e-3:
-            total, readings = total + value / weights, readings + 1
-            gaps += value <= LEAST_AGREEMENT * weights
+            total, samples = total + value / weights, samples + 1
+            gaps += value <= MIN_ALIGNMENT * weights
             if gaps > 1:
                 return 0.0
-    return min(total / readings, 1.0) if readings else UNSEEN_LINK
+    return min(total / samples, 1.0) if samples else SHORT_LINK_SCORE
 
 
 @njit(cache=True, nogil=True)
-def _join(
-    links: np.ndarray,
-    strengths: np.ndarray,
-    order: np.ndarray,
-    counts: np.ndarray,
-    limbs: np.ndarray,
+def _group(
+    links: np.ndarray, scores: np.ndarray, order: np.ndarray, counts: np.ndarray, limbs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's peak for each joint, or -1, and the sum of its links.
+    """Join peaks into groups. Return each group's peak per joint, or -1, and its links' score.
 
-    Every peak starts as a group, and a link joins two groups that have no joint in common. So no
-    peak ever has two holders.
+    Every peak starts as its own group, and a link joins two groups that have no joint in common.
+    So no peak ever belongs to two people.
     """
     members = np.full((counts.sum(), JOINTS), -1, np.int32)
-    holders, totals, group = np.empty((JOINTS, MOST_PEAKS), np.int32), np.zeros(len(members)), 0
+    owners, totals, group = np.empty((JOINTS, MAX_PEAKS), np.int32), np.zeros(len(members)), 0
     for joint in range(JOINTS):
         for peak in range(counts[joint]):
-            members[group, joint], holders[joint, peak] = peak, group
+            members[group, joint], owners[joint, peak] = peak, group
             group += 1
     for link in order:
-        limb = links[link, 0]
-        one, other = (
-            holders[limbs[limb, 0], links[link, 1]],
-            holders[limbs[limb, 1], links[link, 2]],
-        )
+        limb, first, second = links[link]
+        one, other = owners[limbs[limb, 0], first], owners[limbs[limb, 1], second]
         if one != other:
-            clash = False
+            conflict = False
             for joint in range(JOINTS):
-                clash |= members[one, joint] >= 0 and members[other, joint] >= 0
-            if clash:
+                conflict |= members[one, joint] >= 0 and members[other, joint] >= 0
+            if conflict:
                 continue
             for joint in range(JOINTS):
                 peak = members[other, joint]
                 if peak >= 0:
-                    members[one, joint], members[other, joint], holders[joint, peak] = peak, -1, one
+                    members[one, joint], members[other, joint], owners[joint, peak] = peak, -1, one
             totals[one] += totals[other]
-        totals[one] += strengths[link]
+        totals[one] += scores[link]
     return members, totals

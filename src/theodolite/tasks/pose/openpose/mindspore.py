@@ -11,7 +11,7 @@ _CHECKSUM, _CHECKSUM_BYTES = b"crc_num", 17
 
 
 def read_checkpoint(path: Path, *, prefix: str = "") -> dict[str, np.ndarray]:
-    """The tensors whose names start with `prefix`. The bytes of the others are never read."""
+    """Read the tensors whose names start with `prefix`, without touching the others' bytes."""
     with reading(path, "a MindSpore checkpoint", ValueError, TypeError, IndexError):
         data = np.memmap(path, mode="r").data
         if data[-_CHECKSUM_BYTES:][: len(_CHECKSUM)] == _CHECKSUM:
@@ -33,7 +33,7 @@ def _array(data: bytearray, shape: list[int], kind: str) -> np.ndarray:
 
 
 class _Message:
-    """The values of a protocol buffer's fields, by their numbers."""
+    """A parsed protocol buffer message: its integers and byte blocks, by field number."""
 
     def __init__(self, data: memoryview) -> None:
         self.numbers: dict[int, list[int]] = defaultdict(list)
@@ -49,14 +49,14 @@ class _Message:
                 self.blocks[field].append(data[at : at + value])
                 at += value
             else:
-                raise ValueError("an entry is cut short or malformed")
+                raise ValueError("an entry is truncated or malformed")
 
 
 def _varint(data: memoryview, start: int) -> tuple[int, int]:
-    """The number at `start`, and where it ends."""
+    """Decode the variable-length integer at `start`. Return it, and the offset after it."""
     value = 0
     for place, byte in enumerate(data[start : start + 10]):
         value |= (byte & 0x7F) << 7 * place
         if byte < 0x80:
             return value, start + place + 1
-    raise ValueError("a number is cut short")
+    raise ValueError("a number is truncated")

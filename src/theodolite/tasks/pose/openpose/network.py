@@ -1,4 +1,4 @@
-"""OpenPose (Cao, Simon, Wei and Sheikh, 2017): VGG features, refined into heat maps and fields."""
+"""OpenPose's network: VGG features, then stages that refine heatmaps and part affinity fields."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -6,24 +6,25 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from theodolite.tasks.pose.openpose.config import OpenPoseConfig
+from theodolite.inference.graph import Graph, random_images
+from theodolite.tasks.pose.openpose.config import FIELDS, HEATMAPS, OpenPoseConfig
+from theodolite.tasks.pose.skeleton import LIMBS
 
-FIELDS, HEATS = 38, 19
 VGG_BLOCKS = ((64, 64), (128, 128), (256, 256, 256, 256), (512, 512))
-"""The channels of VGG-19's first ten layers, between its poolings."""
+"""The channels of VGG-19's first ten layers, grouped between its pooling layers."""
 
 
 class Maps(NamedTuple):
-    """Something for each channel that the network predicts, at stride 8."""
+    """A pair of tensors for the network's two branches, such as its outputs at stride 8."""
 
     fields: Tensor
-    """(..., 38, h, w): x and y of the direction of each limb."""
+    """(..., 38, h, w) part affinity fields: x and y of each limb's direction."""
     heat: Tensor
-    """(..., 19, h, w): the 18 joints, and the background."""
+    """(..., 19, h, w) heatmaps of the 18 joints and of the background."""
 
 
 class OpenPose(nn.Module):
-    """The published network, with CMU's draw of new weights."""
+    """The published network. New weights are drawn from N(0, 0.01^2), as in CMU's code."""
 
     def __init__(self, config: OpenPoseConfig | None = None) -> None:
         super().__init__()
@@ -41,33 +42,39 @@ class OpenPose(nn.Module):
                 self.vgg.append(nn.ReLU(inplace=True))
                 inputs = outputs
         width = hidden(128)
-        self.adapter = _chain([inputs, hidden(256), width], [3, 3]).append(nn.ReLU(inplace=True))
+        self.adapter = _conv_stack([inputs, hidden(256), width], [3, 3]).append(
+            nn.ReLU(inplace=True)
+        )
 
         first = [width] * 4 + [hidden(512)], [3, 3, 3, 1, 1]
-        later = [FIELDS + HEATS + width] + [width] * 6, [7, 7, 7, 7, 7, 1, 1]
+        later = [FIELDS + HEATMAPS + width] + [width] * 6, [7, 7, 7, 7, 7, 1, 1]
         layouts = [first] + [later] * (config.stages - 1)
-        self.fields = nn.ModuleList(_chain([*ins, FIELDS], kernels) for ins, kernels in layouts)
-        self.heat = nn.ModuleList(_chain([*ins, HEATS], kernels) for ins, kernels in layouts)
+        self.fields = nn.ModuleList(
+            _conv_stack([*ins, FIELDS], kernels) for ins, kernels in layouts
+        )
+        self.heat = nn.ModuleList(
+            _conv_stack([*ins, HEATMAPS], kernels) for ins, kernels in layouts
+        )
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d) and layer.bias is not None:
                 nn.init.normal_(layer.weight, std=0.01)
                 nn.init.zeros_(layer.bias)
 
     def draw_as_he(self) -> None:
-        """Draw the hidden layers anew so that a signal survives them without ImageNet's weights."""
-        lasts = [list(branch.children())[-1] for branch in (*self.fields, *self.heat)]
+        """Apply He initialisation to the hidden layers, to train without ImageNet's weights."""
+        output_layers = [list(branch.children())[-1] for branch in (*self.fields, *self.heat)]
         for layer in self.modules():
-            if isinstance(layer, nn.Conv2d) and layer not in lasts:
+            if isinstance(layer, nn.Conv2d) and layer not in output_layers:
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
 
     def forward(self, images: Tensor) -> Maps:
-        """The maps of every stage, each (stages, N, channels, H / 8, W / 8).
+        """Predict the maps of every stage, each (stages, N, channels, H / 8, W / 8).
 
         Args:
             images: (N, 3, H, W) RGB from 0 to 255, with sides that are multiples of 8.
         """
         white = 256 if self.config.lineage == "torch" else 255
-        scaled = images.flip(1).to(next(self.parameters()).dtype) / white - 0.5  # It takes BGR.
+        scaled = images.flip(1).to(next(self.parameters()).dtype) / white - 0.5  # To BGR.
         features = inputs = self.adapter(self.vgg(scaled))
         fields, heat = [], []
         for field_branch, heat_branch in zip(self.fields, self.heat, strict=True):
@@ -77,8 +84,28 @@ class OpenPose(nn.Module):
         return Maps(torch.stack(fields), torch.stack(heat))
 
 
-def _chain(channels: list[int], kernels: list[int]) -> nn.Sequential:
-    """Convolutions with a ReLU between each two."""
+def openpose_graph(network: OpenPose) -> Graph:
+    """Wrap the network's last stage, for a runtime or for export."""
+    return Graph(
+        name="openpose",
+        network=network,
+        forward=lambda network, image: [maps[-1] for maps in network(image.permute(0, 3, 1, 2))],
+        examples=lambda: ((random_images(1, 136, 200),), (random_images(1, 224, 168),)),
+        inputs={"image": "(1, H, W, 3) RGB"},
+        outputs={
+            "fields": "(1, 38, H / 8, W / 8): x and y of the direction of each of `limbs`",
+            "heat": "(1, 19, H / 8, W / 8): OpenPose's 18 joints, and the background",
+        },
+        notes={
+            "preprocessing": f"Resize the short side to {network.config.size}, and pad below and "
+            "to the right with 128, to multiples of 8.",
+            "limbs": LIMBS.tolist(),
+        },
+    )
+
+
+def _conv_stack(channels: list[int], kernels: list[int]) -> nn.Sequential:
+    """Build a sequence of convolutions with ReLUs between them, and none after the last."""
     layers: list[nn.Module] = []
     for (inputs, outputs), kernel in zip(pairwise(channels), kernels, strict=True):
         layers += [nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2), nn.ReLU(inplace=True)]

@@ -1,66 +1,62 @@
-"""The decoders of the two lineages, which search maps that were enlarged to a picture's size."""
+"""The decoders of the Torch and MindSpore implementations, which search upsampled maps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from theodolite.tasks.pose.openpose.decode import JOINTS, MOST_PEAKS
+from theodolite.tasks.pose.openpose.config import FIELDS
+from theodolite.tasks.pose.openpose.decode import JOINTS, MAX_PEAKS
 from theodolite.tasks.pose.skeleton import LIMBS, LOOP_LIMBS, TORCH_LIMB_ORDER
 
 Channel = Callable[[int], np.ndarray]
-"""Gives one enlarged (H, W) map. All 57 at once would take gigabytes for a large photo."""
+"""Returns one of the 57 maps, upsampled to (H, W). All at once would take gigabytes."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lineage:
-    """Where the two decoders differ."""
+    """The settings in which the two original decoders differ."""
 
     torch: bool
     sigma: float
-    least_peak: float
-    limb_order: tuple[int, ...]
-    least_joints: int
-    least_mean: float
+    min_peak: float
+    limb_order: Sequence[int]
+    min_joints: int
+    min_mean: float
 
 
 TORCH = Lineage(
-    torch=True, sigma=3, least_peak=0.1, limb_order=TORCH_LIMB_ORDER, least_joints=4, least_mean=0.4
+    torch=True, sigma=3, min_peak=0.1, limb_order=TORCH_LIMB_ORDER, min_joints=4, min_mean=0.4
 )
 MINDSPORE = Lineage(
-    torch=False,
-    sigma=2.5,
-    least_peak=0.05,
-    limb_order=(*range(19),),
-    least_joints=3,
-    least_mean=0.2,
+    torch=False, sigma=2.5, min_peak=0.05, limb_order=range(19), min_joints=3, min_mean=0.2
 )
 
 
 @dataclass(eq=False)
-class Person:
-    """Someone who is being put together."""
+class PeakGroup:
+    """The peaks that have been assigned to one person so far."""
 
     peaks: dict[int, int] = field(default_factory=dict)
-    """By joint, the place among that joint's peaks."""
+    """For each joint, an index into that joint's peaks."""
     score: float = 0.0
 
 
-def decode(fields: Channel, heat: Channel, lineage: Lineage) -> tuple[np.ndarray, np.ndarray]:
-    """Joints (N, 18, 3) as x, y in the maps' pixels and a score, or zeros; and scores (N,)."""
-    peaks = [find_peaks(heat(joint), lineage) for joint in range(JOINTS)]
-    people: list[Person] = []
+def decode(maps: Channel, lineage: Lineage) -> tuple[np.ndarray, np.ndarray]:
+    """Return (N, 18, 3) joints as x, y and score, zero where missing, and (N,) scores."""
+    peaks = [find_peaks(maps(FIELDS + joint), lineage) for joint in range(JOINTS)]
+    people: list[PeakGroup] = []
     for limb in lineage.limb_order:
         starts, ends = (peaks[joint] for joint in LIMBS[limb])
         if len(starts) and len(ends):
-            for link in find_links(fields(2 * limb), fields(2 * limb + 1), starts, ends, lineage):
+            for link in find_links(maps(2 * limb), maps(2 * limb + 1), starts, ends, lineage):
                 add_link(people, limb, link, peaks, lineage)
     people = [
         person
         for person in people
-        if len(person.peaks) >= lineage.least_joints
-        and person.score / len(person.peaks) >= lineage.least_mean
+        if len(person.peaks) >= lineage.min_joints
+        and person.score / len(person.peaks) >= lineage.min_mean
     ]
     joints = np.zeros((len(people), JOINTS, 3))
     for row, person in zip(joints, people, strict=True):
@@ -70,27 +66,27 @@ def decode(fields: Channel, heat: Channel, lineage: Lineage) -> tuple[np.ndarray
 
 
 def find_peaks(heat: np.ndarray, lineage: Lineage) -> np.ndarray:
-    """(K, 3) as x, y and score, row by row."""
+    """Find a heatmap's local maxima, as (K, 3) x, y and score in row-major order."""
     smooth = gaussian_filter(heat, lineage.sigma)
-    around, beats = np.pad(smooth, 1), np.greater_equal if lineage.torch else np.greater
-    summits = smooth > lineage.least_peak
-    for neighbour in around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]:
-        summits &= beats(smooth, neighbour)
-    y, x = np.nonzero(summits)
+    padded, exceeds = np.pad(smooth, 1), np.greater_equal if lineage.torch else np.greater
+    is_peak = smooth > lineage.min_peak
+    for neighbour in padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]:
+        is_peak &= exceeds(smooth, neighbour)
+    y, x = np.nonzero(is_peak)
     scores = (heat if lineage.torch else smooth)[y, x]
-    return np.column_stack([x, y, scores])[np.sort(np.argsort(-scores)[:MOST_PEAKS])]
+    return np.column_stack([x, y, scores])[np.sort(np.argsort(-scores)[:MAX_PEAKS])]
 
 
 def find_links(
-    across: np.ndarray, down: np.ndarray, starts: np.ndarray, ends: np.ndarray, lineage: Lineage
+    field_x: np.ndarray, field_y: np.ndarray, starts: np.ndarray, ends: np.ndarray, lineage: Lineage
 ) -> Iterator[tuple[int, int, float]]:
-    """A limb's links from the best down, each as its two peaks and its score."""
+    """Match one limb's peaks greedily. Yield each link's two peaks and its score, best first."""
     spans = ends[None, :, :2] - starts[:, None, :2]
     lengths = np.maximum(np.linalg.norm(spans, axis=2), 1e-9)  # Coincident peaks then score 0.
-    places = np.rint(np.linspace(starts[:, None, :2], ends[None, :, :2], 10)).astype(int)
-    x, y = places[..., 0], places[..., 1]
-    products = (across[y, x] * spans[..., 0] + down[y, x] * spans[..., 1]) / lengths
-    bound = across.shape[0] / 2 if lineage.torch else across.shape[1]
+    points = np.rint(np.linspace(starts[:, None, :2], ends[None, :, :2], 10)).astype(int)
+    x, y = points[..., 0], points[..., 1]
+    products = (field_x[y, x] * spans[..., 0] + field_y[y, x] * spans[..., 1]) / lengths
+    bound = field_x.shape[0] / 2 if lineage.torch else field_x.shape[1]
     scores = products.mean(axis=0) + np.minimum(bound / lengths - 1, 0)
     pairs = np.argwhere(((products > 0.05).sum(axis=0) >= 9) & (scores > 0)).tolist()
     used_starts, used_ends = set(), set()
@@ -102,34 +98,34 @@ def find_links(
 
 
 def add_link(
-    people: list[Person],
+    people: list[PeakGroup],
     limb: int,
     link: tuple[int, int, float],
     peaks: list[np.ndarray],
     lineage: Lineage,
 ) -> None:
-    """Start, extend or merge people. Of more than two who hold an end, the first two count."""
+    """Start, extend or merge people with a link. Only the first two who share its ends count."""
     (a, b), (first, second, score) = LIMBS[limb].tolist(), link
 
-    def give(person: Person, joint: int, peak: int) -> None:
+    def assign(person: PeakGroup, joint: int, peak: int) -> None:
         person.peaks[joint] = peak
         person.score += peaks[joint][peak, 2] + score
 
     match [p for p in people if p.peaks.get(a) == first or p.peaks.get(b) == second]:
         case [] if limb not in LOOP_LIMBS:
-            people.append(Person({a: first}, peaks[a][first, 2]))
-            give(people[-1], b, second)
-        case [holder] if holder.peaks.get(b) != second:
-            give(holder, b, second)
+            people.append(PeakGroup({a: first}, peaks[a][first, 2]))
+            assign(people[-1], b, second)
+        case [owner] if owner.peaks.get(b) != second:
+            assign(owner, b, second)
         case [earlier, later, *_] if earlier.peaks.keys().isdisjoint(later.peaks):
             earlier.peaks |= later.peaks
             earlier.score += later.score + score
             people.remove(later)
         case [earlier, _, *_] if lineage.torch:
-            give(earlier, b, second)
+            assign(earlier, b, second)
         case [earlier, later, *_]:
-            for holder in earlier, later:
-                if a not in holder.peaks:
-                    give(holder, a, first)
-                elif b not in holder.peaks:
-                    give(holder, b, second)
+            for owner in earlier, later:
+                if a not in owner.peaks:
+                    assign(owner, a, first)
+                elif b not in owner.peaks:
+                    assign(owner, b, second)

@@ -11,29 +11,30 @@ from torch import Tensor, nn
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.optional import require
-from theodolite.io.model_file import ModelFile, Part, locate_weights
+from theodolite.io.model_file import Part
 from theodolite.render.colours import colourise, contact_sheet
 from theodolite.tasks.pose.config import PoseConfig
+from theodolite.tasks.pose.data.annotations import Picture
 from theodolite.tasks.pose.data.datasets import training_pictures
-from theodolite.tasks.pose.data.picture import Picture
 from theodolite.tasks.pose.drawing import draw_skeletons
+from theodolite.tasks.pose.loading import WEIGHTS
 from theodolite.tasks.pose.openpose import masks, targets
-from theodolite.tasks.pose.openpose.augment import Scene, augment, fit
-from theodolite.tasks.pose.openpose.checkpoint import is_published, read_published
+from theodolite.tasks.pose.openpose.augment import MaskedImage, augment, fit
 from theodolite.tasks.pose.openpose.decode import decode
 from theodolite.tasks.pose.openpose.loss import openpose_loss
 from theodolite.tasks.pose.openpose.network import Maps, OpenPose
 from theodolite.tasks.pose.skeleton import to_openpose
-from theodolite.training.recipe import Data, Draw, Progress, Recipe
+from theodolite.training.network_recipe import NetworkRecipe
 from theodolite.training.optim import Schedule, SpanConverter
+from theodolite.training.recipe import Draw, Progress
 
 Batch = Mapping[str, Tensor]
 
 
-class OpenPoseRecipe(Recipe[PoseConfig]):
-    """The published recipe, on the pictures that have a usable person."""
+class OpenPoseRecipe(NetworkRecipe[PoseConfig]):
+    """The published training recipe. Its parameter groups are `vgg`, `adapter` and `stages`."""
 
-    task = "pose"
+    task, weights_reader = "pose", WEIGHTS
 
     def __init__(self, config: PoseConfig) -> None:
         super().__init__(config)
@@ -52,7 +53,7 @@ class OpenPoseRecipe(Recipe[PoseConfig]):
                 "an area over 1,024 square pixels."
             )
         if self.settings.ignore_masks != "none" and any(
-            masks.needs_outlines(picture) and not self._mask_file(picture)
+            masks.needs_pycocotools(picture) and not self._mask_file(picture)
             for picture in (*self.training, *self.validation)
         ):
             require("pycocotools.mask", extra="coco")
@@ -63,26 +64,21 @@ class OpenPoseRecipe(Recipe[PoseConfig]):
             model.draw_as_he()
         return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def training_data(self) -> Data:
-        return self.training
-
-    def validation_data(self) -> Data:
-        return self.validation
-
     def transform(self, item: Picture, draw: Draw | None) -> dict[str, np.ndarray]:
         image, crop = item.load(), self.settings.crop
         ignored = self._ignored(item, image.shape[:2]).astype(np.uint8)
-        scene = Scene(image, ignored, item.joints[masks.usable(item)])
-        scene = (
-            augment(scene, crop, draw.rng) if draw and self.settings.augment else fit(scene, crop)
-        )
-        people = to_openpose(scene.joints)
+        sample = MaskedImage(image, ignored, item.joints[masks.usable(item)])
+        if draw and self.settings.augment:
+            sample = augment(sample, crop, draw.rng)
+        else:
+            sample = fit(sample, crop)
+        people = to_openpose(sample.joints)
         labelled_fields, labelled_heat = targets.channel_weights(item.labelled)
         return {
-            "image": np.ascontiguousarray(scene.image),
+            "image": np.ascontiguousarray(sample.image),
             "fields": targets.affinity_fields(people, (crop, crop)),
-            "heat": targets.heat_maps(people, (crop, crop)),
-            "weight": targets.cell_weights(scene.ignored)[None],
+            "heat": targets.heatmaps(people, (crop, crop)),
+            "weight": targets.cell_weights(sample.ignored)[None],
             "labelled_fields": labelled_fields[:, None, None],
             "labelled_heat": labelled_heat[:, None, None],
         }
@@ -92,14 +88,14 @@ class OpenPoseRecipe(Recipe[PoseConfig]):
         return {"fields": errors.fields.sum(), "heat": errors.heat.sum()}
 
     def measure(self, model: nn.Module, batch: Batch) -> Mapping[str, tuple[Any, Any]]:
-        """The last stage's errors, and their sum."""
+        """Measure the last stage's mean squared errors, and their sum."""
         fields, heat = (errors[-1] for errors in _errors(model, batch))
         count = len(batch["image"])
         errors = {"error": fields + heat, "field_error": fields, "heat_error": heat}
         return {name: (error * count, count) for name, error in errors.items()}
 
     def preview(self, model: nn.Module, batch: Batch) -> Mapping[str, np.ndarray]:
-        """The people, the joints' heat and the fields' strength; below them, the targets."""
+        """Show the decoded people, the heatmaps and the fields' magnitude, above their targets."""
         predicted = [maps[-1] for maps in _run(model, batch)]
         image, panels = batch["image"][0].cpu().numpy(), []
         for pair in predicted, (batch["fields"], batch["heat"]):
@@ -133,12 +129,10 @@ class OpenPoseRecipe(Recipe[PoseConfig]):
         return optimizer
 
     def rate(self, group: str, step: int, length: int) -> float | None:
+        """Move the milestones earlier in a run that is too short to reach the last one."""
         schedule, own = self.config.schedule, self.config.optimizer.groups.get(group)
-        if (
-            schedule.kind != "milestones"
-            or not self.settings.fit_milestones
-            or (own and own.schedule)
-        ):
+        fits = self.settings.fit_milestones and schedule.kind == "milestones"
+        if not fits or (own and own.schedule):
             return None
         clock = SpanConverter(len(self.training), self.config.batch.size)
         if (last := max(map(clock.steps, schedule.milestones))) < length:
@@ -148,14 +142,9 @@ class OpenPoseRecipe(Recipe[PoseConfig]):
             step * full // length
         )
 
-    def export(self, model: nn.Module) -> ModelFile:
+    def describe(self, model: nn.Module) -> Part:
         architecture = {"name": "openpose", **asdict(self.config.openpose)}
-        part = Part(weights=model.state_dict(), architecture=architecture)
-        return ModelFile(task=self.task, parts={"network": part})
-
-    def read_weights(self, source: str) -> Mapping[str, Tensor]:
-        path = locate_weights(source)
-        return read_published(path)[0] if is_published(path) else super().read_weights(str(path))
+        return Part(weights=model.state_dict(), architecture=architecture)
 
     def _mask_file(self, picture: Picture) -> Path | None:
         return masks.mask_file(picture) if self.settings.ignore_masks == "auto" else None

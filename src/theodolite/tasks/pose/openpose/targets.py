@@ -1,4 +1,4 @@
-"""What OpenPose is taught: heat maps, affinity fields, and where it is not judged.
+"""OpenPose's training targets: heatmaps, part affinity fields and loss weights.
 
 Cell (row i, column k) of a map lies at pixel (8k + 3.5, 8i + 3.5).
 """
@@ -10,13 +10,13 @@ from theodolite.tasks.pose.openpose.config import STRIDE
 from theodolite.tasks.pose.skeleton import LIMBS, to_openpose
 
 SIGMA = 7 / STRIDE
-"""Of a joint's peak, in cells."""
+"""The standard deviation of a joint's Gaussian peak, in cells."""
 HALF_WIDTH = 1.0
-"""Of a limb, in cells."""
+"""Half the width of a limb, in cells."""
 
 
-def heat_maps(people: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """(19, H / 8, W / 8) float32 for people (N, 18, 3) in a picture of (H, W)."""
+def heatmaps(people: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Draw (19, H / 8, W / 8) float32 heatmaps of (N, 18, 3) people in an image of size (H, W)."""
     heat = np.zeros((19, size[0] // STRIDE, size[1] // STRIDE), np.float32)
     for person in people:
         across, down = (np.exp(-(d**2) / (2 * SIGMA**2)) for d in _offsets(person[:, :2], size))
@@ -26,7 +26,7 @@ def heat_maps(people: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def affinity_fields(people: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """(38, H / 8, W / 8) float32: on each limb its direction, averaged where people overlap."""
+    """Draw (38, H / 8, W / 8) float32 unit vectors along limbs, averaged where people overlap."""
     shape = size[0] // STRIDE, size[1] // STRIDE
     fields = np.zeros((len(LIMBS), 2, *shape), np.float32)
     counts = np.zeros((len(LIMBS), 1, *shape), np.float32)
@@ -45,20 +45,20 @@ def affinity_fields(people: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def cell_weights(ignored: np.ndarray) -> np.ndarray:
-    """(H / 8, W / 8) float32: 1 away from the pixels (H, W) that are ignored, and 0 on them."""
-    grown = cv2.dilate((ignored > 0).astype(np.uint8), np.ones((16, 16), np.uint8))
+    """Turn an (H, W) ignore mask into (H / 8, W / 8) loss weights: 0 near ignored pixels."""
+    dilated = cv2.dilate((ignored > 0).astype(np.uint8), np.ones((16, 16), np.uint8))
     height, width = ignored.shape
-    return 1 - cv2.resize(grown.astype(np.float32), (width // STRIDE, height // STRIDE))
+    return 1 - cv2.resize(dilated.astype(np.float32), (width // STRIDE, height // STRIDE))
 
 
 def channel_weights(labelled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which fields (38,) and heat maps (19,) a data set that labels these joints (17,) teaches."""
+    """Compute loss weights for the (38,) fields and (19,) heatmaps from (17,) labelled joints."""
     joints = to_openpose(np.repeat(labelled[:, None], 3, axis=1).astype(np.float32))[:, 2]
     return np.repeat(joints[LIMBS].min(axis=1), 2), np.append(joints, joints.min())
 
 
 def _offsets(points: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """From each of K points to the cells: (K, 1, w) across and (K, h, 1) down, in cells."""
+    """Compute the offsets in cells from K points to all cells: (K, 1, w) in x, (K, h, 1) in y."""
     at = ((points - (STRIDE - 1) / 2) / STRIDE).astype(np.float32)[..., None, None]
     rows, columns = (np.arange(side // STRIDE, dtype=np.float32) for side in size)
     return columns - at[:, 0], rows[:, None] - at[:, 1]

@@ -1,4 +1,4 @@
-"""From a joint's probability map to its place. Both are in the pixels of the crop."""
+"""Decode each joint's heatmap into a position, in the pixels of the crop."""
 
 import torch
 from torch import Tensor
@@ -6,42 +6,44 @@ from torch import Tensor
 from theodolite.tasks.pose.skeleton import SIGMAS
 from theodolite.tasks.pose.top_down.network import STRIDE, JointMaps
 
-ROOT_AREA = 0.5
-"""The root of a typical person's area, as a share of the crop's height."""
+PERSON_SCALE = 0.5
+"""The square root of a typical person's area, as a fraction of the crop's height."""
 
 
 def cell_centres(cells: int, device: torch.device) -> Tensor:
-    """(cells,) pixel coordinates along one side of a map."""
+    """Compute the (cells,) pixel coordinates of the cells along one side of a heatmap."""
     return (torch.arange(cells, dtype=torch.float32, device=device) + 0.5) * STRIDE - 0.5
 
 
-def bell(centres: Tensor, places: Tensor, deviations: Tensor) -> Tensor:
-    """A Gaussian of height 1 over (C,) `centres` for each of (...) `places`, as (..., C)."""
-    return torch.exp(-0.5 * ((centres - places[..., None]) / deviations[..., None]) ** 2)
+def gaussian(centres: Tensor, means: Tensor, sigmas: Tensor) -> Tensor:
+    """Evaluate Gaussians of height 1 with (...) `means` at (C,) `centres`, giving (..., C)."""
+    return torch.exp(-0.5 * ((centres - means[..., None]) / sigmas[..., None]) ** 2)
 
 
-def tolerances(maps: Tensor) -> Tensor:
-    """(17,) the deviation of the kernel by which COCO's keypoint similarity scores each joint."""
+def oks_sigmas(maps: Tensor) -> Tensor:
+    """Compute the (17,) standard deviations of COCO's keypoint similarity (OKS), in pixels."""
     sigmas = torch.from_numpy(SIGMAS).float().to(maps.device, non_blocking=True)
-    return 2 * ROOT_AREA * STRIDE * maps.shape[2] * sigmas
+    return 2 * PERSON_SCALE * STRIDE * maps.shape[2] * sigmas
 
 
 def decode(maps: JointMaps) -> tuple[Tensor, Tensor]:
-    """For each joint, the place where its expected keypoint similarity is greatest.
+    """Find the position of each joint that has the highest expected keypoint similarity (OKS).
 
-    That is the peak of its map under the similarity's kernel, which mean shift finds between cells.
+    That is the peak of the heatmap after blurring with the OKS kernel, refined by mean shift.
 
     Returns:
-        (N, 17, 2) as x, y; and the (N, 17) expected similarity there, from 0 to 1.
+        (N, 17, 2) positions as x, y; and the (N, 17) expected OKS there, from 0 to 1.
     """
-    chances = maps.places.flatten(2).softmax(2).view(-1, *maps.places.shape[1:])
-    ys, xs = (cell_centres(cells, chances.device) for cells in chances.shape[2:])
-    reach = tolerances(chances)
-    blurred = bell(ys, ys, reach[:, None]) @ chances @ bell(xs, xs, reach[:, None])
+    heatmaps = maps.places.flatten(2).softmax(2).view(-1, *maps.places.shape[1:])
+    ys, xs = (cell_centres(cells, heatmaps.device) for cells in heatmaps.shape[2:])
+    sigmas = oks_sigmas(heatmaps)
+    blurred = gaussian(ys, ys, sigmas[:, None]) @ heatmaps @ gaussian(xs, xs, sigmas[:, None])
     peaks = blurred.flatten(2).argmax(2)
     x, y = xs[peaks % len(xs)], ys[peaks // len(xs)]
     for _ in range(4):
-        near = chances * bell(ys, y, reach)[..., None] * bell(xs, x, reach)[..., None, :]
-        mass = near.sum((2, 3))
-        x, y = near.sum(2) @ xs / mass, near.sum(3) @ ys / mass
+        weighted = (
+            heatmaps * gaussian(ys, y, sigmas)[..., None] * gaussian(xs, x, sigmas)[..., None, :]
+        )
+        mass = weighted.sum((2, 3))
+        x, y = weighted.sum(2) @ xs / mass, weighted.sum(3) @ ys / mass
     return torch.stack([x, y], dim=2), mass

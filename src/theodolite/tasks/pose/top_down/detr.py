@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from theodolite.networks import imagenet
 from theodolite.networks.blocks import linear
 
 WIDTH = 256
@@ -14,29 +15,30 @@ HEADS = 8
 LAYERS = 6
 QUERIES = 100
 PERSON = 1
-"""Its place among COCO's 91 classes, which are followed by "nothing"."""
+"""Index of the person class among COCO's 91. The class after those means "no object"."""
 
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _RESNET = "backbone.conv_encoder.model."
 
 
 class Detr(nn.Module):
-    """Names follow the hub's file, except that each batch norm is part of its convolution."""
+    """The detector, with the hub's layer names. Batch norms are folded into convolutions."""
 
     def __init__(self) -> None:
         super().__init__()
         self.resnet = _resnet()
         self.input_projection = nn.Conv2d(2048, WIDTH, 1)
         self.query_position_embeddings = nn.Embedding(QUERIES, WIDTH)
-        self.encoder = nn.ModuleList(_Layer(decodes=False) for _ in range(LAYERS))
-        self.decoder = nn.ModuleList(_Layer(decodes=True) for _ in range(LAYERS))
+        self.encoder = nn.ModuleList(
+            _TransformerLayer(cross_attention=False) for _ in range(LAYERS)
+        )
+        self.decoder = nn.ModuleList(_TransformerLayer(cross_attention=True) for _ in range(LAYERS))
         self.layernorm = nn.LayerNorm(WIDTH)
         self.class_labels_classifier = nn.Linear(WIDTH, 92)
         self.bbox_predictor = nn.ModuleList(nn.Linear(WIDTH, size) for size in (WIDTH, WIDTH, 4))
 
     @classmethod
     def from_hub_weights(cls, weights: Mapping[str, Tensor]) -> "Detr":
-        """The network that the tensors of `facebook/detr-resnet-50` describe."""
+        """Build the network from the tensors of `facebook/detr-resnet-50`."""
         with torch.device("meta"):
             network = cls()
         network.load_state_dict(_convert(weights), assign=True)
@@ -44,41 +46,40 @@ class Detr(nn.Module):
         return network.eval().requires_grad_(False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Look for people in (N, 3, H, W) RGB pictures in [0, 1].
+        """Detect people in (N, 3, H, W) RGB images from 0 to 1.
 
         Returns:
-            (N, QUERIES, 4) boxes as x0, y0, x1, y1 in shares of the picture's sides, and the
+            (N, QUERIES, 4) boxes as x0, y0, x1, y1 in fractions of the image's sides, and the
             (N, QUERIES) probability that each holds a person.
         """
-        mean, deviation = images.new_tensor([_MEAN, _DEVIATION])[..., None, None]
-        images = ((images - mean) / deviation).contiguous(memory_format=torch.channels_last)
+        images = imagenet.normalise(images).contiguous(memory_format=torch.channels_last)
         features = self.input_projection(self.resnet(images))
-        places = position_code(*features.shape[2:]).to(features)
+        pos = position_encoding(*features.shape[2:]).to(features)
         memory = features.flatten(2).mT
         for layer in self.encoder:
-            memory = layer(memory, places)
+            memory = layer(memory, pos)
 
         queries = self.query_position_embeddings.weight
-        found = memory.new_zeros(len(images), QUERIES, WIDTH)
+        decoded = memory.new_zeros(len(images), QUERIES, WIDTH)
         for layer in self.decoder:
-            found = layer(found, queries, memory, places)
-        found = self.layernorm(found)
+            decoded = layer(decoded, queries, memory, pos)
+        decoded = self.layernorm(decoded)
 
         first, second, last = self.bbox_predictor
-        centre, size = last(second(first(found).relu()).relu()).sigmoid().chunk(2, dim=-1)
+        centre, size = last(second(first(decoded).relu()).relu()).sigmoid().chunk(2, dim=-1)
         boxes = torch.cat([centre - size / 2, centre + size / 2], dim=-1)
-        return boxes, self.class_labels_classifier(found).softmax(-1)[..., PERSON]
+        return boxes, self.class_labels_classifier(decoded).softmax(-1)[..., PERSON]
 
 
-def position_code(rows: int, columns: int) -> Tensor:
-    """(rows * columns, WIDTH) sines and cosines of each cell's row, and then of its column."""
+def position_encoding(rows: int, columns: int) -> Tensor:
+    """Compute (rows * columns, WIDTH) sine encodings of each cell's row, and then its column."""
 
-    def code(cells: int) -> Tensor:
-        turns = 2 * math.pi * torch.arange(1, cells + 1) / cells
-        angles = turns[:, None] / 10000 ** (torch.arange(WIDTH // 4) / (WIDTH // 4))
+    def encode(cells: int) -> Tensor:
+        phases = 2 * math.pi * torch.arange(1, cells + 1) / cells
+        angles = phases[:, None] / 10000 ** (torch.arange(WIDTH // 4) / (WIDTH // 4))
         return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
 
-    halves = torch.broadcast_tensors(code(rows)[:, None], code(columns)[None])
+    halves = torch.broadcast_tensors(encode(rows)[:, None], encode(columns)[None])
     return torch.cat(halves, dim=-1).flatten(0, 1)
 
 
@@ -93,15 +94,14 @@ class _Bottleneck(nn.Module):
             self.downsample.append(nn.Conv2d(inputs, 4 * width, 1, stride))
 
     def forward(self, x: Tensor) -> Tensor:
-        return (
-            self.conv3(self.conv2(self.conv1(x).relu_()).relu_()).add_(self.downsample(x)).relu_()
-        )
+        branch = self.conv3(self.conv2(self.conv1(x).relu_()).relu_())
+        return branch.add_(self.downsample(x)).relu_()
 
 
 def _resnet() -> nn.Sequential:
     network, inputs = nn.Sequential(), 64
     network.add_module("conv1", nn.Conv2d(3, inputs, 7, 2, padding=3))
-    # Pooling and rectifying commute, and this way round there is a quarter as much to rectify.
+    # Max pooling and ReLU commute. In this order the ReLU has a quarter of the work.
     network.add_module("pool", nn.MaxPool2d(3, 2, padding=1))
     network.add_module("relu", nn.ReLU(inplace=True))
     for number, (width, depth) in enumerate([(64, 3), (128, 4), (256, 6), (512, 3)], start=1):
@@ -126,31 +126,31 @@ class _Attention(nn.Module):
         return self.out_proj(attended.transpose(1, 2).flatten(2))
 
 
-class _Layer(nn.Module):
-    """Positions are added to queries and keys, never to values. Norms follow the sums."""
+class _TransformerLayer(nn.Module):
+    """A post-norm layer. Position encodings are added to queries and keys, never to values."""
 
-    def __init__(self, *, decodes: bool) -> None:
+    def __init__(self, *, cross_attention: bool) -> None:
         super().__init__()
         self.self_attn, self.self_attn_layer_norm = _Attention(), nn.LayerNorm(WIDTH)
-        if decodes:
+        if cross_attention:
             self.encoder_attn, self.encoder_attn_layer_norm = _Attention(), nn.LayerNorm(WIDTH)
         self.fc1, self.fc2 = nn.Linear(WIDTH, 2048), nn.Linear(2048, WIDTH)
         self.final_layer_norm = nn.LayerNorm(WIDTH)
 
     def forward(
-        self, x: Tensor, places: Tensor, memory: Tensor | None = None, cells: Tensor | None = None
+        self, x: Tensor, pos: Tensor, memory: Tensor | None = None, memory_pos: Tensor | None = None
     ) -> Tensor:
-        placed = x + places
-        x = self.self_attn_layer_norm(x + self.self_attn(placed, placed, x))
-        if memory is not None and cells is not None:
-            seen = self.encoder_attn(x + places, memory + cells, memory)
-            x = self.encoder_attn_layer_norm(x + seen)
+        positioned = x + pos
+        x = self.self_attn_layer_norm(x + self.self_attn(positioned, positioned, x))
+        if memory is not None and memory_pos is not None:
+            attended = self.encoder_attn(x + pos, memory + memory_pos, memory)
+            x = self.encoder_attn_layer_norm(x + attended)
         hidden = linear(x, self.fc1.weight, self.fc1.bias).relu()
         return self.final_layer_norm(x + linear(hidden, self.fc2.weight, self.fc2.bias))
 
 
 def _convert(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The hub's tensors under our names, with each batch norm folded into its convolution."""
+    """Rename the hub's tensors, and fold each batch norm into its convolution."""
     weights = {key.removeprefix("model."): value.float() for key, value in weights.items()}
     state = {}
     for key, value in weights.items():

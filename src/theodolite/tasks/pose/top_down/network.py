@@ -1,4 +1,4 @@
-"""The default network: DINOv2's tokens of one person's crop, turned into a map for each joint."""
+"""The default joint network: a backbone and a small head, which predict a heatmap per joint."""
 
 from typing import NamedTuple
 
@@ -8,32 +8,39 @@ from torch import Tensor, nn
 
 from theodolite.networks.backbone import build_backbone, extract_features, out_channels
 from theodolite.networks.blocks import Residual
+from theodolite.networks.config import STRIDE as BACKBONE_STRIDE
 from theodolite.networks.config import BackboneConfig
-from theodolite.networks.dinov2 import PATCH
 from theodolite.tasks.pose.config import JointHeadConfig
 from theodolite.tasks.pose.skeleton import JOINTS, MIRROR
 
-STRIDE = PATCH / 4
-"""The side of a map's cell, in the crop's pixels."""
+STRIDE = BACKBONE_STRIDE / 4
+"""The side of a heatmap's cell, in the crop's pixels."""
 
-_NUMBERS = np.arange(len(JOINTS))
+_INDICES = np.arange(len(JOINTS))
 _SHARING = np.c_[
-    np.eye(len(JOINTS)), 2 * np.eye(9)[(_NUMBERS + 1) // 2], np.sign(MIRROR - _NUMBERS)
+    np.eye(len(JOINTS)), 2 * np.eye(9)[(_INDICES + 1) // 2], np.sign(MIRROR - _INDICES)
 ]
-"""A joint's map is its own, plus one that it shares with its twin, plus or minus one for left."""
+"""Mixes the head's 27 channels into 17 heatmaps. Each is the sum of a channel of its own, one
+that its left and right joints share, and one that is added for left and subtracted for right.
+"""
 
 
 class JointMaps(NamedTuple):
-    """Where each joint is, and whether it is there at all, are separate questions."""
+    """The network's output: where each joint is, and whether it is in the crop at all."""
 
     places: Tensor
-    """(N, 17, H / STRIDE, W / STRIDE) logits of a softmax over each map."""
+    """(N, 17, H / STRIDE, W / STRIDE) heatmap logits, for a softmax over each map."""
     presence: Tensor
-    """(N, 17) logits of the joint being one that can be pointed at in the crop."""
+    """(N, 17) logits of the probability that the joint can be located in the crop."""
 
 
 class JointNetwork(nn.Module):
-    """The tuned backbone tells the parts of a body apart; a light head sharpens them fourfold."""
+    """Predicts one person's joint heatmaps from a crop, at four times the backbone's resolution.
+
+    Args:
+        backbone: a feature extractor, or the settings of the default one, DINOv2.
+        config: the crop's size and the head's widths.
+    """
 
     sharing: Tensor
 
@@ -45,9 +52,7 @@ class JointNetwork(nn.Module):
         self.backbone = backbone
         coarse, fine = config.widths
         self.coarse = nn.Sequential(
-            nn.Conv2d(out_channels(backbone), coarse, 1),
-            Residual(coarse),
-            Residual(coarse),
+            nn.Conv2d(out_channels(backbone), coarse, 1), Residual(coarse), Residual(coarse)
         )
         self.fine = nn.Sequential(
             nn.Conv2d(coarse, 4 * fine, 1),
@@ -60,7 +65,7 @@ class JointNetwork(nn.Module):
         self.register_buffer("sharing", torch.from_numpy(_SHARING).float(), persistent=False)
 
     def forward(self, crops: Tensor) -> JointMaps:
-        """The maps of (N, H, W, 3) uint8 RGB crops."""
+        """Predict the heatmaps of (N, H, W, 3) uint8 RGB crops."""
         features = self.coarse(extract_features(self.backbone, crops.permute(0, 3, 1, 2) / 255))
         places = torch.einsum("jc,nchw->njhw", self.sharing, self.fine(features))
         return JointMaps(places.float(), self.presence(features).float().amax((2, 3)))

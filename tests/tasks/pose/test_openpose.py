@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 from theodolite import Pose, TheodoliteError
 from theodolite.io.model_file import ModelFile
 from theodolite.tasks.pose import OpenPoseConfig, decode, find_pictures
-from theodolite.tasks.pose.data.stick_figures import draw_stick_figure
+from theodolite.tasks.pose.data.generated import draw_stick_figure
 from theodolite.tasks.pose.metrics import average_precision
 from theodolite.tasks.pose.openpose import masks, targets
-from theodolite.tasks.pose.openpose.augment import Scene, augment
+from theodolite.tasks.pose.openpose.augment import MaskedImage, augment
 from theodolite.tasks.pose.openpose.runner import find_people
 from theodolite.tasks.pose.skeleton import FROM_COCO, to_openpose
 
@@ -23,7 +23,7 @@ DECODERS = "fine", "torch", "mindspore"
 
 def decoded(people, size, decoder="fine"):
     """What a decoder makes of perfect maps of (N, 18, 3) people."""
-    maps = np.vstack([targets.affinity_fields(people, size), targets.heat_maps(people, size)])
+    maps = np.vstack([targets.affinity_fields(people, size), targets.heatmaps(people, size)])
     config = OpenPoseConfig(decoder=decoder, size=min(size), scales=(1,))
     return find_people(lambda _: maps, np.zeros((*size, 3), np.uint8), config)
 
@@ -65,7 +65,7 @@ def test_our_decoder_reaches_its_figure_on_perfect_maps(reference):
         size = 368, 8 * round(picture.size[1] * scale / 8 + 0.5)
         maps = [
             make(to_openpose(picture.joints) * [scale, scale, 1], size)
-            for make in (targets.affinity_fields, targets.heat_maps)
+            for make in (targets.affinity_fields, targets.heatmaps)
         ]
         people, scores = decode(*maps)
         found.append((people[:, FROM_COCO] / [scale, scale, 1], scores))
@@ -77,7 +77,9 @@ def test_joints_and_the_mask_follow_the_pixels(seed):
     image, joints = np.zeros((128, 128, 3), np.uint8), np.zeros((1, 17, 3))
     joints[0, [0, 5, 6]] = (60, 50, 2), (80, 70, 2), (40, 70, 2)
     cv2.circle(image, (60, 50), 4, (255, 255, 255), -1)
-    scene = augment(Scene(image, image[..., 0] // 255, joints), 184, np.random.default_rng(seed))
+    scene = augment(
+        MaskedImage(image, image[..., 0] // 255, joints), 184, np.random.default_rng(seed)
+    )
     for spot in scene.image.min(axis=2) > 170, scene.ignored > 0:
         assert_allclose(np.argwhere(spot).mean(axis=0)[::-1], scene.joints[0, 0, :2], atol=0.5)
     assert scene.joints[0, 5, 0] > scene.joints[0, 6, 0]  # Left is left, mirrored or not.

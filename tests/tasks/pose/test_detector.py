@@ -5,10 +5,22 @@ import numpy as np
 import pytest
 from skimage import data
 
+from theodolite.inference.runtime import TorchRuntime
 from theodolite.networks.hub import DETR, read_hub_model
 from theodolite.tasks.pose.data.datasets import find_pictures
-from theodolite.tasks.pose.top_down.detector import find_people, look
+from theodolite.tasks.pose.top_down.detector import detect_people, run_detr
 from theodolite.tasks.pose.top_down.detr import Detr
+from theodolite.tasks.pose.top_down.graphs import detector_graph
+
+
+@pytest.fixture(scope="module")
+def detr():
+    return Detr.from_hub_weights(read_hub_model(DETR))
+
+
+@pytest.fixture
+def detect(detr):
+    return partial(run_detr, TorchRuntime(detector_graph(detr), "cpu"))
 
 
 def crowd(rows, columns):
@@ -21,9 +33,9 @@ def crowd(rows, columns):
     return image, boxes
 
 
-def short_sighted(image, looks):
-    """A finder that reports at most 25 rectangles, whole or cut off."""
-    looks.append(image.shape)
+def short_sighted(image, passes):
+    """A detector that reports at most 25 rectangles, whole or cut off."""
+    passes.append(image.shape)
     pixels = [np.argwhere(image == number)[:, ::-1] for number in np.unique(image)[1:26]]
     boxes = np.float32([[*where.min(0), *where.max(0) + 1] for where in pixels]).reshape(-1, 4)
     return boxes, np.ones(len(boxes), np.float32)
@@ -33,26 +45,25 @@ def short_sighted(image, looks):
 def test_everyone_in_a_crowd_comes_back_once_and_whole(rows, columns):
     image, truth = crowd(rows, columns)
 
-    boxes, _ = find_people(image, partial(short_sighted, looks=[]))
+    boxes, _ = detect_people(image, partial(short_sighted, passes=[]))
 
     assert sorted(boxes.tolist()) == sorted(truth.tolist())
 
 
 @pytest.mark.parametrize("people", [0, 6])
-def test_a_few_people_take_one_look(people):
-    looks = []
+def test_a_few_people_take_one_pass(people):
+    passes = []
 
-    boxes, scores = find_people(crowd(1, people)[0], partial(short_sighted, looks=looks))
+    boxes, scores = detect_people(crowd(1, people)[0], partial(short_sighted, passes=passes))
 
-    assert (boxes.shape, scores.shape, len(looks)) == ((people, 4), (people,), 1)
+    assert (boxes.shape, scores.shape, len(passes)) == ((people, 4), (people,), 1)
 
 
-def test_detr_boxes_the_labelled_people(reference):
+def test_detr_boxes_the_labelled_people(reference, detect):
     pictures = find_pictures(reference / "data/pose/coco", splits=["train"])
     picture = next(p for p in pictures if len(p.boxes) == 3 and p.areas.min() > 5000)
 
-    network = Detr.from_hub_weights(read_hub_model(DETR))
-    boxes, _ = find_people(picture.load(), partial(look, network))
+    boxes, _ = detect_people(picture.load(), detect)
 
     truth = picture.boxes[:, None]
     shared = np.minimum(boxes, truth)[..., 2:] - np.maximum(boxes, truth)[..., :2]
@@ -61,11 +72,11 @@ def test_detr_boxes_the_labelled_people(reference):
     assert len(boxes) <= 4
 
 
-def test_detr_finds_fifty_people():
+def test_detr_finds_fifty_people(detect):
     man = cv2.resize(data.camera()[50:510, :320], (100, 150), interpolation=cv2.INTER_AREA)
     image = cv2.cvtColor(np.tile(np.pad(man, 10, "edge"), (5, 10)), cv2.COLOR_GRAY2RGB)
 
-    boxes, _ = find_people(image, partial(look, Detr.from_hub_weights(read_hub_model(DETR))))
+    boxes, _ = detect_people(image, detect)
 
     cells = (boxes[:, :2] + boxes[:, 2:]) / 2 // [120, 170]
     assert len(np.unique(cells, axis=0)) == 50
