@@ -1,1 +1,1 @@
-"""Cameras, rigs and point clouds. Frames are x right, y down, z forward; units are metres."""
+"""Cameras, rigs, clouds and meshes. A camera's axes are x right, y down, z forward, in metres."""

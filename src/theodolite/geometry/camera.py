@@ -12,7 +12,7 @@ Size = tuple[int, int]
 
 
 def describe_size(size: tuple[int, ...]) -> str:
-    """A (height, width) as people write it: width first."""
+    """Format a (height, width) for a message, as "width x height"."""
     return f"{size[1]} x {size[0]}"
 
 
@@ -21,11 +21,15 @@ class Camera:
     """Pinhole intrinsics in pixels. The centre of the top-left pixel is (0, 0)."""
 
     fx: float
+    """The focal length along x."""
     fy: float
+    """The focal length along y."""
     cx: float
+    """The x of the principal point."""
     cy: float
+    """The y of the principal point."""
     size: Size | None = None
-    """(height, width) of the pictures that these numbers are for, if known."""
+    """(height, width) of the images that these intrinsics belong to, if known."""
 
     def __post_init__(self) -> None:
         if not all(map(isfinite, (self.fx, self.fy, self.cx, self.cy))):
@@ -37,11 +41,11 @@ class Camera:
 
     @property
     def matrix(self) -> np.ndarray:
-        """The (3, 3) matrix K."""
+        """The (3, 3) intrinsic matrix K."""
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
     def resized(self, size: Size) -> "Camera":
-        """The camera whose pictures are this one's, resampled to (height, width)."""
+        """Scale the intrinsics for images that were resized to (height, width)."""
         if self.size is None:
             return replace(self, size=size)
         across, down = size[1] / self.size[1], size[0] / self.size[0]
@@ -54,7 +58,7 @@ class Camera:
         )
 
     def unproject(self, depth: np.ndarray) -> np.ndarray:
-        """Lift (H, W) depths along z to (H, W, 3) points. NaN stays NaN."""
+        """Convert an (H, W) map of depth along z to (H, W, 3) points. NaN stays NaN."""
         rows, columns = np.indices(depth.shape, depth.dtype, sparse=True)
         x, y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
         return np.stack([x * depth, y * depth, depth], axis=-1).astype(depth.dtype, copy=False)

@@ -1,4 +1,4 @@
-"""Points in space."""
+"""Point clouds."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,21 +11,21 @@ from theodolite.core.files import PathLike, write_atomically
 
 Up = Literal["-y", "z"]
 UP_COMMENT = "up is"
-"""How our PLY files record `PointCloud.up`."""
+"""The header comment that stores `PointCloud.up` in our PLY files."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PointCloud:
-    """Points, and perhaps their colours and normals."""
+    """3D points, with optional colours and normals."""
 
     positions: np.ndarray
-    """(N, 3). From a camera: metres, with x right, y down and z forward."""
+    """(N, 3) coordinates. From a camera, they are in metres: x right, y down and z forward."""
     colours: np.ndarray | None = None
-    """(N, 3) uint8 RGB."""
+    """(N, 3) uint8 RGB colours, or None."""
     normals: np.ndarray | None = None
-    """(N, 3) float32."""
+    """(N, 3) float32 normals, or None."""
     up: Up | None = None
-    """The axis that points up, if that is known: "-y" for a camera's cloud, "z" for a survey."""
+    """The axis that points up, if known: "-y" for a camera's cloud, "z" for a land survey."""
 
     def __post_init__(self) -> None:
         for name in ("positions", "colours", "normals"):
@@ -39,12 +39,12 @@ class PointCloud:
         return len(self.positions)
 
     def select(self, which: np.ndarray) -> "PointCloud":
-        """The points that a mask or indices choose."""
+        """Keep the points that a mask or an array of indices selects."""
         arrays = {name: v[which] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **arrays)
 
     def to_ply(self, faces: np.ndarray | None = None) -> bytes:
-        """A binary PLY file, in the precision that the positions have, with any (F, 3) faces."""
+        """Encode a binary PLY file, with optional (F, 3) faces. Positions keep their precision."""
         double = self.positions.dtype == np.float64
         columns = [(name, "double" if double else "float") for name in "xyz"]
         values = [*self.positions.T]
@@ -63,9 +63,8 @@ class PointCloud:
         if faces is not None:
             header += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
             body += [np.rec.fromarrays([np.full(len(faces), 3), *faces.T], dtype="u1,<i4,<i4,<i4")]
-        return b"".join(
-            ["\n".join([*header, "end_header\n"]).encode(), *(b.tobytes() for b in body)]
-        )
+        text = "\n".join([*header, "end_header\n"])
+        return b"".join([text.encode(), *(element.tobytes() for element in body)])
 
     def save(self, path: PathLike) -> None:
         """Write a `.ply` file."""

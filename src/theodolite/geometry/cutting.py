@@ -1,18 +1,18 @@
-"""Cut a mesh along a contour, and close a level cut with a flat base."""
+"""Cut a mesh along a contour, and close a horizontal cut with a flat base."""
 
 import numpy as np
 
 from theodolite.geometry.mesh import Mesh
-from theodolite.geometry.topology import kernel, outgoing_edges
+from theodolite.geometry.topology import kernel, next_on_border, outgoing_edges
 
 
 def cut(mesh: Mesh, values: np.ndarray) -> Mesh:
-    """The part of a mesh where (V,) values, interpolated along its edges, are positive."""
+    """Keep the part of a mesh where (V,) vertex values, interpolated along edges, are positive."""
     inside = (values > 0)[mesh.faces]
     kept = inside.sum(axis=1)
     crossed = (kept == 1) | (kept == 2)
     alone_inside = kept[crossed] == 1
-    # Turn each crossed face so that the corner which is alone on its side comes first.
+    # Reorder each crossed face so that the corner that is alone on its side comes first.
     first = (inside[crossed] == alone_inside[:, None]).argmax(axis=1)
     a, b, c = np.take_along_axis(mesh.faces[crossed], (first[:, None] + [0, 1, 2]) % 3, axis=1).T
     edges = np.sort(np.stack([np.r_[a, a], np.r_[b, c]], axis=1), axis=1)
@@ -28,16 +28,13 @@ def cut(mesh: Mesh, values: np.ndarray) -> Mesh:
         np.stack([ab, b, c], axis=1)[~alone_inside],
         np.stack([ab, c, ac], axis=1)[~alone_inside],
     ]
-    whole = Mesh(
-        vertices=np.concatenate([mesh.vertices, added]),
-        faces=np.concatenate(faces).astype(np.int32),
-    )
-    return whole.select(np.ones(len(whole.faces), bool))
+    vertices = np.concatenate([mesh.vertices, added])
+    return Mesh(vertices=vertices, faces=np.concatenate(faces, dtype=np.int32)).select(np.s_[:])
 
 
 def stand_on_floor(mesh: Mesh) -> Mesh:
-    """Close each border of a mesh that `cut` made, by a wall down to z = 0 and a base there."""
-    following = _border(mesh.faces, len(mesh.vertices))
+    """Close each border that `cut` left, with a wall down to z = 0 and a flat base there."""
+    following = next_on_border(*outgoing_edges(mesh.faces, len(mesh.vertices)))
     vertices, faces, count = [mesh.vertices], [mesh.faces], len(mesh.vertices)
     for start in np.flatnonzero(following >= 0):
         loop, vertex = [], start
@@ -57,45 +54,30 @@ def stand_on_floor(mesh: Mesh) -> Mesh:
 
 
 @kernel
-def _border(faces: np.ndarray, count: int) -> np.ndarray:
-    """The next vertex along the border from each one on it, and -1 elsewhere."""
-    starts, ends = outgoing_edges(faces, count)
-    following = np.full(count, -1)
-    for vertex in range(count):
-        for end in ends[starts[vertex] : starts[vertex + 1]]:
-            opposite = 0
-            for back in ends[starts[end] : starts[end + 1]]:
-                opposite += back == vertex
-            if not opposite:
-                following[vertex] = end
-    return following
-
-
-@kernel
-def _turn(points: np.ndarray, a: int, b: int, c: int) -> float:
-    return (points[b, 0] - points[a, 0]) * (points[c, 1] - points[a, 1]) - (
-        points[b, 1] - points[a, 1]
-    ) * (points[c, 0] - points[a, 0])
+def _cross(points: np.ndarray, a: int, b: int, c: int) -> float:
+    """Compute twice the signed area of a 2D triangle."""
+    x, y = points[a, 0], points[a, 1]
+    return (points[b, 0] - x) * (points[c, 1] - y) - (points[b, 1] - y) * (points[c, 0] - x)
 
 
 @kernel
 def _clip_ears(points: np.ndarray) -> np.ndarray:
-    """(N - 2, 3) triangles that fill a polygon, wound as it is."""
+    """Triangulate an (N, 2) polygon by ear clipping. The N - 2 triangles keep its winding."""
     count, area = len(points), 0.0
     following, faces = np.empty(count, np.int64), np.empty((count - 2, 3), np.int64)
     for corner in range(count):
         following[corner] = (corner + 1) % count
-        area += _turn(points, 0, corner, following[corner])
+        area += _cross(points, 0, corner, following[corner])
     a = made = tried = 0
     while made < count - 2:
         b = following[a]
         c = following[b]
-        ear, other = area * _turn(points, a, b, c) > 0, following[c]
+        ear, other = area * _cross(points, a, b, c) > 0, following[c]
         while ear and other != a:
             ear = (
-                area * _turn(points, a, b, other) < 0
-                or area * _turn(points, b, c, other) < 0
-                or area * _turn(points, c, a, other) < 0
+                area * _cross(points, a, b, other) < 0
+                or area * _cross(points, b, c, other) < 0
+                or area * _cross(points, c, a, other) < 0
             )
             other = following[other]
         tried += 1

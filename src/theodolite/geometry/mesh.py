@@ -1,4 +1,4 @@
-"""Triangle meshes, and what can be measured on them."""
+"""Triangle meshes and their measurements."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,14 +11,14 @@ from theodolite.geometry import topology
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Mesh:
-    """Triangles, wound anticlockwise as seen from outside."""
+    """A triangle mesh. Faces are wound anticlockwise as seen from outside."""
 
     vertices: np.ndarray
-    """(V, 3)."""
+    """(V, 3) positions."""
     faces: np.ndarray
     """(F, 3) int32 indices of vertices."""
     colours: np.ndarray | None = None
-    """(V, 3) uint8 RGB."""
+    """(V, 3) uint8 RGB colours of the vertices, or None."""
 
     @cached_property
     def area_vectors(self) -> np.ndarray:
@@ -27,18 +27,19 @@ class Mesh:
 
     @cached_property
     def face_areas(self) -> np.ndarray:
-        """(F,)."""
+        """(F,) areas of the faces."""
         return lengths(self.area_vectors)
 
     @cached_property
     def vertex_normals(self) -> np.ndarray:
-        """(V, 3) outward unit vectors, from the faces around each vertex by their areas."""
+        """(V, 3) outward unit normals: the area-weighted mean of the faces around each vertex."""
         return unit(self.gather(self.area_vectors))
 
     @cached_property
     def closed(self) -> bool:
         """Whether every edge has exactly two faces, which run along it in opposite directions."""
-        return len(self.faces) > 0 and topology.is_closed(self.faces, len(self.vertices))
+        edges = topology.outgoing_edges(self.faces, len(self.vertices))
+        return len(self.faces) > 0 and topology.is_closed(*edges)
 
     @cached_property
     def part_of_vertex(self) -> np.ndarray:
@@ -47,25 +48,25 @@ class Mesh:
 
     @property
     def parts(self) -> int:
-        """How many connected pieces there are."""
+        """The number of connected parts."""
         return int(self.part_of_vertex.max(initial=-1)) + 1
 
     @property
     def area(self) -> float:
-        """Of all the faces."""
+        """The total area of the faces."""
         return float(self.face_areas.sum(dtype=float))
 
     def signed_volume(self) -> float:
-        """What a closed mesh encloses. It is negative if the mesh is inside out."""
+        """Compute the volume of a closed mesh. It is negative if the mesh is inside out."""
         corners = self.vertices[self.faces[:, 0]] - self.vertices[:1]
         return float(np.einsum("ij,ij->", corners, self.area_vectors, dtype=float)) / 3
 
     def gather(self, of_faces: np.ndarray) -> np.ndarray:
-        """For each vertex, the sum of (F, C) values over its faces."""
+        """Sum (F, C) face values over the faces around each vertex, giving (V, C)."""
         return topology.sum_at_vertices(self.faces, of_faces, len(self.vertices))
 
-    def select(self, faces: np.ndarray) -> Self:
-        """The faces that a mask chooses, and only their vertices."""
+    def select(self, faces: np.ndarray | slice) -> Self:
+        """Keep the faces that a mask or a slice selects, and drop the unused vertices."""
         kept, used = self.faces[faces], np.zeros(len(self.vertices), bool)
         used[kept] = True
         return replace(
@@ -76,7 +77,7 @@ class Mesh:
         )
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """(count, 3) points drawn by area, and the unit normals of their faces."""
+        """Draw (count, 3) points uniformly over the surface. Also return their unit normals."""
         areas = self.face_areas.astype(float)
         chosen = rng.choice(len(areas), count, p=areas / areas.sum())
         shares = rng.dirichlet(np.ones(3), count)
@@ -85,15 +86,15 @@ class Mesh:
 
 
 def lengths(vectors: np.ndarray) -> np.ndarray:
-    """Of (N, 3) vectors."""
+    """Compute the length of each of (..., 3) vectors."""
     return np.sqrt(dots(vectors, vectors))
 
 
 def dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Row by row."""
-    return np.einsum("ij,ij->i", first, second)
+    """Compute the dot product of each pair of (..., 3) vectors."""
+    return np.einsum("...i,...i->...", first, second)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """(N, 3) vectors at length 1. Zero stays zero."""
-    return vectors / np.maximum(lengths(vectors), np.finfo(vectors.dtype).tiny)[:, None]
+    """Normalise (..., 3) vectors. A zero vector stays zero."""
+    return vectors / np.maximum(lengths(vectors), np.finfo(vectors.dtype).tiny)[..., None]

@@ -5,30 +5,31 @@ point away from the camera, and zero where there is none.
 """
 
 import numpy as np
-from numba import njit
 
 from theodolite.core.threads import thread_map
 from theodolite.geometry.camera import Camera
+from theodolite.geometry.mesh import unit
+from theodolite.geometry.topology import kernel
 
-_REACH = 5
-"""Samples on each side of the centre, in `fitted_normals`."""
+_RADIUS = 5
+"""The number of samples on each side of the window's centre, in `fitted_normals`."""
 _BAND = 32
-"""Rows that one thread takes at a time."""
+"""The number of rows that one thread processes at a time."""
 
 
 def fitted_normals(depth: np.ndarray, camera: Camera) -> np.ndarray:
-    """Fit inverse depth, which is linear over a plane and in which a sensor's noise is even.
+    """Fit a plane to the inverse depth around each pixel. A sensor's noise is uniform in it.
 
-    The window is 11 x 11 samples, one for every 320 pixels of width apart. Those within 5 % of the
-    centre's depth are used, and they must be more than half. The unit of depth does not matter.
+    The window has 11 x 11 samples, which are width / 320 pixels apart. Only samples within 5 % of
+    the centre's depth are used, and more than half must be. The unit of depth does not matter.
     """
     step = max(round(depth.shape[1] / 320), 1)
-    padded = np.pad(depth.astype(np.float32, copy=False), _REACH * step)
+    padded = np.pad(depth.astype(np.float32, copy=False), _RADIUS * step)
     inverse = np.divide(1, padded, out=np.zeros_like(padded), where=padded > 0)
     normals = np.zeros((*depth.shape, 3), np.float32)
-    lens = _lens(camera)
+    intrinsics = _intrinsics(camera)
     thread_map(
-        lambda top: _fit_rows(padded, inverse, step, lens, top, normals[top : top + _BAND]),
+        lambda top: _fit_rows(padded, inverse, step, intrinsics, top, normals[top : top + _BAND]),
         range(0, len(depth), _BAND),
     )
     return normals
@@ -44,84 +45,78 @@ def plane_normals(
     min_points: int = 4,
     waive_tolerance: bool = False,
 ) -> np.ndarray:
-    """Fit a plane to the points around each pixel by homogeneous least squares, in metres.
+    """Fit a plane to the 3D points around each pixel by homogeneous least squares, in metres.
 
     Args:
-        window: samples across, which are `dilation` pixels apart.
-        tolerance: a sample is used if its depth is within this share of the centre's.
-        min_points: with fewer there is no normal, unless `waive_tolerance` then finds enough.
+        window: the number of samples along a side of the window.
+        dilation: the distance between samples, in pixels.
+        tolerance: a sample is used if its depth is within this fraction of the centre's.
+        min_points: a pixel with fewer usable samples gets no normal.
+        waive_tolerance: if too few samples are usable, try again without the tolerance.
     """
-    depth, lens = depth.astype(np.float64, copy=False), _lens(camera)
+    depth, intrinsics = depth.astype(np.float64, copy=False), _intrinsics(camera)
     offsets = dilation * (np.arange(window) - window // 2)
     tolerances = np.array([tolerance, np.inf] if waive_tolerance else [tolerance])
     normals = np.zeros((*depth.shape, 3), np.float32)
 
     def fit(top: int) -> None:
-        moments = _moments(depth, lens, top, offsets, tolerances, min_points)
+        moments = _moments(depth, intrinsics, top, offsets, tolerances, min_points)
         known = moments[..., 3, 3] >= min_points
         found = np.linalg.eigh(moments[known])[1][:, :3, 0]
         rows, columns = np.nonzero(known)
         x, y = (columns - camera.cx) / camera.fx, (top + rows - camera.cy) / camera.fy
         side = np.sign(found[:, 0] * x + found[:, 1] * y + found[:, 2])
-        normals[top + rows, columns] = _unit(found * side[:, None])
+        normals[top + rows, columns] = unit(found * side[:, None])
 
     thread_map(fit, range(0, len(depth), _BAND))
     return normals
 
 
 def cross_normals(depth: np.ndarray, camera: Camera, *, window: int = 3) -> np.ndarray:
-    """Cross the differences of the points that lie `window - 1` pixels apart, across and down."""
-    reach = window // 2
+    """Take the cross product of the horizontal and vertical differences across each window."""
+    radius = window // 2
     normals = np.zeros((*depth.shape, 3), np.float32)
     columns = (np.arange(depth.shape[1]) - camera.cx) / camera.fx
-    inner, before, after = np.s_[reach:-reach], np.s_[: -2 * reach], np.s_[2 * reach :]
-    for top in range(0, len(depth) - 2 * reach, _BAND):
-        z = depth[top : top + _BAND + 2 * reach].astype(np.float64)
+    inner, before, after = np.s_[radius:-radius], np.s_[: -2 * radius], np.s_[2 * radius :]
+    for top in range(0, len(depth) - 2 * radius, _BAND):
+        z = depth[top : top + _BAND + 2 * radius].astype(np.float64)
         rows = (top + np.arange(len(z))[:, None] - camera.cy) / camera.fy
         points = np.stack([columns * z, rows * z, np.where(z > 0, z, np.nan)], axis=-1)
         across = points[inner, after] - points[inner, before]
         down = points[after, inner] - points[before, inner]
         found = np.cross(across, down)
         found[np.isnan(found).any(axis=-1) | (z[inner, inner] == 0)] = 0
-        normals[top + reach : top + len(z) - reach, inner] = _unit(found)
+        normals[top + radius : top + len(z) - radius, inner] = unit(found)
     return normals
 
 
-def _lens(camera: Camera) -> np.ndarray:
+def _intrinsics(camera: Camera) -> np.ndarray:
     return np.array([camera.fx, camera.fy, camera.cx, camera.cy], np.float64)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _fit_rows(
-    depth: np.ndarray, inverse: np.ndarray, step: int, lens: np.ndarray, top: int, out: np.ndarray
+    depth: np.ndarray, inverse: np.ndarray, step: int, camera: np.ndarray, top: int, out: np.ndarray
 ) -> None:
     """Fill `out` with the normals of the rows from `top` on. The maps are padded by the window."""
-    fx, fy, cx, cy = lens
-    width, margin = out.shape[1], _REACH * step
+    fx, fy, cx, cy = camera
+    width, margin = out.shape[1], _RADIUS * step
     line, sums = np.empty((5, width), np.float32), np.empty((9, width), np.float32)
     for row in range(len(out)):
         y = top + row
         centre, centre_inverse = depth[y + margin, margin:], inverse[y + margin, margin:]
         sums[:] = 0
-        for j in range(2 * _REACH + 1):
-            _sum_line(
-                centre, centre_inverse, depth[y + j * step], inverse[y + j * step], step, line
-            )
-            _add_line(line, np.float32(j - _REACH), sums)
+        for j in range(2 * _RADIUS + 1):
+            at = y + j * step
+            _sum_line(centre, centre_inverse, depth[at], inverse[at], step, line)
+            _add_line(line, np.float32(j - _RADIUS), sums)
         for x in range(width):
             n = np.float64(sums[0, x])
-            if 2 * n < (2 * _REACH + 1) ** 2:
+            if 2 * n < (2 * _RADIUS + 1) ** 2:
                 continue
             su, sv, sw = np.float64(sums[1, x]), np.float64(sums[5, x]), np.float64(sums[3, x])
-            uu, uv, vv = (
-                n * sums[2, x] - su * su,
-                n * sums[6, x] - su * sv,
-                n * sums[7, x] - sv * sv,
-            )
+            uu, vv = n * sums[2, x] - su * su, n * sums[7, x] - sv * sv
+            uv = n * sums[6, x] - su * sv
             wu, wv = n * sums[4, x] - sw * su, n * sums[8, x] - sw * sv
             determinant = uu * vv - uv * uv
             a, b = (wu * vv - wv * uv) / determinant, (wv * uu - wu * uv) / determinant
@@ -131,7 +126,7 @@ def _fit_rows(
             out[row, x, 0], out[row, x, 1], out[row, x, 2] = nx * scale, ny * scale, nz * scale
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _sum_line(
     centre: np.ndarray,
     centre_inverse: np.ndarray,
@@ -140,15 +135,15 @@ def _sum_line(
     step: int,
     line: np.ndarray,
 ) -> None:
-    """Sum 1, u, uu, w and wu over one line of every pixel's window.
+    """Sum 1, u, uu, w and wu over one row of every pixel's window.
 
-    u counts samples from the centre, and w is the inverse depth less the centre's, which keeps
-    single precision enough. The pixels are the inner loop, so that it runs in vector lanes.
+    u is the sample's offset from the centre. w is its inverse depth minus the centre's, which is
+    small enough for single precision. The inner loop runs over pixels, so that it is vectorised.
     """
     line[:] = 0
     count, su, suu, sw, swu = line[0], line[1], line[2], line[3], line[4]
-    for i in range(2 * _REACH + 1):
-        u, depths, inverses = np.float32(i - _REACH), depth[i * step :], inverse[i * step :]
+    for i in range(2 * _RADIUS + 1):
+        u, depths, inverses = np.float32(i - _RADIUS), depth[i * step :], inverse[i * step :]
         for x in range(len(count)):
             near = np.float32(np.float32(20) * abs(depths[x] - centre[x]) < centre[x])
             w = near * (inverses[x] - centre_inverse[x])
@@ -159,9 +154,9 @@ def _sum_line(
             swu[x] += w * u
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add_line(line: np.ndarray, v: np.float32, sums: np.ndarray) -> None:
-    """Add the sums of the line at `v` to the window's: its own five, then v, uv, vv and wv."""
+    """Add the five sums of the row at offset `v` to the window's, followed by v, uv, vv and wv."""
     one = np.float32(1)
     sources, factors = (0, 1, 2, 3, 4, 0, 1, 0, 3), (one, one, one, one, one, v, v, v * v, v)
     for k in range(9):
@@ -170,20 +165,20 @@ def _add_line(line: np.ndarray, v: np.float32, sums: np.ndarray) -> None:
             target[x] += factor * source[x]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _moments(
     depth: np.ndarray,
-    lens: np.ndarray,
+    camera: np.ndarray,
     top: int,
     offsets: np.ndarray,
     tolerances: np.ndarray,
     min_points: int,
 ) -> np.ndarray:
-    """For a band of rows, the lower triangle of the sum of p p' over points p = (x, y, z, 1).
+    """Sum p p' (lower triangle) over the points p = (x, y, z, 1) in each window of a band of rows.
 
-    Each pixel takes the first of the `tolerances` that leaves enough points.
+    Each pixel uses the first of the `tolerances` that leaves it enough points.
     """
-    fx, fy, cx, cy = lens
+    fx, fy, cx, cy = camera
     height, width = depth.shape
     moments = np.zeros((min(_BAND, height - top), width, 4, 4))
     for row, x in np.ndindex(moments.shape[:2]):

@@ -1,4 +1,4 @@
-"""A stereo camera: how its pictures are rectified, and how disparity becomes depth."""
+"""A stereo rig: how its images are rectified, and how disparity converts to depth."""
 
 from dataclasses import dataclass, replace
 from math import isfinite
@@ -12,18 +12,18 @@ from theodolite.geometry.camera import Camera, Size, describe_size
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Lens:
-    """One real camera of a rig, before rectification."""
+    """One physical camera of a rig, before rectification."""
 
     camera: Camera
     distortion: np.ndarray
-    """OpenCV's coefficients."""
+    """The distortion coefficients, in OpenCV's order."""
     rectified_from_camera: np.ndarray
-    """(3, 3) rotation."""
+    """The (3, 3) rectifying rotation."""
     fisheye: bool = False
-    """The coefficients are the four of the equidistant model."""
+    """Whether `distortion` holds the four coefficients of the equidistant fisheye model."""
 
     def source_pixels(self, rectified: Camera) -> tuple[np.ndarray, np.ndarray]:
-        """The x and the y in this camera's picture of each pixel of the `rectified` one."""
+        """Compute the x and y maps with which `cv2.remap` makes the `rectified` camera's image."""
         assert rectified.size is not None
         model = cv2.fisheye if self.fisheye else cv2
         return model.initUndistortRectifyMap(
@@ -38,32 +38,30 @@ class Lens:
 
 @dataclass(frozen=True, kw_only=True)
 class Rig:
-    """Two cameras side by side, described as they are after rectification.
+    """A stereo pair of cameras, described as they are after rectification.
 
-    `Rig(focal_length=700, baseline=0.12)` is enough for pictures that come rectified.
+    `Rig(focal_length=700, baseline=0.12)` is enough for images that are already rectified.
     """
 
     focal_length: float
-    """In pixels, along x."""
+    """The focal length along x, in pixels."""
     baseline: float
-    """Metres from the left camera to the right one."""
+    """The distance between the two cameras, in metres."""
     principal_point: tuple[float, float] | None = None
-    """(x, y) of the left view. Unset: the picture's centre."""
+    """The principal point (x, y) of the left view, in pixels. None means the image's centre."""
     size: Size | None = None
-    """(height, width) of the pictures that the numbers are for. Unset: whichever are given."""
+    """(height, width) of the calibrated images. None accepts images of any size."""
     disparity_offset: float = 0.0
-    """The right view's principal x less the left one's: Middlebury's `doffs`."""
+    """The right view's principal point x minus the left view's: Middlebury's `doffs`."""
     pixel_aspect: float = 1.0
-    """The focal length along y, over that along x."""
+    """The focal length along y divided by the focal length along x."""
     lenses: tuple[Lens, Lens] | None = None
-    """The left and right cameras, if their pictures still have to be rectified."""
+    """The left and right cameras, if their images still have to be rectified."""
 
     def __post_init__(self) -> None:
         for name in ("focal_length", "baseline", "pixel_aspect"):
-            if not 0 < getattr(self, name) < np.inf:
-                raise TheodoliteError(
-                    f"a rig's {name} must be positive, not {getattr(self, name):g}."
-                )
+            if not 0 < (value := getattr(self, name)) < np.inf:
+                raise TheodoliteError(f"a rig's {name} must be positive, not {value:g}.")
         if not all(map(isfinite, (self.disparity_offset, *(self.principal_point or ())))):
             raise TheodoliteError("a rig's principal point and disparity offset must be finite.")
         if self.size is not None and min(self.size) < 1:
@@ -82,7 +80,7 @@ class Rig:
         return Camera(fx=self.focal_length, fy=fy, cx=cx, cy=cy, size=self.size)
 
     def resized(self, size: Size) -> "Rig":
-        """The rig for (height, width) pictures, which must be the calibrated ones, resampled."""
+        """Scale the rig for images that were resized, but not cropped, to (height, width)."""
         known = self.size
         if known is None or tuple(known) == size:
             return replace(self, size=size)
@@ -106,38 +104,37 @@ class Rig:
         )
 
     def depth(self, disparity: np.ndarray) -> np.ndarray:
-        """Metres along z for disparities in pixels; NaN at infinity and beyond."""
+        """Convert disparity in pixels to metres along z. Points at or past infinity give NaN."""
         total = disparity + np.float32(self.disparity_offset)
         return np.float32(self.focal_length * self.baseline) / np.where(total > 0, total, np.nan)
 
     def disparity(self, depth: np.ndarray) -> np.ndarray:
-        """The inverse of `depth`; NaN where the depth is not positive and finite."""
+        """Convert metres along z to disparity. Depths that are not positive and finite give NaN."""
         depth = np.where((depth > 0) & np.isfinite(depth), depth, np.nan)
-        return (self.focal_length * self.baseline / depth - self.disparity_offset).astype(
-            np.float32
-        )
+        disparity = self.focal_length * self.baseline / depth - self.disparity_offset
+        return disparity.astype(np.float32)
 
 
 class Rectifier:
-    """Resamples the pictures of a rig that has lenses. Its maps are made once."""
+    """Rectifies the images of a rig that has `lenses`. The remapping tables are computed once."""
 
     def __init__(self, rig: Rig) -> None:
         assert rig.lenses is not None
         left = rig.camera
         right = replace(left, cx=left.cx + rig.disparity_offset)
         self._maps = rig.lenses[0].source_pixels(left), rig.lenses[1].source_pixels(right)
-        # A turned camera measures z along another axis.
+        # Rectification rotates the camera, which changes each point's depth by this ratio.
         rays = left.unproject(np.ones(self._maps[0][0].shape, np.float32))
         self._raw_z = (rays @ rig.lenses[0].rectified_from_camera[:, 2]).astype(np.float32)
 
     def pictures(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rectified views, black where a camera saw nothing."""
+        """Rectify a pair of images. Pixels that a camera did not see are black."""
         return (
             cv2.remap(left, *self._maps[0], cv2.INTER_CUBIC),
             cv2.remap(right, *self._maps[1], cv2.INTER_CUBIC),
         )
 
     def depth(self, depth: np.ndarray) -> np.ndarray:
-        """A depth map of the left camera, as the rectified one would have measured it."""
+        """Convert a depth map of the raw left camera to one of the rectified left camera."""
         moved = cv2.remap(depth, *self._maps[0], cv2.INTER_NEAREST, borderValue=(np.nan,))
         return moved / self._raw_z

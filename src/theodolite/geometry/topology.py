@@ -1,14 +1,15 @@
-"""Kernels on the faces of a triangle mesh. Each takes time in proportion to their number."""
+"""Compiled loops over the faces of a triangle mesh. Each runs in linear time."""
 
 import numpy as np
 from numba import njit
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
+"""Compiles a function with numba. It releases the GIL, and divides by zero as NumPy does."""
 
 
 @kernel
 def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """Half the cross product of two sides of each face."""
+    """Compute each face's (F, 3) normal times its area."""
     out = np.empty((len(faces), 3), vertices.dtype)
     for f in range(len(faces)):
         a, b, c = faces[f, 0], faces[f, 1], faces[f, 2]
@@ -23,7 +24,7 @@ def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 @kernel
 def sum_at_vertices(faces: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """(count, C) sums of the (F, C) values of the faces around each vertex."""
+    """Sum (F, C) face values over the faces around each of `count` vertices."""
     out = np.zeros((count, values.shape[1]), values.dtype)
     for f in range(len(faces)):
         for corner in range(3):
@@ -34,7 +35,7 @@ def sum_at_vertices(faces: np.ndarray, values: np.ndarray, count: int) -> np.nda
 
 @kernel
 def outgoing_edges(faces: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The faces' sides from vertex v end at `ends[starts[v] : starts[v + 1]]`."""
+    """List the directed edges. Those from vertex v end at `ends[starts[v] : starts[v + 1]]`."""
     starts = np.zeros(count + 1, np.int32)
     for vertex in faces.ravel():
         starts[vertex + 1] += 1
@@ -49,22 +50,38 @@ def outgoing_edges(faces: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarra
 
 
 @kernel
-def is_closed(faces: np.ndarray, count: int) -> bool:
-    """Whether each side of a face is met by exactly one that runs the other way."""
-    starts, ends = outgoing_edges(faces, count)
-    for vertex in range(count):
+def count_edges(starts: np.ndarray, ends: np.ndarray, a: int, b: int) -> int:
+    """Count the `outgoing_edges` that run from vertex `a` to vertex `b`."""
+    found = 0
+    for edge in range(starts[a], starts[a + 1]):
+        found += ends[edge] == b
+    return found
+
+
+@kernel
+def is_closed(starts: np.ndarray, ends: np.ndarray) -> bool:
+    """Whether each of the `outgoing_edges` has exactly one that runs the opposite way."""
+    for vertex in range(len(starts) - 1):
         for edge in range(starts[vertex], starts[vertex + 1]):
-            opposite = 0
-            for back in range(starts[ends[edge]], starts[ends[edge] + 1]):
-                opposite += ends[back] == vertex
-            if opposite != 1:
+            if count_edges(starts, ends, ends[edge], vertex) != 1:
                 return False
     return True
 
 
 @kernel
+def next_on_border(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Find the next vertex along the border for each border vertex. The others get -1."""
+    following = np.full(len(starts) - 1, -1)
+    for vertex in range(len(following)):
+        for edge in range(starts[vertex], starts[vertex + 1]):
+            if not count_edges(starts, ends, ends[edge], vertex):
+                following[vertex] = ends[edge]
+    return following
+
+
+@kernel
 def label_parts(links: np.ndarray, count: int) -> np.ndarray:
-    """Number the sets of vertices that the rows of `links` join, in order of their first."""
+    """Label connected components from 0, by union-find. Each row of `links` joins its vertices."""
     parent = np.arange(count, dtype=np.int32)
     for row in range(len(links)):
         for other in range(1, links.shape[1]):
@@ -87,7 +104,7 @@ def _root(parent: np.ndarray, vertex: int) -> int:
 
 @kernel
 def diffuse(values: np.ndarray, starts: np.ndarray, ends: np.ndarray, rounds: int) -> np.ndarray:
-    """Replace (V, C) values by the mean of themselves and their neighbours', `rounds` times."""
+    """Smooth (V, C) vertex values by averaging each with its neighbours, `rounds` times."""
     values, out = values.copy(), np.empty_like(values)
     for _ in range(rounds):
         for vertex in range(len(values)):
@@ -102,7 +119,7 @@ def diffuse(values: np.ndarray, starts: np.ndarray, ends: np.ndarray, rounds: in
 
 @kernel
 def split_faces(faces: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Cut each face of a closed mesh in four. Returns the faces, and each new vertex's parents."""
+    """Split each face of a closed mesh in four. Also return the edge that each new vertex is on."""
     starts, ends = outgoing_edges(faces, count)
     middle, parents, made = np.empty_like(ends), np.empty((len(ends) // 2, 2), np.int32), 0
     for vertex in range(count):

@@ -14,10 +14,10 @@ from theodolite.tasks.surface import (
     solve_poisson,
     surface_errors,
 )
-from theodolite.tasks.surface.config import FitConfig
+from theodolite.tasks.surface.loading import load_network
+from theodolite.tasks.surface.sap.config import FitConfig
 from theodolite.tasks.surface.sap.fit import Fit, levels, to_target
 from theodolite.tasks.surface.sap.poisson import splat
-from theodolite.tasks.surface.sap.runner import load_network
 
 
 def vectors(reference, name):
@@ -63,7 +63,7 @@ def test_the_mesh_and_its_gradient(fit):
     field = fit.field(level)
     vertices, faces, normals = extract_mesh(field)
     loss = chamfer_loss(to_target(vertices, 32), want["target"])
-    gradients = torch.autograd.grad(loss, (vertices, field, fit.unknowns))
+    gradients = torch.autograd.grad(loss, (vertices, field, fit.params))
 
     assert torch.equal(faces, want["faces"].long())
     for name, ours in {
@@ -80,7 +80,7 @@ def test_the_mesh_and_its_gradient(fit):
 def test_fifty_steps_of_the_fit(fit):
     fit, level, want = fit
     curve = [fit.step(level, 0)]
-    cosine = torch.cosine_similarity(fit.unknowns.grad.ravel(), want["grad_params"].ravel(), dim=0)
+    cosine = torch.cosine_similarity(fit.params.grad.ravel(), want["grad_params"].ravel(), dim=0)
     curve += [fit.step(level, step) for step in range(1, 50)]
     assert cosine > 0.99
     assert curve[0] == pytest.approx(want["loss"].item(), rel=0.01)

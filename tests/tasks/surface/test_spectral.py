@@ -1,6 +1,7 @@
 """The default method on shapes whose surface is known."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,8 +13,8 @@ from theodolite import PointCloud, Surface, TheodoliteError, TheodoliteWarning
 from theodolite.geometry.mesh import lengths, unit
 from theodolite.geometry.rotations import rotation
 from theodolite.tasks.surface import evaluate
-from theodolite.tasks.surface.scan import Scan
-from theodolite.tasks.surface.spectral.orientation import trusted_normals
+from theodolite.tasks.surface.scan import PreparedScan
+from theodolite.tasks.surface.spectral.orientation import normals_sign
 
 RING = 2 * np.pi**2 * 0.3**2
 
@@ -173,14 +174,14 @@ def test_colours_are_carried_to_the_mesh():
     ],
     ids=["outward", "inward", "towards a viewer", "either way", "zero", "constant"],
 )
-def test_a_files_normals_are_used_only_if_sound(change, verdict):
+def test_a_files_normals_are_used_only_if_consistent(change, verdict):
     cloud = PointCloud(positions=ball(), normals=np.float32(change(ball())))
-    seen = Scan.of(cloud).survey
-    assert trusted_normals(seen, cloud.normals[seen.chosen]) == verdict
+    sample = PreparedScan.from_cloud(cloud).sample
+    assert normals_sign(sample, cloud.normals[sample.indices]) == verdict
     assert Surface(cell=0.05).predict(cloud).volume == pytest.approx(BALL, rel=0.01)
 
 
-def test_sound_normals_tell_what_the_points_alone_cannot():
+def test_given_normals_tell_what_the_points_alone_cannot():
     # A bowl and a dome have the same points.
     half = ball()[ball()[:, 0] > 0.3]
     for sign in 1, -1:
@@ -220,6 +221,14 @@ def test_the_command_prints_its_figures_and_never_writes_over_its_input(tmp_path
         assert (status, cause in said) == (2, True)
 
 
+def test_a_preview_is_never_written_over_an_input(tmp_path, plain_ring):
+    source = tmp_path / "a-picture.png"
+    source.write_bytes(b"points")
+    with pytest.raises(TheodoliteError, match="also an input"):
+        replace(plain_ring, sources=(source,)).save(tmp_path / "a.ply", picture=True)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"points"]
+
+
 def test_real_shapes_are_meshed_closely(tmp_path, reference):
     (tmp_path / "bunny.obj").symlink_to(reference / "data/surface/more_meshes/bunny.obj")
     scores = evaluate(Surface(), tmp_path, noise=0.005).mean
@@ -233,5 +242,5 @@ def test_the_sample_covers_a_dense_cloud_whatever_seed_drew_it(seed):
     height, turn = 2 * rng.random(90_000) - 1, 2 * np.pi * rng.random(90_000)
     radius = np.sqrt(1 - height**2)
     points = np.c_[radius * np.cos(turn), radius * np.sin(turn), height]
-    chosen = Scan.of(PointCloud(positions=points)).survey.chosen
+    chosen = PreparedScan.from_cloud(PointCloud(positions=points)).sample.indices
     assert np.mean(height[chosen] > 0) == pytest.approx(0.5, abs=0.02)

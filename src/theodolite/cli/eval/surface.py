@@ -27,24 +27,22 @@ def surface(
     Args:
         data: A folder of closed meshes, or one in the ShapeNet layout.
         json: Print one JSON object, with every metric, in place of the table.
-        method: spectral, or Shape As Points' fit or network.
+        method: spectral, or fit or network from Shape As Points.
         weights: For network: a model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
         device: auto, cpu, cuda, cuda:N or mps.
-        split: Unset: the test shapes if any are listed, else all.
-        points: How many to draw. Unset: what a network was trained on, or else 20,000.
-        noise: Its standard deviation, for shapes whose longest side is 1.
-        outliers: Draws of points to overwrite, as a share of all. The published setting is 0.5.
+        split: The shapes to use. Default: the test shapes if any are listed, or else all.
+        points: The size of each cloud. Default: what the network was trained on, or else 20,000.
+        noise: The standard deviation of the added noise, for shapes whose longest side is 1.
+        outliers: Random draws that replace a point by an outlier, per point. Published: 0.5.
         assignments: Change a setting of fit or network, such as resolution=256.
     """
     from theodolite.core.settings import parse_assignments
-    from theodolite.tasks.surface import evaluation
+    from theodolite.tasks.surface import evaluate
     from theodolite.tasks.surface.predictor import Surface
 
     settings = parse_assignments(assignments)
     predictor = Surface(method=method, weights=weights, device=device, settings=settings)
-    scores = evaluation.evaluate(
-        predictor, data, split=split, points=points, noise=noise, outliers=outliers
-    )
+    scores = evaluate(predictor, data, split=split, points=points, noise=noise, outliers=outliers)
     if json:
         print(dumps({**scores.mean, "shapes": scores.shapes, "failed": scores.failed}))
     else:

@@ -1,4 +1,4 @@
-"""Surfaces: the parts for research. For a result, use `theodolite.Surface`."""
+"""The parts of the surface task, for research. To mesh a cloud, use `theodolite.Surface`."""
 
 import lazy_loader
 

@@ -1,9 +1,9 @@
-from .config import PRESETS as PRESETS
-from .config import NetworkConfig as NetworkConfig
-from .config import SurfaceConfig as SurfaceConfig
 from .data.datasets import find_shapes as find_shapes
 from .evaluation import evaluate as evaluate
 from .metrics import surface_errors as surface_errors
+from .sap.config import PRESETS as PRESETS
+from .sap.config import NetworkConfig as NetworkConfig
+from .sap.config import SurfaceConfig as SurfaceConfig
 from .sap.loss import chamfer_loss as chamfer_loss
 from .sap.loss import field_loss as field_loss
 from .sap.loss import normal_loss as normal_loss

@@ -1,74 +1,75 @@
-"""How well the points and a mesh account for each other, and what follows from that."""
+"""Compare a mesh with its points: find unsupported regions, trim, colour, measure distances."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from theodolite.geometry.cutting import cut
 from theodolite.geometry.mesh import Mesh, dots, lengths, unit
 from theodolite.geometry.topology import label_parts
-from theodolite.tasks.surface.neighbours import Neighbours
-from theodolite.tasks.surface.scan import Scan
-from theodolite.tasks.surface.spectral.reconstruction import supported_parts
-from theodolite.tasks.surface.survey import find_strays
+from theodolite.tasks.surface.neighbours import NeighbourSearch
+from theodolite.tasks.surface.sampling import find_outliers
+from theodolite.tasks.surface.scan import MIN_SHARE, PreparedScan
 
 PROBES = 5000
 FAR = 3
-"""In spacings of the nearest points."""
+"""A mesh is unsupported where the nearest point is more than this many spacings away."""
 
 
-@dataclass(frozen=True)
-class Guesswork:
-    """The part of a mesh that is far from any point."""
-
-    area: float
-    volume: float
-    """What could lie between it and the truth: its area times its distance from the points."""
-
-
-def guesswork(mesh: Mesh, scan: Scan) -> Guesswork:
-    """Estimated from points drawn on the mesh."""
-    seen = scan.survey
+def unsupported(mesh: Mesh, scan: PreparedScan) -> tuple[float, float]:
+    """Estimate the area that is far from any point, and the volume that it could be wrong by."""
+    sample = scan.sample
     probes = mesh.sample(PROBES, np.random.default_rng(0))[0]
-    distances, near = (found[:, 0] for found in scan.search.of(probes))
-    local = np.sqrt(np.median(seen.areas[seen.neighbours[near]], axis=1))
-    far = distances > FAR * local.clip(seen.spacing, 4 * seen.spacing)
-    return Guesswork(mesh.area * float(far.mean()), mesh.area * float(np.mean(far * distances)))
+    distances, near = (found[:, 0] for found in scan.search.query(probes))
+    local = np.sqrt(np.median(sample.areas[sample.neighbours[near]], axis=1))
+    far = distances > FAR * local.clip(sample.spacing, 4 * sample.spacing)
+    return mesh.area * float(far.mean()), mesh.area * float(np.mean(far * distances))
 
 
-def trim(mesh: Mesh, scan: Scan, cell: float) -> Mesh:
-    """Without the regions that are far from the points. Gaps of a few spacings stay filled."""
-    points = scan.thinned(cell)[0].positions
-    distances, near = Neighbours(points).of(points, 9)
-    kept = ~find_strays(points, distances, near)
+def drop_unsupported_parts(mesh: Mesh, points: np.ndarray, share: float = MIN_SHARE) -> Mesh:
+    """Drop each connected part that is the nearest one for less than `share` of the points."""
+    if mesh.parts <= 1:
+        return mesh
+    points = points[:: len(points) // 10_000 + 1]
+    nearest = NeighbourSearch(mesh.vertices).query(points)[1][:, 0]
+    support = np.bincount(mesh.part_of_vertex[nearest], minlength=mesh.parts)
+    kept = support >= min(share * len(points), support.max())
+    return mesh.select(kept[mesh.part_of_vertex[mesh.faces[:, 0]]])
+
+
+def trim(mesh: Mesh, scan: PreparedScan, cell: float) -> Mesh:
+    """Cut away the regions that are far from the points. Gaps of a few spacings stay filled."""
+    points = scan.downsample(cell)[0].positions
+    distances, near = NeighbourSearch(points).query(points, 9)
+    kept = ~find_outliers(points, distances, near)
     spacing = np.median(distances[:, -1][near], axis=1)[kept] * np.sqrt(np.pi / 8)
-    reach = 1.2 * spacing + scan.survey.noise + cell / 2
-    distances, near = Neighbours(points[kept]).of(mesh.vertices, within=3 * reach.max())
+    reach = 1.2 * spacing + scan.sample.noise + cell / 2
+    distances, near = NeighbourSearch(points[kept]).query(mesh.vertices, within=3 * reach.max())
     excess = np.minimum(distances[:, 0] / np.append(reach, 1)[near[:, 0]], 3)
 
     sides = mesh.faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
     regions = label_parts(sides[(excess > 1)[sides].all(axis=1)], len(excess))
     wide = np.bincount(regions, excess > 2.5)[regions] > 0
     trimmed = cut(mesh, 1 - np.where(wide, excess, np.minimum(excess, 0.99)))
-    return supported_parts(trimmed, scan.survey.points, share=0.001)
+    return drop_unsupported_parts(trimmed, scan.sample.points, share=0.001)
 
 
-def paint(mesh: Mesh, scan: Scan, cell: float) -> Mesh:
-    """Give each vertex the colour of the points around it, if they have any."""
+def transfer_colours(mesh: Mesh, scan: PreparedScan, cell: float) -> Mesh:
+    """Give each vertex the mean colour of the nearest points, if the cloud has colours."""
     if scan.cloud.colours is None:
         return mesh
-    cloud = scan.thinned(cell)[0]
+    cloud = scan.downsample(cell)[0]
     assert cloud.colours is not None
-    distances, near = Neighbours(cloud.positions).of(mesh.vertices, 3, slack=1)
+    distances, near = NeighbourSearch(cloud.positions).query(mesh.vertices, 3, eps=1)
     weights = 1 / (distances**2 + (cell / 4) ** 2)
     colours = np.einsum("ij,ijk->ik", weights / weights.sum(axis=1)[:, None], cloud.colours[near])
     return replace(mesh, colours=np.rint(colours).astype(np.uint8))
 
 
 def distances_to_mesh(points: np.ndarray, mesh: Mesh) -> np.ndarray:
-    """From (N, 3) points to the nearest triangle, among those with a marker near the point."""
+    """Measure the distance from (N, 3) points to the nearest of eight candidate triangles."""
     areas, rng = mesh.face_areas, np.random.default_rng(0)
-    # One marker on each face, and more on large ones, whose middles may be far from a point.
+    # Candidates are found by markers: each face's centroid, and random points on large faces.
     extra = (areas * (50_000 / mesh.area)).astype(int)
     owners = np.repeat(np.flatnonzero(extra > 1), extra[extra > 1])
     shares = rng.dirichlet(np.ones(3), len(owners))
@@ -76,7 +77,7 @@ def distances_to_mesh(points: np.ndarray, mesh: Mesh) -> np.ndarray:
         sum(mesh.vertices[corner] for corner in mesh.faces.T) / 3,
         np.einsum("ij,ijk->ik", shares, mesh.vertices[mesh.faces[owners]]),
     ]
-    near = Neighbours(np.concatenate(markers)).of(points, 8)[1]
+    near = NeighbourSearch(np.concatenate(markers)).query(points, 8)[1]
     faces = mesh.faces[np.r_[np.arange(len(areas)), owners][near.ravel()]]
     points = points.repeat(near.shape[1], axis=0)
     corners = [(mesh.vertices[corner] - points).astype(float) for corner in faces.T]

@@ -1,4 +1,4 @@
-"""From a field on a grid to its surface, in units of the grid's indices."""
+"""Extract the surface of a field on a grid, by marching cubes. Positions are in grid indices."""
 
 import numpy as np
 from skimage.measure import marching_cubes
@@ -8,11 +8,11 @@ from theodolite.geometry.mesh import Mesh
 from theodolite.geometry.topology import kernel
 
 CLEARANCE = 0.01
-"""No vertex is nearer to a node than about this share of a cell, so that none coincide."""
+"""Vertices stay about this fraction of a cell away from the nodes, so that no two coincide."""
 
 
 def level_set(field: np.ndarray) -> Mesh:
-    """The closed surface around the positive nodes of a float32 field, which is overwritten."""
+    """Mesh the positive region of a float32 field. The mesh is closed. `field` is overwritten."""
     outside = -np.abs(field[0]).max() - 1e-6
     for axis in range(3):
         np.moveaxis(field, axis, 0)[[0, -1]] = outside
@@ -42,26 +42,25 @@ def _mark_crossed(field: np.ndarray) -> np.ndarray:
 
 @kernel
 def _keep_clear(field: np.ndarray, x: int, y: int, z: int) -> None:
-    most = 0.0
+    largest = 0.0
     for corner in range(8):
-        most = max(most, abs(field[x - (corner >> 2), y - (corner >> 1 & 1), z - (corner & 1)]))
+        largest = max(
+            largest, abs(field[x - (corner >> 2), y - (corner >> 1 & 1), z - (corner & 1)])
+        )
     for corner in range(8):
         node = x - (corner >> 2), y - (corner >> 1 & 1), z - (corner & 1)
-        if abs(field[node]) < CLEARANCE * most:
-            field[node] = CLEARANCE * most * (1 if field[node] > 0 else -1)
+        if abs(field[node]) < CLEARANCE * largest:
+            field[node] = CLEARANCE * largest * (1 if field[node] > 0 else -1)
 
 
 @kernel
-def crossings(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Marching cubes' (V, 3) vertices for a cubic field, and its unit gradients there."""
+def edge_crossings(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find the (V, 3) vertices of marching cubes in a cubic field, and its unit gradients there."""
     size, found = len(field), []
     for x in range(size):
         for y in range(size):
-            row, after, below = (
-                field[x, y],
-                field[min(x + 1, size - 1), y],
-                field[x, min(y + 1, size - 1)],
-            )
+            row, after = field[x, y], field[min(x + 1, size - 1), y]
+            below = field[x, min(y + 1, size - 1)]
             for z in range(size):
                 positive = row[z] > 0
                 if (after[z] > 0) != positive:
@@ -70,22 +69,22 @@ def crossings(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                     found.append((x, y, z, 1))
                 if z + 1 < size and (row[z + 1] > 0) != positive:
                     found.append((x, y, z, 2))
-    places, normals = np.empty((len(found), 3), np.float32), np.empty((len(found), 3), np.float32)
+    coords, normals = np.empty((len(found), 3), np.float32), np.empty((len(found), 3), np.float32)
     for index, (x, y, z, axis) in enumerate(found):
         u, v, w = x + (axis == 0), y + (axis == 1), z + (axis == 2)
         share = field[x, y, z] / (field[x, y, z] - field[u, v, w])
-        first, second, length = _slope(field, x, y, z), _slope(field, u, v, w), 1e-30
+        first, second, length = _gradient(field, x, y, z), _gradient(field, u, v, w), 1e-30
         for k in range(3):
-            places[index, k] = (x, y, z)[k] + share * (axis == k)
+            coords[index, k] = (x, y, z)[k] + share * (axis == k)
             normals[index, k] = first[k] + share * (second[k] - first[k])
             length += normals[index, k] ** 2
         for k in range(3):
             normals[index, k] /= np.sqrt(length)
-    return places, normals
+    return coords, normals
 
 
 @kernel
-def _slope(field: np.ndarray, x: int, y: int, z: int) -> tuple[float, float, float]:
+def _gradient(field: np.ndarray, x: int, y: int, z: int) -> tuple[float, float, float]:
     size = len(field)
     return (
         field[(x + 1) % size, y, z] - field[x - 1, y, z],

@@ -1,4 +1,4 @@
-"""Nearest neighbours, their shape, and the centroids of voxels."""
+"""Nearest-neighbour search, local plane fits and voxel downsampling."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,19 +9,19 @@ from theodolite.geometry.topology import kernel
 CHUNK = 200_000
 
 
-class Neighbours:
-    """A search among (N, 3) points."""
+class NeighbourSearch:
+    """A k-d tree of (N, 3) points."""
 
     def __init__(self, points: np.ndarray) -> None:
         self._tree = KDTree(points, leafsize=24, balanced_tree=False, compact_nodes=False)
 
-    def of(
-        self, queries: np.ndarray, count: int = 1, *, within: float = np.inf, slack: float = 0
+    def query(
+        self, queries: np.ndarray, count: int = 1, *, within: float = np.inf, eps: float = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """(Q, count) float32 distances and int32 indices, nearest first.
+        """Find the (Q, count) float32 distances and int32 indices of the nearest points, in order.
 
-        Where there is none `within` reach, the distance is infinite and the index is N. With
-        `slack`, one may be found that is further than the nearest by this share, and much sooner.
+        If a neighbour is not `within` range, its distance is infinite and its index is N. With
+        `eps`, the search is much faster but may return a point up to 1 + `eps` times as far away.
         """
         count = min(count, self._tree.n)
         distances = np.empty((len(queries), count), np.float32)
@@ -31,7 +31,7 @@ class Neighbours:
             distances[rows], found[rows] = self._tree.query(
                 queries[rows],
                 range(1, count + 1),
-                eps=slack,
+                eps=eps,
                 distance_upper_bound=within,
                 workers=core_count(),
             )
@@ -39,13 +39,16 @@ class Neighbours:
 
 
 def bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least and greatest coordinates. NumPy reduces a column faster than it does rows."""
+    """Compute the bounding box. NumPy reduces one column at a time faster than all three."""
     return np.array([c.min() for c in points.T]), np.array([c.max() for c in points.T])
 
 
 @kernel
 def fit_planes(points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's unit normal, and its least variance over its middle one: 0 if it is flat."""
+    """Fit a plane to each row of point indices. Return the unit normals and the roughness.
+
+    Roughness is the smallest eigenvalue of the covariance over the middle one, so 0 means flat.
+    """
     normals, roughness = np.empty((len(groups), 3), np.float32), np.empty(len(groups), np.float32)
     for row, group in enumerate(groups):
         sx = sy = sz = xx = xy = xz = yy = yz = zz = 0.0
@@ -54,14 +57,8 @@ def fit_planes(points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.n
             y = float(points[other, 1] - points[group[0], 1])
             z = float(points[other, 2] - points[group[0], 2])
             sx, sy, sz = sx + x, sy + y, sz + z
-            xx, yy, zz, xy, xz, yz = (
-                xx + x * x,
-                yy + y * y,
-                zz + z * z,
-                xy + x * y,
-                xz + x * z,
-                yz + y * z,
-            )
+            xx, yy, zz = xx + x * x, yy + y * y, zz + z * z
+            xy, xz, yz = xy + x * y, xz + x * z, yz + y * z
         n = len(group)
         xx, yy, zz = xx - sx * sx / n, yy - sy * sy / n, zz - sz * sz / n
         xy, xz, yz = xy - sx * sy / n, xz - sx * sz / n, yz - sy * sz / n
@@ -74,7 +71,7 @@ def fit_planes(points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.n
         least = mean + 2 * spread * np.cos(angle + 2 * np.pi / 3)
         middle = 3 * mean - least - (mean + 2 * spread * np.cos(angle))
         roughness[row] = (least + 1e-6 * mean) / (middle + 1e-6 * mean + 1e-60)
-        # Every row of the adjugate is along the least eigenvector; the longest is the most exact.
+        # Each row of the adjugate is parallel to the normal. The longest is the most accurate.
         a, b, c = xx - least, yy - least, zz - least
         aa, bb, cc = b * c - yz * yz, a * c - xz * xz, a * b - xy * xy
         ab, ac, bc = xz * yz - xy * c, xy * yz - xz * b, xy * xz - a * yz
@@ -88,7 +85,7 @@ def fit_planes(points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.n
 def voxel_means(
     points: np.ndarray, cell: float, *others: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray | None]]:
-    """For each voxel with points in it: their centroid, their number, and the means of `others`."""
+    """Compute each occupied voxel's centroid, number of points, and means of the `others`."""
     keys = _voxel_keys(points, cell)
     order = np.argsort(keys)
     keys.sort()

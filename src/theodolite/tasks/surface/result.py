@@ -1,4 +1,4 @@
-"""A reconstructed surface and its figures."""
+"""A reconstructed mesh and its measurements."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,31 +16,33 @@ from theodolite.render.meshes import draw_mesh
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SurfaceResult(Mesh):
-    """A mesh in its cloud's own units and axes. It also has `closed`, `parts` and `area`."""
+    """A mesh in its cloud's units and axes, with measurements of how well it fits the points."""
 
     cell: float
-    """The detail that it resolves. Of objects far apart, the coarsest one's."""
+    """The size of the smallest detail. If objects were meshed separately, the largest such size."""
     volume: float | None
-    """None if the mesh is open, or too much of it is a guess."""
+    """The enclosed volume. None if the mesh is open, or too much of it is far from the points."""
     volume_uncertainty: float | None
-    """A rough bound from the noise, the cell and the gaps."""
+    """A rough bound on the volume's error, from the noise, the cell size and gaps in the scan."""
     unsupported: float
     """The share of the area that is far from any point."""
     distance: float
     """The median distance from the points to the mesh."""
     distance_95: float
+    """The 95th percentile of the distance from the points to the mesh."""
     points: int
-    """How many finite points the cloud has."""
+    """The number of finite points in the cloud."""
     dropped: int
-    """How many of its rows were not finite."""
+    """The number of rows that were dropped because they were not finite."""
     strays: int
-    """How many points were left out. For a large cloud, an estimate."""
+    """The number of outliers that were ignored. For a large cloud, it is an estimate."""
     up: Up | None = None
+    """The axis that points up, as in `PointCloud.up`. GLB files and pictures are rotated by it."""
     sources: tuple[Path, ...] = ()
-    """Files that `save` will not write over."""
+    """The input files, which `save` refuses to overwrite."""
 
     def figures(self) -> dict[str, Any]:
-        """Everything but the mesh itself, as plain values."""
+        """Collect the measurements as plain values, as `--json` prints them."""
         names = [
             *("cell", "closed", "parts", "area", "volume", "volume_uncertainty", "unsupported"),
             *("distance", "distance_95", "points", "dropped", "strays"),
@@ -49,13 +51,43 @@ class SurfaceResult(Mesh):
         return {name: getattr(self, name) for name in names} | sizes
 
     def picture(self) -> np.ndarray:
-        """Three views, as one RGB picture. The backs of faces are blue."""
+        """Draw three views of the mesh in one RGB image. Back faces are blue."""
         return draw_mesh(self, up=self.up)
 
-    def save(self, path: PathLike) -> None:
-        """Write a `.ply`, `.obj`, `.stl` or `.glb` file."""
-        refuse_overwriting([Path(path)], self.sources)
-        write_atomically({Path(path): encode_mesh(self, Path(path), up=self.up)})
+    def summary(self) -> str:
+        """Describe the measurements in a few lines of text, as the command prints them."""
+        ignored = [f"{self.dropped:,} non-finite rows dropped"] * bool(self.dropped)
+        ignored += [f"{self.strays:,} outliers ignored"] * bool(self.strays)
+        if self.volume is not None:
+            volume = f"{self.volume:.5g} +/- {self.volume_uncertainty:.2g}"
+        elif not self.closed:
+            volume = "none, because the mesh is open"
+        else:
+            cause = f"{self.unsupported:.0%} of the surface is far from any point"
+            volume = (
+                f"withheld: {cause if self.unsupported > 0.02 else 'the shape is too thin'}.\n"
+                "            Use --trim for an open scan, or --ground for a shape on open ground."
+            )
+        parts = "1 part" if self.parts == 1 else f"{self.parts} parts"
+        lines = {
+            "points": ", ".join([f"{self.points:,}", *ignored]),
+            "mesh": f"{'closed' if self.closed else 'open'}, {parts}, {len(self.faces):,} faces",
+            "cell": f"{self.cell:.3g} (all figures are in the cloud's units)",
+            "distance": f"from points to mesh: median {self.distance:.2g}, "
+            f"95% within {self.distance_95:.2g}",
+            "area": f"{self.area:.5g}",
+            "volume": volume,
+        }
+        return "\n".join(f"  {name:<10}{text}" for name, text in lines.items())
+
+    def save(self, path: PathLike, *, picture: bool = False) -> None:
+        """Write a `.ply`, `.obj`, `.stl` or `.glb` file. `picture` adds `NAME-picture.png`."""
+        path = Path(path)
+        files = {path: encode_mesh(self, path, up=self.up)}
+        if picture:
+            files[path.with_name(f"{path.stem}-picture.png")] = encode_png(self.picture())
+        refuse_overwriting(files, self.sources)
+        write_atomically(files)
 
     def _repr_png_(self) -> bytes:
         return encode_png(self.picture())

@@ -1,4 +1,4 @@
-"""A cloud made ready for any method: apart from far objects, surveyed, and of unit size."""
+"""Prepare a cloud for meshing: separate distant objects, sample it, and scale it to unit size."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,102 +7,103 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.cloud import PointCloud
-from theodolite.tasks.surface.neighbours import Neighbours, bounds, voxel_means
-from theodolite.tasks.surface.survey import LEAST_POINTS, Survey, check_count, survey
+from theodolite.tasks.surface.neighbours import NeighbourSearch, bounds, voxel_means
+from theodolite.tasks.surface.sampling import MIN_POINTS, CloudSample, check_count, sample_cloud
 
-LEAST_SHARE = 0.005
-"""Of the points. A smaller group, or a part of the mesh that is nearest to fewer, is dropped."""
+MIN_SHARE = 0.005
+"""A group of points, or a part of a mesh, with less than this share of the points is dropped."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scan:
-    """One group of points, centred on its sound ones and scaled so that their longest side is 1."""
+class PreparedScan:
+    """One group of points, centred and scaled so that its inliers' longest side is 1."""
 
     cloud: PointCloud
-    """In float32, strays included."""
-    survey: Survey
+    """All the points, outliers included, in float32."""
+    sample: CloudSample
     centre: np.ndarray
     size: float
 
     @classmethod
-    def of(cls, cloud: PointCloud) -> "Scan":
-        """Raises if the finite points of `cloud` are too few, or all on a line or a plane."""
+    def from_cloud(cls, cloud: PointCloud) -> "PreparedScan":
+        """Prepare finite points. It is an error if they are too few, or on a line or a plane."""
         check_count(len(cloud))
         centre = np.median(cloud.positions[:: len(cloud) // 1000 + 1], axis=0).astype(float)
         points = np.empty(cloud.positions.shape, np.float32)
         np.subtract(cloud.positions, centre, out=points, casting="same_kind")
-        seen = survey(points)
-        _check_extent(seen)
-        low, high = bounds(seen.points)
+        sample = sample_cloud(points)
+        _check_extent(sample)
+        low, high = bounds(sample.points)
         middle, size = (low + high) / 2, float((high - low).max())
         points -= middle
         points /= size
-        seen = replace(
-            seen,
-            points=points[seen.chosen],
-            areas=seen.areas / size**2,
-            spacing=seen.spacing / size,
-            noise=seen.noise / size,
+        sample = replace(
+            sample,
+            points=points[sample.indices],
+            areas=sample.areas / size**2,
+            spacing=sample.spacing / size,
+            noise=sample.noise / size,
         )
-        return cls(
-            cloud=replace(cloud, positions=points), survey=seen, centre=centre + middle, size=size
-        )
+        cloud = replace(cloud, positions=points)
+        return cls(cloud=cloud, sample=sample, centre=centre + middle, size=size)
 
     @cached_property
-    def search(self) -> Neighbours:
-        """Among the survey's sample."""
-        return Neighbours(self.survey.points)
+    def search(self) -> NeighbourSearch:
+        """A k-d tree of the sample's points."""
+        return NeighbourSearch(self.sample.points)
 
     @property
     def spacing(self) -> float:
-        """Of all the points, were they spread evenly."""
-        share = len(self.survey.points) / len(self.cloud) / (1 - self.survey.stray_share)
-        return self.survey.spacing * (min(share, 1) ** 0.5 if self.dense else 1)
+        """The spacing that all the points would have if they were spread evenly."""
+        share = len(self.sample.points) / len(self.cloud) / (1 - self.sample.outlier_share)
+        return self.sample.spacing * (min(share, 1) ** 0.5 if self.dense else 1)
 
     @property
     def dense(self) -> bool:
-        """Whether the survey's sample leaves out sound points."""
-        return len(self.survey.chosen) < len(self.survey.sound)
+        """Whether the cloud has more inliers than fit in the sample."""
+        return len(self.sample.indices) < len(self.sample.inliers)
 
-    def thinned(self, cell: float) -> tuple[PointCloud, np.ndarray]:
-        """The points at no more detail than `cell` needs, and how many each stands for.
+    def downsample(self, cell: float) -> tuple[PointCloud, np.ndarray]:
+        """Downsample to voxels of side `cell`. Also return the number of points in each voxel.
 
-        A dense scan gives its voxels' centroids within the box. Any other gives its sound points.
+        Voxels outside the sample's box are dropped. A scan that is not `dense` returns its inliers.
         """
         if not self.dense:
-            return self.cloud.select(self.survey.sound), np.ones(len(self.survey.sound), np.float32)
+            inliers = self.cloud.select(self.sample.inliers)
+            return inliers, np.ones(len(inliers), np.float32)
         cloud = self.cloud
         points, counts, (colours, normals) = voxel_means(
             cloud.positions, cell, cloud.colours, cloud.normals
         )
-        low, high = bounds(self.survey.points)
+        low, high = bounds(self.sample.points)
         inside = ((points > low - 0.03) & (points < high + 0.03)).all(axis=1)
         colours = None if colours is None else np.rint(colours).astype(np.uint8)
-        thinned = PointCloud(positions=points, colours=colours, normals=normals)
-        return thinned.select(inside), counts[inside]
+        voxels = PointCloud(positions=points, colours=colours, normals=normals)
+        return voxels.select(inside), counts[inside]
 
     def to_input(self, points: np.ndarray) -> np.ndarray:
-        """Back to the frame that the cloud came in, in float64."""
+        """Convert points back to the input cloud's coordinates, in float64."""
         return points.astype(float) * self.size + self.centre
 
 
 def split_groups(cloud: PointCloud) -> list[PointCloud]:
-    """Cut a cloud at gaps that are wider than what lies on either side, and drop tiny groups.
+    """Split a cloud at gaps that are wider than the groups on either side, and drop tiny groups.
 
-    One grid around objects that are far apart would be too coarse for each.
+    A single grid around objects that are far apart would be too coarse for each of them.
     """
-    least = max(LEAST_POINTS, min(LEAST_SHARE * len(cloud), 1000))
+    min_count = max(MIN_POINTS, min(MIN_SHARE * len(cloud), 1000))
     groups, waiting = [], [cloud]
     while waiting:
         group = waiting.pop()
         if (beyond := _beyond_gap(group.positions)) is None:
             groups.append(group)
         else:
-            waiting += [group.select(side) for side in (beyond, ~beyond) if side.sum() >= least]
+            waiting += [group.select(side) for side in (beyond, ~beyond) if side.sum() >= min_count]
     return groups or [cloud]
 
 
 def _beyond_gap(points: np.ndarray) -> np.ndarray | None:
+    """Mark the points on one side of a wide gap along the longest axis, if there is such a gap."""
     low, high = bounds(points) if len(points) else np.zeros((2, 3))
     axis = int(np.argmax(high - low))
     if not (size := float(high[axis]) - float(low[axis])):
@@ -115,15 +116,15 @@ def _beyond_gap(points: np.ndarray) -> np.ndarray | None:
     beyond = bins > before
     if after - before <= max(before, 63 - after) + 1:
         return None
-    # Two walls of one room are thin along this axis, and wide across it.
+    # Do not separate two walls of one room, which are thin along this axis but wide across it.
     sides = [points[side] for side in (beyond, ~beyond)] if across > 0.3 else []
     wide = any(np.ptp(side, axis=0).max() > size * (after - before) / 64 for side in sides)
     return None if wide else beyond
 
 
-def _check_extent(seen: Survey) -> None:
-    spreads = np.linalg.eigvalsh(np.cov(seen.points.T.astype(float))).clip(0) ** 0.5
-    thin = spreads < max(1e-3 * spreads[2], min(1.5 * seen.noise, 0.05 * spreads[2]))
+def _check_extent(sample: CloudSample) -> None:
+    spreads = np.linalg.eigvalsh(np.cov(sample.points.T.astype(float))).clip(0) ** 0.5
+    thin = spreads < max(1e-3 * spreads[2], min(1.5 * sample.noise, 0.05 * spreads[2]))
     if thin[0]:
         raise TheodoliteError(
             f"all the points lie on a {'line' if thin[1] else 'plane'}, so they enclose nothing."

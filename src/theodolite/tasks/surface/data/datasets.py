@@ -1,4 +1,4 @@
-"""Shapes to train and score on: the ShapeNet layout, or a folder of closed meshes."""
+"""Read shapes for training and evaluation: the ShapeNet layout, or a folder of closed meshes."""
 
 import zipfile
 from dataclasses import dataclass
@@ -16,23 +16,21 @@ from theodolite.tasks.surface.metrics import SAMPLES
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
-CUBE = 1.2
-"""The side of the solver's cube, for shapes whose longest side is 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shape:
-    """The files of one model."""
+class ShapeFiles:
+    """The files that describe one shape."""
 
     name: str
     category: str
     clouds: tuple[Path, ...]
-    """`.npz` files of points and normals, or one mesh."""
+    """One or more `.npz` files of points and normals, or one mesh file."""
     split: Split | None = None
-    """None where no list says."""
+    """The split whose `.lst` file lists the shape, or None if there are no lists."""
 
     def load(self, which: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """(N, 3) float32 points within [-0.5, 0.5], and their outward normals."""
+        """Read (N, 3) float32 points within [-0.5, 0.5], and their outward normals."""
         path = self.clouds[which]
         if path.suffix == ".npz":
             points, normals = _read_arrays(path, "points", "normals")
@@ -44,15 +42,15 @@ class Shape:
         return sample_shape(mesh, SAMPLES, np.random.default_rng(0))
 
     def stored_field(self, which: int = 0) -> np.ndarray | None:
-        """The `psr` that lies beside a cloud, if any does."""
+        """Read the true indicator field (the `psr` file) of a cloud, if there is one."""
         cloud = self.clouds[which]
         name = cloud.name.replace("pointcloud", "psr")
         path = cloud.with_name(name) if name == "psr.npz" else cloud.parent.parent / "psr" / name
         return _read_arrays(path, "psr")[0] if cloud.suffix == ".npz" and path.is_file() else None
 
 
-def find_shapes(folder: PathLike, categories: tuple[str, ...] = ()) -> list[Shape]:
-    """Every model under a folder. Raises if it is missing or holds none."""
+def find_shapes(folder: PathLike, categories: tuple[str, ...] = ()) -> list[ShapeFiles]:
+    """List the shapes in a folder, or in its `categories`. It is an error if there are none."""
     root = Path(folder).expanduser()
     if not root.is_dir():
         raise TheodoliteError(f"the data folder {root} does not exist; check the path.")
@@ -69,40 +67,28 @@ def find_shapes(folder: PathLike, categories: tuple[str, ...] = ()) -> list[Shap
 
 
 def sample_shape(mesh: Mesh, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Oriented points of a mesh that is centred on its box and scaled to a longest side of 1."""
+    """Draw oriented points from a mesh, after centring it and scaling it to a longest side of 1."""
     low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
     points, normals = mesh.sample(count, rng)
     points = (points - (low + high) / 2) / (high - low).max()
-    return points.astype(np.float32), np.sign(mesh.signed_volume()).astype("f4") * normals.astype(
-        "f4"
-    )
+    return points.astype(np.float32), (np.sign(mesh.signed_volume()) * normals).astype(np.float32)
 
 
 def corrupt(
     points: np.ndarray, count: int, rng: np.random.Generator, *, noise: float, outliers: float
 ) -> np.ndarray:
-    """The published inputs: points drawn with replacement, shaken, and in part overwritten."""
+    """Make an input cloud as published: draw with replacement, add noise, then add outliers."""
     drawn = points[rng.integers(len(points), size=count)] + rng.normal(0, noise, (count, 3))
     overwritten = rng.integers(count, size=int(outliers * count))
     drawn[overwritten] = rng.uniform(-0.55, 0.55, (len(overwritten), 3))
     return drawn.astype(np.float32)
 
 
-def to_cube(points: np.ndarray) -> np.ndarray:
-    """From a shape's frame to the solver's."""
-    return (points / CUBE + 0.5).astype(np.float32)
-
-
-def from_cube(points: np.ndarray) -> np.ndarray:
-    """The reverse."""
-    return (points - 0.5) * CUBE
-
-
 def _folders(place: Path) -> list[Path]:
     return sorted(path for path in place.iterdir() if path.is_dir() and path.name[0] != ".")
 
 
-def _shapenet_category(place: Path) -> list[Shape]:
+def _shapenet_category(place: Path) -> list[ShapeFiles]:
     listed: list[tuple[Path, Split | None]] = [
         (place / name.strip(), split)
         for split in SPLITS
@@ -114,18 +100,16 @@ def _shapenet_category(place: Path) -> list[Shape]:
     for model, split in listed or [(model, None) for model in _folders(place)]:
         single = model / "pointcloud.npz"
         clouds = [single] if single.is_file() else sorted(model.glob("*/pointcloud_*.npz"))
-        if clouds or split:  # A listed model that is missing fails, by name, when it is read.
-            name = f"{place.name}/{model.name}"
-            shapes.append(
-                Shape(name=name, category=place.name, clouds=tuple(clouds or [single]), split=split)
-            )
+        if clouds or split:  # If a listed model is missing, reading it later reports the path.
+            name, files = f"{place.name}/{model.name}", tuple(clouds or [single])
+            shapes.append(ShapeFiles(name=name, category=place.name, clouds=files, split=split))
     return shapes
 
 
-def _meshes(place: Path) -> list[Shape]:
+def _meshes(place: Path) -> list[ShapeFiles]:
     files = sorted(p for p in place.iterdir() if p.suffix.lower() in (*MESH_SUFFIXES, ".off"))
     return [
-        Shape(name=f"{place.name}/{path.name}", category=place.name, clouds=(path,))
+        ShapeFiles(name=f"{place.name}/{path.name}", category=place.name, clouds=(path,))
         for path in files
         if path.name[0] != "."
     ]

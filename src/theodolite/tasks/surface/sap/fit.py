@@ -1,10 +1,9 @@
-"""The published fit: oriented points are moved by gradient descent until their mesh meets a cloud.
+"""The published optimisation: move oriented points until their mesh matches a cloud.
 
-Vertices are index / R throughout. (The original divides by R - 1 here and there, so that each
-level starts enlarged and its saved points lie beside its mesh.)
+Vertices are at index / R throughout. (The original divides by R - 1 in some places, so each of its
+levels starts slightly enlarged, and its saved points are offset from its mesh.)
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -20,10 +19,11 @@ from theodolite.core.files import write_atomically
 from theodolite.geometry.cloud import PointCloud
 from theodolite.geometry.mesh import Mesh, unit
 from theodolite.io.meshes import encode_mesh
-from theodolite.tasks.surface.config import FitConfig
-from theodolite.tasks.surface.extraction import crossings, level_set
+from theodolite.tasks.surface.extraction import edge_crossings
+from theodolite.tasks.surface.sap.config import FitConfig
 from theodolite.tasks.surface.sap.loss import chamfer_loss
-from theodolite.tasks.surface.sap.poisson import on_level, solve_poisson
+from theodolite.tasks.surface.sap.poisson import attach_gradient, closed_mesh, solve_poisson
+from theodolite.tasks.surface.scan import PreparedScan
 
 SNAPSHOT_EVERY = 100
 
@@ -37,25 +37,25 @@ class Level:
     resolution: int
     steps: int
     smoothing: float
-    rate: float
+    lr: float
 
 
 def levels(config: FitConfig) -> list[Level]:
-    """The schedule that `config` asks for."""
+    """List the levels of the coarse-to-fine schedule."""
     sizes = [size for size in (32, 64, 128, 256) if config.coarsest <= size <= config.resolution]
     return [
         Level(
             resolution=size,
             steps=config.steps or (200 if size == 256 else 1000),
             smoothing=config.finest_smoothing if size == 256 else config.smoothing,
-            rate=config.lr * 0.7**number,
+            lr=config.lr * 0.7**number,
         )
         for number, size in enumerate(sizes)
     ]
 
 
 class Fit:
-    """The unknowns, their optimiser, and a (M, 3) target within [-0.9, 0.9]."""
+    """The oriented points that are being fitted to an (M, 3) `target` within [-0.9, 0.9]."""
 
     def __init__(self, target: Tensor, config: FitConfig) -> None:
         self.target, self.config = target, config
@@ -65,51 +65,46 @@ class Fit:
         self.restart(0.5 + 0.2 * normals, normals)
 
     def restart(self, points: np.ndarray, normals: np.ndarray) -> None:
-        """Go on from these oriented points of the unit cube, with a new optimiser."""
+        """Continue from these oriented points in the unit cube, with a new optimiser."""
         logits = torch.from_numpy(points).logit(eps=1e-6)
-        self.unknowns = torch.cat([logits, torch.from_numpy(normals)], dim=1).to(self.target)
-        self.optimizer = torch.optim.Adam([self.unknowns.requires_grad_()])
+        self.params = torch.cat([logits, torch.from_numpy(normals)], dim=1).to(self.target)
+        self.optimizer = torch.optim.Adam([self.params.requires_grad_()])
 
     def field(self, level: Level) -> Tensor:
-        """(R, R, R)."""
-        logits, normals = self.unknowns[None].split(3, dim=2)
-        return (
-            solve_poisson(
-                logits.sigmoid(), normals, resolution=level.resolution, smoothing=level.smoothing
-            )
-            .squeeze(0)
-            .tanh()
-        )
+        """Solve for the (R, R, R) indicator field of the current points."""
+        logits, normals = self.params[None].split(3, dim=2)
+        size, smoothing = level.resolution, level.smoothing
+        field = solve_poisson(logits.sigmoid(), normals, resolution=size, smoothing=smoothing)
+        return field.squeeze(0).tanh()
 
     def mesh(self, level: Level) -> Mesh:
-        """In the unit cube."""
-        mesh = level_set(-self.field(level).detach().cpu().numpy())
-        return replace(mesh, vertices=mesh.vertices.astype(float) / level.resolution)
+        """Extract the current mesh, in the unit cube."""
+        mesh = closed_mesh(self.field(level))
+        return replace(mesh, vertices=mesh.vertices.astype(float))
 
     def step(self, level: Level, number: int) -> float:
-        """One update. Returns the loss before it."""
+        """Make one update, and return the loss before it."""
         field, size = self.field(level), level.resolution
-        # The loss needs the vertices and their normals, and not the faces, which cost most.
-        places, normals = crossings(field.detach().cpu().numpy())
-        if not len(places):
-            raise TheodoliteError("the fit lost its surface; lower its rate, or use spectral.")
+        # The loss needs the vertices and their normals, but not the faces, which are slow.
+        coords, normals = edge_crossings(field.detach().cpu().numpy())
+        if not len(coords):
+            raise TheodoliteError("the fit lost its surface; lower lr, or use spectral.")
         if self.config.vertices is not None:
-            drawn = self.rng.integers(len(places), size=self.config.vertices)
-            places, normals = places[drawn], normals[drawn]
-        vertices = on_level(
-            field, *(torch.from_numpy(a).to(field) for a in (places / size, normals))
-        )
+            drawn = self.rng.integers(len(coords), size=self.config.vertices)
+            coords, normals = coords[drawn], normals[drawn]
+        oriented = (torch.from_numpy(array).to(field) for array in (coords / size, normals))
+        vertices = attach_gradient(field, *oriented)
         loss = chamfer_loss(to_target(vertices, size), self.target, tree=self._tree)
 
-        rate = level.rate * 0.5 ** (number // self.config.halve_every)
-        self.optimizer.param_groups[0]["lr"] = max(rate, self.config.min_lr)
+        lr = level.lr * 0.5 ** (number // self.config.halve_every)
+        self.optimizer.param_groups[0]["lr"] = max(lr, self.config.min_lr)
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
         return loss.item()
 
     def resample(self, mesh: Mesh, count: int, *, largest_part: bool) -> None:
-        """Start again from points on `mesh`."""
+        """Restart from `count` points that are drawn on `mesh`."""
         if largest_part:
             parts = mesh.part_of_vertex[mesh.faces[:, 0]]
             mesh = mesh.select(parts == np.bincount(parts).argmax())
@@ -117,43 +112,28 @@ class Fit:
 
 
 def to_target(vertices: Points, resolution: int) -> Points:
-    """From the unit cube to the target's frame."""
+    """Convert vertices from the unit cube to the target's frame."""
     return vertices * (2 * resolution / (resolution - 1)) - 1
 
 
 @torch.enable_grad()
-def fit_cloud(
-    points: np.ndarray,
-    config: FitConfig,
-    device: torch.device,
-    *,
-    to_output: Callable[[np.ndarray], np.ndarray],
-) -> tuple[Mesh, float]:
-    """The mesh of (N, 3) points in their own frame, and the cell of its grid.
-
-    Args:
-        to_output: from that frame to the one that snapshots are written in.
-    """
+def fit_scan(config: FitConfig, device: torch.device, scan: PreparedScan) -> tuple[Mesh, float]:
+    """Fit a mesh to a scan's inliers. Also return the cell size of the finest grid."""
+    points = scan.cloud.positions[scan.sample.inliers]
     centre = points.mean(axis=0, dtype=float)
     scale = float(np.abs(points - centre).max()) / 0.9
     fit = Fit(torch.from_numpy((points - centre) / scale).to(device, torch.float32), config)
 
-    def placed(places: np.ndarray) -> np.ndarray:
-        return to_target(places, level.resolution) * scale + centre
+    def to_scan(coords: np.ndarray) -> np.ndarray:
+        return to_target(coords, level.resolution) * scale + centre
 
     def snapshot(stem: Path) -> None:
-        mesh, unknowns = fit.mesh(level), fit.unknowns.detach().cpu()
-        cloud = PointCloud(
-            positions=to_output(placed(unknowns[:, :3].sigmoid().double().numpy())),
-            normals=unknowns[:, 3:].numpy(),
-        )
-        path, mesh = (
-            Path(f"{stem}-mesh.ply"),
-            replace(mesh, vertices=to_output(placed(mesh.vertices))),
-        )
-        write_atomically(
-            {path: encode_mesh(mesh, path), Path(f"{stem}-points.ply"): cloud.to_ply()}
-        )
+        mesh, params = fit.mesh(level), fit.params.detach().cpu()
+        mesh = replace(mesh, vertices=scan.to_input(to_scan(mesh.vertices)))
+        positions = scan.to_input(to_scan(params[:, :3].sigmoid().double().numpy()))
+        cloud = PointCloud(positions=positions, normals=params[:, 3:].numpy())
+        mesh_file, cloud_file = Path(f"{stem}-mesh.ply"), Path(f"{stem}-points.ply")
+        write_atomically({mesh_file: encode_mesh(mesh, mesh_file), cloud_file: cloud.to_ply()})
 
     with progress_bar() as bar:
         for level in levels(config):
@@ -162,8 +142,8 @@ def fit_cloud(
                 if config.snapshots is not None and step % SNAPSHOT_EVERY == 0:
                     snapshot(Path(config.snapshots, f"{level.resolution:03}-{step:04}"))
                 if 0 < step < level.steps and step % config.resample_every == 0:
-                    count = len(fit.unknowns) + config.added_points
+                    count = len(fit.params) + config.added_points
                     fit.resample(fit.mesh(level), count, largest_part=config.largest_part)
             mesh = fit.mesh(level)
             fit.resample(mesh, config.points, largest_part=False)
-    return replace(mesh, vertices=placed(mesh.vertices)), 2 * scale / (level.resolution - 1)
+    return replace(mesh, vertices=to_scan(mesh.vertices)), 2 * scale / (level.resolution - 1)

@@ -1,6 +1,6 @@
-"""Shape As Points' differentiable Poisson solver, and the gradient of its meshes.
+"""Shape As Points' differentiable Poisson solver, and differentiable marching cubes.
 
-Grids are indexed [x, y, z]. Node i of R sits at i / R, and the domain is periodic.
+Grids are indexed [x, y, z]. Node i of R is at i / R, and the domain is periodic.
 """
 
 from functools import lru_cache
@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from skimage.measure import marching_cubes
 from torch import Tensor
 
 from theodolite.core.errors import TheodoliteError
+from theodolite.geometry.mesh import Mesh
+from theodolite.tasks.surface.extraction import level_set
 
 _SPACE = (-3, -2, -1)
 
@@ -19,12 +22,13 @@ _SPACE = (-3, -2, -1)
 def solve_poisson(
     points: Tensor, normals: Tensor, *, resolution: int = 128, smoothing: float = 2.0
 ) -> Tensor:
-    """The indicator field of oriented points. Gradients reach both, once.
+    """Solve for the indicator field of oriented points. It has first derivatives in both inputs.
 
     Args:
-        points: (B, N, 3) in [0, 1). Others wrap round.
-        normals: (B, N, 3), pointing outwards. Their lengths are weights.
-        smoothing: of a Gaussian of `smoothing` / pi cells.
+        points: (B, N, 3) in [0, 1). Points outside that range wrap around.
+        normals: (B, N, 3), pointing outwards. Their lengths act as weights.
+        resolution: the grid size R.
+        smoothing: the field is blurred by a Gaussian with a sigma of `smoothing` / pi cells.
 
     Returns:
         (B, R, R, R): negative inside, 0 on the surface, and 0.5 at node (0, 0, 0), which must be
@@ -39,7 +43,7 @@ def solve_poisson(
 
 
 def splat(points: Tensor, values: Tensor, resolution: int) -> Tensor:
-    """Add (B, N, C) values to the eight nodes around each point: (B, C, R, R, R)."""
+    """Spread (B, N, C) values over the eight nodes around each point, giving (B, C, R, R, R)."""
     nodes, sides = _corners(points, resolution)
     terms = (values.mT[:, :, None] * _weights(sides)[:, None]).flatten(2)
     grid = terms.new_zeros(*terms.shape[:2], resolution**3)
@@ -48,33 +52,38 @@ def splat(points: Tensor, values: Tensor, resolution: int) -> Tensor:
 
 
 def extract_mesh(field: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The level 0 of one (R, R, R) field, by marching cubes.
+    """Extract the zero level set of one (R, R, R) field, by differentiable marching cubes.
 
-    The vertices carry the paper's gradient: moving one outwards lowers the field around it. That
-    is a direction of descent and not the derivative, so a finite-difference check fails.
+    The vertices have the paper's gradient: moving one outwards lowers the field around it. This
+    is a descent direction and not the exact derivative, so a finite-difference check fails.
 
     Returns:
         Vertices (V, 3) as index / R, faces (F, 3) wound outwards, and outward normals (V, 3).
     """
-    from skimage.measure import marching_cubes
 
     values = field.detach().float().cpu().numpy()
     if not values.min() < 0 < values.max():
         raise TheodoliteError("the field does not cross 0, so it holds no surface.")
-    places, faces, inwards, _ = marching_cubes(values, 0)
-    places, inwards, faces = (
+    coords, faces, inwards, _ = marching_cubes(values, 0)
+    coords, inwards, faces = (
         torch.from_numpy(np.ascontiguousarray(array)).to(field.device)
-        for array in (places, inwards, faces)
+        for array in (coords, inwards, faces)
     )
-    return on_level(field, places / len(field), -inwards), faces.long(), -inwards
+    return attach_gradient(field, coords / len(field), -inwards), faces.long(), -inwards
 
 
-def on_level(field: Tensor, vertices: Tensor, normals: Tensor) -> Tensor:
-    """Give `extract_mesh`'s gradient to (V, 3) points of the field's level 0."""
-    return _OnLevel.apply(field, vertices.to(field.dtype), normals.to(field.dtype))
+def closed_mesh(field: Tensor) -> Mesh:
+    """Mesh an (R, R, R) field in the unit cube, without gradients. The mesh is always closed."""
+    mesh = level_set(-field.detach().cpu().numpy())
+    return Mesh(vertices=mesh.vertices / len(field), faces=mesh.faces)
 
 
-class _OnLevel(torch.autograd.Function):
+def attach_gradient(field: Tensor, vertices: Tensor, normals: Tensor) -> Tensor:
+    """Give the gradient of `extract_mesh` to (V, 3) points on the field's zero level set."""
+    return _SurfaceGradient.apply(field, vertices.to(field.dtype), normals.to(field.dtype))
+
+
+class _SurfaceGradient(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, field: Tensor, vertices: Tensor, normals: Tensor) -> Tensor:
         ctx.save_for_backward(vertices, normals)
@@ -89,7 +98,7 @@ class _OnLevel(torch.autograd.Function):
 
 
 class _Solver(torch.autograd.Function):
-    """Differentiated by hand, so that neither pass keeps or makes a grid that it can do without."""
+    """The solver with an explicit backward pass, which keeps fewer grids than autograd does."""
 
     @staticmethod
     def forward(ctx: Any, points: Tensor, normals: Tensor, size: int, smoothing: float) -> Tensor:
@@ -116,38 +125,38 @@ class _Solver(torch.autograd.Function):
         frequencies, response = _filter(size, ctx.smoothing, field.dtype, field.device)
 
         products = [torch.dot(*pair) for pair in zip(gradient, field.flatten(1), strict=True)]
-        of_corner = -torch.stack(products) / corner
-        of_reading = -(gain * gradient.sum(dim=1) + of_corner)[:, None, None] / normals.shape[1]
+        d_corner = -torch.stack(products) / corner
+        d_values = -(gain * gradient.sum(dim=1) + d_corner)[:, None, None] / normals.shape[1]
         # One buffer holds this gradient, and then each component's spectrum.
         term = response.new_empty(len(field), *response.shape)
-        of_raw = torch.view_as_real(term).flatten()[: field.numel()].view_as(gradient)
-        torch.mul(gradient, gain[:, None], out=of_raw)
-        of_raw[:, 0] += of_corner
-        of_raw.scatter_add_(1, nodes.flatten(1), (of_reading * weights).flatten(1))
+        d_raw = torch.view_as_real(term).flatten()[: field.numel()].view_as(gradient)
+        torch.mul(gradient, gain[:, None], out=d_raw)
+        d_raw[:, 0] += d_corner
+        d_raw.scatter_add_(1, nodes.flatten(1), (d_values * weights).flatten(1))
 
         # The filter is imaginary, so its adjoint is its negative.
-        spectrum = torch.fft.rfftn(of_raw.view_as(field), dim=_SPACE).mul_(response)
-        of_weights, of_normals = of_reading * around, []
+        spectrum = torch.fft.rfftn(d_raw.view_as(field), dim=_SPACE).mul_(response)
+        d_weights, d_normals = d_values * around, []
         for component, frequency in zip(normals.mT.split(1, dim=1), frequencies, strict=True):
             torch.mul(torch.view_as_real(spectrum), -frequency, out=torch.view_as_real(term))
-            of_splat = _gather(_to_space(term, size), nodes)
-            of_normals.append((of_splat * weights).sum(dim=1))
-            of_weights.addcmul_(of_splat, component)
+            d_splat = _gather(_to_space(term, size), nodes)
+            d_normals.append((d_splat * weights).sum(dim=1))
+            d_weights.addcmul_(d_splat, component)
 
-        cube, (x, y, z) = of_weights.unflatten(1, (2, 2, 2)), sides.unbind(1)
-        of_points = [
+        cube, (x, y, z) = d_weights.unflatten(1, (2, 2, 2)), sides.unbind(1)
+        d_points = [
             (cube.diff(dim=axis).squeeze(axis) * first[:, :, None] * second[:, None]).sum((1, 2))
             for axis, first, second in ((1, y, z), (2, x, z), (3, x, y))
         ]
-        return size * torch.stack(of_points, dim=2), torch.stack(of_normals, dim=2), None, None
+        return size * torch.stack(d_points, dim=2), torch.stack(d_normals, dim=2), None, None
 
 
 def _divergence(
     nodes: Tensor, weights: Tensor, normals: Tensor, frequencies: list[Tensor]
 ) -> Tensor:
-    """The spectra of the splatted normals' components, times their frequencies, summed."""
+    """Compute the spectrum of the splatted normals' divergence, without its factor of i."""
     size, nodes, terms = len(frequencies[0]), nodes.flatten(1), []
-    grid = weights.new_empty(len(weights), size, size, size)  # Reused: page faults are dear.
+    grid = weights.new_empty(len(weights), size, size, size)  # Reused, to avoid page faults.
     for component, frequency in zip(normals.mT.split(1, dim=1), frequencies, strict=True):
         grid.zero_().flatten(1).scatter_add_(1, nodes, (weights * component).flatten(1))
         terms.append(torch.view_as_real(torch.fft.rfftn(grid, dim=_SPACE)))
@@ -159,7 +168,7 @@ def _divergence(
 
 
 def _corners(points: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """The flat (B, 8, N) nodes around points, and (B, 3, 2, N) weights of each axis' two sides."""
+    """Find the (B, 8, N) flat indices of the nodes around points, and (B, 3, 2, N) axis weights."""
     scaled = points.mT.contiguous() * size
     below = scaled.floor()
     share, first = scaled - below, below.remainder_(size).long()
@@ -178,7 +187,7 @@ def _gather(field: Tensor, nodes: Tensor) -> Tensor:
 
 
 def _to_space(spectrum: Tensor, size: int) -> Tensor:
-    """Without the division by R cubed, which the filter holds."""
+    """Apply the inverse FFT, without the division by R cubed, which is part of the filter."""
     return torch.fft.irfftn(spectrum, (size, size, size), dim=_SPACE, norm="forward")
 
 
@@ -187,7 +196,7 @@ def _to_space(spectrum: Tensor, size: int) -> Tensor:
 def _filter(
     size: int, smoothing: float, dtype: torch.dtype, device: torch.device
 ) -> tuple[list[Tensor], Tensor]:
-    """Each axis' angular frequency, for a spectrum seen as reals, and what they share."""
+    """Make each axis' angular frequencies (for `view_as_real` spectra) and the Poisson filter."""
     full, half = (
         2 * pi * make(size, 1 / size, dtype=torch.float64)
         for make in (torch.fft.fftfreq, torch.fft.rfftfreq)

@@ -1,4 +1,4 @@
-"""The U-Nets over the feature volume and the feature planes, under their published names."""
+"""The U-Nets for the feature volume and the feature planes. Layers have their published names."""
 
 from collections import OrderedDict
 from itertools import pairwise
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 
 class VolumeUNet(nn.Module):
-    """Three levels. Takes and gives (B, width, r, r, r), for r a multiple of 4."""
+    """A 3D U-Net with three levels, for (B, width, r, r, r) features. r is a multiple of 4."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -31,13 +31,13 @@ class VolumeUNet(nn.Module):
 
 
 class PlaneUNet(nn.Module):
-    """Four levels. Takes and gives (B, width, r, r), for r a multiple of 8."""
+    """A 2D U-Net with four levels, for (B, width, r, r) features. r is a multiple of 8."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         widths = [width << level for level in range(4)]
-        self.down_convs = nn.ModuleList(_Convs(*pair) for pair in pairwise([width, *widths]))
-        self.up_convs = nn.ModuleList(_Up(*pair) for pair in pairwise(widths[::-1]))
+        self.down_convs = nn.ModuleList(_DownBlock(*pair) for pair in pairwise([width, *widths]))
+        self.up_convs = nn.ModuleList(_UpBlock(*pair) for pair in pairwise(widths[::-1]))
         self.conv_final = nn.Conv2d(width, width, 1)
         for module in self.modules():
             if isinstance(module, nn.Conv2d) and module.bias is not None:
@@ -54,7 +54,7 @@ class PlaneUNet(nn.Module):
         return self.conv_final(features)
 
 
-class _Convs(nn.Module):
+class _DownBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(inputs, outputs, 3, padding=1)
@@ -64,7 +64,7 @@ class _Convs(nn.Module):
         return self.conv2(self.conv1(features).relu()).relu()
 
 
-class _Up(nn.Module):
+class _UpBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.upconv = nn.ConvTranspose2d(inputs, outputs, 2, stride=2)

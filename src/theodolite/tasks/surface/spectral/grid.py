@@ -1,7 +1,7 @@
-"""A periodic grid around a cloud, and Poisson's equation on it by FFTs.
+"""A periodic grid around a cloud, on which Poisson's equation is solved by FFT.
 
-This is the published solver's method without its autograd and its cube: the grid fits the cloud,
-and the divergence is taken while splatting, so that a solve costs two transforms and not four.
+This is Shape As Points' solver without gradients. The grid fits the cloud instead of a cube, and
+the divergence is computed during splatting, so that a solve needs two FFTs instead of four.
 """
 
 import numpy as np
@@ -11,11 +11,11 @@ from theodolite.core.threads import core_count
 from theodolite.geometry.topology import kernel
 
 MARGIN = 3
-"""Nodes beyond the padding, which differences and the closing of the surface need."""
+"""Extra nodes outside the padding, for finite differences and for closing the surface."""
 
 
-class Grid:
-    """Fields are float32 arrays of `shape`. Points are (N, 3) float32 within the box."""
+class PoissonGrid:
+    """A grid around the box from `low` to `high`. Its fields are float32 arrays of `shape`."""
 
     def __init__(self, low: np.ndarray, high: np.ndarray, cell: float, padding: float) -> None:
         self.cell = float(cell)
@@ -29,57 +29,51 @@ class Grid:
         ]
         self._face_nodes = x * y + y * z + z * x
 
-    def places(self, points: np.ndarray) -> np.ndarray:
-        """Points in units of the grid's indices, which is how the other methods take them."""
-        places = (points - self.origin) / np.float32(self.cell)
-        return places.clip(1, np.array(self.shape, np.float32) - 2.001)
+    def to_indices(self, points: np.ndarray) -> np.ndarray:
+        """Convert (N, 3) float32 points to the fractional indices that the other methods take."""
+        coords = (points - self.origin) / np.float32(self.cell)
+        return coords.clip(1, np.array(self.shape, np.float32) - 2.001)
 
-    def charges(self, places: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Splat (N,) values with trilinear weights."""
-        return _splat(np.zeros(self.shape, np.float32), places, values)
+    def splat(self, coords: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Spread (N,) values over the grid with trilinear weights."""
+        return _splat(np.zeros(self.shape, np.float32), coords, values)
 
-    def dipoles(self, places: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        """The divergence of splatted (N, 3) vectors."""
-        return _splat_divergence(
-            np.zeros(self.shape, np.float32), places, moments / (2 * self.cell)
-        )
+    def splat_divergence(self, coords: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Spread (N, 3) vectors over the grid, and return the divergence of that vector field."""
+        field = np.zeros(self.shape, np.float32)
+        return _splat_divergence(field, coords, vectors / (2 * self.cell))
 
-    def read(self, field: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """(N,) interpolated values: the transpose of `charges`."""
-        return _read(field, places)
+    def interpolate(self, field: np.ndarray, coords: np.ndarray) -> np.ndarray:
+        """Interpolate a field at N positions. This is the transpose of `splat`."""
+        return _interpolate(field, coords)
 
-    def descent(self, field: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """(N, 3) negative gradients: the transpose of `dipoles`."""
-        return _read_descent(field, places) / np.float32(2 * self.cell)
+    def negative_gradient(self, field: np.ndarray, coords: np.ndarray) -> np.ndarray:
+        """Interpolate (N, 3) negative gradients. This is the transpose of `splat_divergence`."""
+        return _negative_gradient(field, coords) / np.float32(2 * self.cell)
 
-    def spectrum(self, source: np.ndarray, width: float) -> np.ndarray:
-        """The transform of the potential of a source that is blurred by a Gaussian of `width`."""
+    def solve(self, source: np.ndarray, width: float) -> np.ndarray:
+        """Solve Poisson's equation for a source that is blurred by a Gaussian of sigma `width`.
+
+        For the divergence of area-weighted outward normals, the result is 1 higher inside.
+        """
         spectrum = fft.rfftn(source, workers=core_count())
-        bells = [np.exp(np.maximum(-0.5 * width**2 * square, -20)) for square in self._squares]
-        _filter(spectrum, *self._squares, bells[0] / np.float32(self.cell**3), *bells[1:])
-        return spectrum
-
-    def field(self, spectrum: np.ndarray) -> np.ndarray:
-        """Transform back. It overwrites `spectrum`."""
+        x, y, z = (np.exp(np.maximum(-0.5 * width**2 * square, -20)) for square in self._squares)
+        _filter(spectrum, tuple(self._squares), (x / np.float32(self.cell**3), y, z))
         planes = fft.ifftn(spectrum, axes=(0, 1), overwrite_x=True, workers=core_count())
         return fft.irfft(planes, self.shape[2], overwrite_x=True, workers=core_count())
 
-    def potential(self, source: np.ndarray, width: float) -> np.ndarray:
-        """Of outward `dipoles` the size of their areas, it is 1 more inside than outside."""
-        return self.field(self.spectrum(source, width))
-
-    def on_faces(self, field: np.ndarray) -> float:
-        """The mean over the faces of the box."""
+    def boundary_mean(self, field: np.ndarray) -> float:
+        """Average a field over the boundary of the grid."""
         return float(field[0].sum() + field[:, 0].sum() + field[:, :, 0].sum()) / self._face_nodes
 
-    def add_to_faces(self, field: np.ndarray, total: float) -> None:
-        """The transpose of `on_faces`."""
+    def add_to_boundary(self, field: np.ndarray, total: float) -> None:
+        """Spread `total` evenly over the boundary. This is the transpose of `boundary_mean`."""
         for face in (field[0], field[:, 0], field[:, :, 0]):
             face += total / self._face_nodes
 
 
 def cell_for(low: np.ndarray, high: np.ndarray, padding: float, nodes: float) -> float:
-    """The cell at which a padded box has about so many `nodes`. A flat box gets finer ones."""
+    """Compute the cell size that gives a padded box about this many `nodes`."""
     return float(np.prod(high - low + 2 * padding, dtype=float) / nodes) ** (1 / 3)
 
 
@@ -92,32 +86,32 @@ def _corner(place: np.ndarray, corner: int) -> tuple[int, int, int, float]:
 
 
 @kernel
-def _splat(field: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:
-    for point in range(len(places)):
+def _splat(field: np.ndarray, coords: np.ndarray, values: np.ndarray) -> np.ndarray:
+    for point in range(len(coords)):
         for corner in range(8):
-            x, y, z, weight = _corner(places[point], corner)
+            x, y, z, weight = _corner(coords[point], corner)
             field[x, y, z] += weight * values[point]
     return field
 
 
 @kernel
-def _read(field: np.ndarray, places: np.ndarray) -> np.ndarray:
-    values = np.empty(len(places), np.float32)
-    for point in range(len(places)):
+def _interpolate(field: np.ndarray, coords: np.ndarray) -> np.ndarray:
+    values = np.empty(len(coords), np.float32)
+    for point in range(len(coords)):
         total = 0.0
         for corner in range(8):
-            x, y, z, weight = _corner(places[point], corner)
+            x, y, z, weight = _corner(coords[point], corner)
             total += weight * field[x, y, z]
         values[point] = total
     return values
 
 
 @kernel
-def _splat_divergence(field: np.ndarray, places: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    for point in range(len(places)):
+def _splat_divergence(field: np.ndarray, coords: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    for point in range(len(coords)):
         u, v, w = vectors[point, 0], vectors[point, 1], vectors[point, 2]
         for corner in range(8):
-            x, y, z, weight = _corner(places[point], corner)
+            x, y, z, weight = _corner(coords[point], corner)
             field[x - 1, y, z] += weight * u
             field[x + 1, y, z] -= weight * u
             field[x, y - 1, z] += weight * v
@@ -128,12 +122,12 @@ def _splat_divergence(field: np.ndarray, places: np.ndarray, vectors: np.ndarray
 
 
 @kernel
-def _read_descent(field: np.ndarray, places: np.ndarray) -> np.ndarray:
-    vectors = np.empty((len(places), 3), np.float32)
-    for point in range(len(places)):
+def _negative_gradient(field: np.ndarray, coords: np.ndarray) -> np.ndarray:
+    vectors = np.empty((len(coords), 3), np.float32)
+    for point in range(len(coords)):
         u = v = w = 0.0
         for corner in range(8):
-            x, y, z, weight = _corner(places[point], corner)
+            x, y, z, weight = _corner(coords[point], corner)
             u += weight * (field[x - 1, y, z] - field[x + 1, y, z])
             v += weight * (field[x, y - 1, z] - field[x, y + 1, z])
             w += weight * (field[x, y, z - 1] - field[x, y, z + 1])
@@ -142,18 +136,12 @@ def _read_descent(field: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _filter(
-    spectrum: np.ndarray,
-    xx: np.ndarray,
-    yy: np.ndarray,
-    zz: np.ndarray,
-    bell_x: np.ndarray,
-    bell_y: np.ndarray,
-    bell_z: np.ndarray,
-) -> None:
+def _filter(spectrum: np.ndarray, squares: tuple, gaussians: tuple) -> None:
+    """Multiply by a separable Gaussian, and divide by the squared frequency, in place."""
+    (xx, yy, zz), (blur_x, blur_y, blur_z) = squares, gaussians
     for x in range(len(xx)):
         for y in range(len(yy)):
-            across, bell, row = xx[x] + yy[y], bell_x[x] * bell_y[y], spectrum[x, y]
+            across, blur, row = xx[x] + yy[y], blur_x[x] * blur_y[y], spectrum[x, y]
             for z in range(len(zz)):
-                row[z] *= bell * bell_z[z] / max(across + zz[z], np.float32(1e-6))
+                row[z] *= blur * blur_z[z] / max(across + zz[z], np.float32(1e-6))
     spectrum[0, 0, 0] = 0

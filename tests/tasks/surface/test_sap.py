@@ -2,7 +2,6 @@
 
 import json
 import os
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,10 +20,10 @@ from theodolite.tasks.surface import (
     find_shapes,
     solve_poisson,
 )
-from theodolite.tasks.surface.config import FitConfig
 from theodolite.tasks.surface.data.datasets import corrupt
+from theodolite.tasks.surface.sap.config import FitConfig
 from theodolite.tasks.surface.sap.fit import levels
-from theodolite.training import Draw, Progress, override
+from theodolite.training import Draw, ModelFile, Progress, override
 
 
 def test_the_solvers_gradient_agrees_with_finite_differences():
@@ -52,9 +51,15 @@ def test_the_schedule_is_the_published_one():
     assert schedule == [pytest.approx(level) for level in published]
 
 
+def test_the_old_names_of_the_learning_rates_still_work():
+    assert override(FitConfig(), {"rate": 0.5, "least_rate": 0.25}) == FitConfig(
+        lr=0.5, min_lr=0.25
+    )
+
+
 def test_the_fit_finds_an_ellipsoid_and_its_snapshots_agree(tmp_path):
     axes, centre = np.array([3, 2, 1.5]), [5e5, 0, 10]
-    settings = {"resolution": 32, "steps": 200, "rate": 0.01, "points": 3000, "resample_every": 80}
+    settings = {"resolution": 32, "steps": 200, "lr": 0.01, "points": 3000, "resample_every": 80}
     surface = Surface(method="fit", settings=settings | {"snapshots": str(tmp_path)})
     mesh = surface.predict(ball(2000) * axes + centre)
     assert mesh.closed
@@ -80,11 +85,16 @@ def test_a_checkpoint_that_runs_code_is_refused(tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
-def test_stereo_weights_are_refused():
-    from theodolite.tasks.stereo.loading import DEFAULT_WEIGHTS
+def test_a_checkpoint_of_another_network_is_refused(tmp_path):
+    torch.save({"state_dict": torch.nn.Linear(2, 2).state_dict()}, tmp_path / "a.pt")
+    with pytest.raises(TheodoliteError, match="not a Shape As Points checkpoint"):
+        Surface(method="network", weights=tmp_path / "a.pt")
 
+
+def test_stereo_weights_are_refused(tmp_path):
+    ModelFile(task="stereo", parts={}).save(tmp_path / "a.safetensors")
     with pytest.raises(TheodoliteError, match="'stereo', not for 'surface'"):
-        Surface(method="network", weights=DEFAULT_WEIGHTS)
+        Surface(method="network", weights=tmp_path / "a.safetensors")
 
 
 def test_a_tiny_run_learns_and_meshes_a_ball(tmp_path, cli):
@@ -175,6 +185,6 @@ def test_eval_prints_the_metrics_for_a_folder_of_meshes(tmp_path, cli):
 
 
 def test_a_network_given_in_memory_is_copied():
-    network = ShapeAsPoints(replace(PRESETS["tiny"]().network))
+    network = ShapeAsPoints(PRESETS["tiny"]().network)
     used = Surface(method="network", weights=network, settings={"resolution": 16}).network
     assert (network.training, network.config.resolution, used.config.resolution) == (True, 32, 16)
