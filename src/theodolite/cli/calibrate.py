@@ -20,14 +20,14 @@ def calibrate(
     square: Annotated[float, arg(metavar="METRES")],
     output: Annotated[Path, arg(aliases=["-o"], metavar="RIG.yaml")],
 ) -> int:
-    """Make a rig file from a stereo camera's pictures of a chessboard.
+    """Make a rig file from a stereo camera's images of a chessboard.
 
     Args:
-        left: The left folder or video. Alone, it holds both views.
-        right: The right one.
+        left: The left folder or video. Without RIGHT, it holds both views.
+        right: The right folder or video.
         board: The number of inner corners, where four squares meet, along each side.
-        square: The side of one square.
-        output: The rig file, for --calibration.
+        square: The side of one square, in metres.
+        output: The rig file to write, for use with --calibration.
     """
     from theodolite.geometry.camera import describe_size
     from theodolite.tasks.stereo import chessboard

@@ -10,11 +10,11 @@ from theodolite import Stereo, TheodoliteError
 from theodolite.io.footage import evenly_spaced
 from theodolite.io.maps.scalar import read_map
 from theodolite.io.model_file import ModelFile
-from theodolite.tasks.stereo import PRESETS, CrdFusion, adaptation
-from theodolite.tasks.stereo.config import CrdFusionConfig, make_recipe
-from theodolite.tasks.stereo.loading import load_network, read_network
+from theodolite.tasks.stereo import PRESETS, CrdFusion, CrdFusionConfig, adaptation
+from theodolite.tasks.stereo.config import make_recipe
+from theodolite.tasks.stereo.loading import WEIGHTS, load_network, open_runner
 from theodolite.tasks.stereo.pair import Pair
-from theodolite.tasks.stereo.selector.consensus import VIEWPOINTS, opinion, weighted_median
+from theodolite.tasks.stereo.selector.consensus import VIEWPOINTS, predict_from, weighted_median
 from theodolite.training import override
 
 SMALL = "--set", "data.crop=[64, 128]", "--set", "batch.size=1", "--steps", 3
@@ -24,7 +24,8 @@ SMALL = "--set", "data.crop=[64, 128]", "--set", "batch.size=1", "--steps", 3
 def test_every_viewpoint_is_carried_back_to_the_left_view(viewpoint):
     left, right, truth = (array[16:] for array in box_on_wall())
     pair = Pair(left=left, right=right)
-    disparity, confidence = opinion(load_network("default", {}), pair, (0, 30), viewpoint)
+    runner = open_runner(load_network("default", {}), "cpu")
+    disparity, confidence = predict_from(runner, pair, (0, 30), viewpoint)
     assert bad(disparity, np.where(confidence > 0.5, truth, np.nan)) < 4
     assert np.mean(confidence > 0.5) > 0.7
 
@@ -111,7 +112,7 @@ def test_a_plain_folder_tunes_the_shipped_weights_and_keeps_them(tmp_path, cli):
     assert cli(*command, "--init", "default")[0] == 0
 
     tuned = ModelFile.read(tmp_path / "run/model.safetensors").parts["network"].weights
-    changes = [(tuned[k] - v).abs().max() for k, v in read_network("default").weights.items()]
+    changes = [(tuned[k] - v).abs().max() for k, v in WEIGHTS.network("default").weights.items()]
     assert 0 < max(changes) < 0.02
     assert bad(Stereo(weights=tmp_path / "run").predict(*wall(9)).disparity, 9) < 2
 

@@ -72,13 +72,30 @@ def test_frames_that_do_not_pair_up_are_refused_by_name(tmp_path, cli):
         assert cause in said
 
 
-def test_an_unreadable_frame_costs_only_itself(tmp_path, cli):
+def test_an_unreadable_frame_does_not_stop_the_others(tmp_path, cli):
     left, right = save_footage(tmp_path, "two folders")
     (right / "1.png").write_bytes((right / "1.png").read_bytes()[:200])
     status, _, said = cli("stereo", left, right, "-o", tmp_path / "out", *MATCHER)
     assert status == 1
     assert "1.png" in said
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["0.pfm", "2.pfm"]
+
+
+def test_two_folders_are_one_call_that_reports_failures_and_resumes(tmp_path):
+    left, right = save_footage(tmp_path, "two folders")
+    intact, stereo = (right / "1.png").read_bytes(), Stereo(method="matcher", calibration=RIG)
+    (right / "1.png").write_bytes(intact[:200])
+
+    with pytest.warns(TheodoliteWarning, match="1 failed"):
+        report = stereo.process((left, str(right)), tmp_path / "out", quantity="depth")
+    assert ([*report.done], [*report.failed]) == (["0", "2"], ["1"])
+    assert np.median(read_map(report.done["0"])) == pytest.approx(200 * 0.1 / 5, rel=0.02)
+
+    (right / "1.png").write_bytes(intact)
+    again = stereo.process((left, right), tmp_path / "out", quantity="depth", skip_existing=True)
+    assert (again.done, again.skipped) == ({"1": tmp_path / "out/1.pfm"}, ["0", "2"])
+    with pytest.raises(TheodoliteError, match="a left and a right input"):
+        stereo.process((left, right, right), tmp_path / "out")
 
 
 @pytest.mark.parametrize("method", ["matcher", "network"])

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.scenes import bad, box_on_wall, texture, wall
 from theodolite.tasks.stereo.matcher import holes, sgm
-from theodolite.tasks.stereo.matcher.matching import match, view_of
+from theodolite.tasks.stereo.matcher.matching import census_image, match
 
 NAN = np.nan
 
@@ -47,7 +47,7 @@ def plain_sgm(own, other, shifts):
 
 @pytest.mark.parametrize(("low", "high"), [(0, 12), (-20, 11), (-5, 27), (3, 75), (-100, -60)])
 def test_the_vector_kernel_is_semi_global_matching(low, high):
-    left, right = (view_of(view) for view in box_on_wall(3, 9, height=24, width=70)[:2])
+    left, right = (census_image(view) for view in box_on_wall(3, 9, height=24, width=70)[:2])
 
     of_left, of_right = sgm.match_views(left, right, low, high)
 
@@ -59,7 +59,7 @@ def test_the_vector_kernel_is_semi_global_matching(low, high):
 
 
 def test_the_number_of_threads_and_a_used_workspace_change_nothing(monkeypatch):
-    views, workspace = [view_of(view) for view in box_on_wall(height=200)[:2]], sgm.Workspace()
+    views, workspace = [census_image(view) for view in box_on_wall(height=200)[:2]], sgm.Workspace()
     monkeypatch.setattr("theodolite.core.threads.core_count", lambda: 1)
     alone = sgm.match_views(*views, 0, 30)
     monkeypatch.setattr("theodolite.core.threads.core_count", lambda: 5)
@@ -70,7 +70,7 @@ def test_the_number_of_threads_and_a_used_workspace_change_nothing(monkeypatch):
 def test_a_wide_range_shortens_the_bands_to_stay_within_the_budget(monkeypatch):
     monkeypatch.setattr(sgm, "BAND_BYTES", 1 << 20)
     workspace = sgm.Workspace()
-    found = sgm.match_views(*map(view_of, wall(7)), -190, 190, workspace)[0]
+    found = sgm.match_views(*map(census_image, wall(7)), -190, 190, workspace)[0]
     assert max(memory.size for memory in workspace._spare) <= 1 << 20
     assert bad(found[:, 10:], 7, 0.5) < 1
 
@@ -78,13 +78,13 @@ def test_a_wide_range_shortens_the_bands_to_stay_within_the_budget(monkeypatch):
 def test_half_a_pixel_is_resolved():
     fine = texture(64, 420).astype(float)
     left, right = (np.uint8((fine[:, s:][:, :400:2] + fine[:, s:][:, 1:400:2]) / 2) for s in (0, 9))
-    found = match(view_of(left), view_of(right), 0, 12).checked
+    found = match(census_image(left), census_image(right), 0, 12).checked
     assert np.nanmedian(np.abs(found - 4.5)) < 0.15
 
 
 def test_an_occlusion_is_a_hole_that_takes_the_background():
     left, right, truth = box_on_wall(far=6, near=22)
-    matches = match(view_of(left), view_of(right), 0, 30)
+    matches = match(census_image(left), census_image(right), 0, 30)
     hidden = np.s_[40:88, 95:104]
 
     assert np.isnan(matches.checked[hidden]).mean() > 0.95
@@ -101,5 +101,5 @@ def test_holes_take_the_smaller_neighbour_and_empty_rows_their_columns():
 
 
 def test_nearer_points_hide_farther_ones_in_the_right_view():
-    carried = holes.seen_from_right(np.float32([[1, 1, 1, 3, 3, 1]]))
+    carried = holes.warp_to_right(np.float32([[1, 1, 1, 3, 3, 1]]))
     assert_array_equal(carried, [[3, 3, NAN, NAN, 1, NAN]])

@@ -9,14 +9,15 @@ import torch
 from numpy.testing import assert_allclose
 
 from theodolite import Stereo
-from theodolite.tasks.stereo.config import CrdFusionConfig, LossConfig, published_kitti
+from theodolite.tasks.stereo.adaptation import batch_of_one
+from theodolite.tasks.stereo.config import published_kitti
 from theodolite.tasks.stereo.crd_fusion import raw_disparity as raw
 from theodolite.tasks.stereo.crd_fusion.checkpoint import FILES
+from theodolite.tasks.stereo.crd_fusion.config import CrdFusionConfig, LossConfig
 from theodolite.tasks.stereo.crd_fusion.filters import box, published_warp
 from theodolite.tasks.stereo.crd_fusion.loss import self_supervised_loss, supervised_loss
 from theodolite.tasks.stereo.loading import load_network
 from theodolite.tasks.stereo.metrics import disparity_errors
-from theodolite.tasks.stereo.running import batch_of_one
 
 VARIANTS = ["crd_fusion", "crd_fusion_direct", "baseline"]
 

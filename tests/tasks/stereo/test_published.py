@@ -11,9 +11,9 @@ from tests.scenes import bad, box_on_wall, save_kitti, save_pair, save_pfm, wall
 from tests.training import toy
 from theodolite import Stereo, TheodoliteError
 from theodolite.tasks.stereo import config as presets
-from theodolite.tasks.stereo.config import CrdFusionConfig
 from theodolite.tasks.stereo.crd_fusion import raw_disparity as raw
 from theodolite.tasks.stereo.crd_fusion.checkpoint import FILES
+from theodolite.tasks.stereo.crd_fusion.config import CrdFusionConfig
 from theodolite.tasks.stereo.crd_fusion.loss import supervised_loss
 from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
 from theodolite.tasks.stereo.crd_fusion.recipe import CrdFusionRecipe, jitter_colour
@@ -213,6 +213,18 @@ def test_kitti_tuning_starts_from_a_published_folder_and_needs_no_truth(tmp_path
     name = "disp_est.conv.4.weight"
     moved = (toy.weights(tmp_path / "run")[name] - start.state_dict()[name]).abs().max()
     assert 0 < moved < 2.1e-4  # Two steps of Adam at 1e-4.
+
+
+def test_a_recipe_may_still_override_most_unlabelled(tmp_path):
+    class Labelled(CrdFusionRecipe):
+        def most_unlabelled(self):
+            return 0
+
+    save_pair(tmp_path, wall(5, 40, 100))
+    config = override(presets.published(), {"data.root": str(tmp_path)})
+    assert CrdFusionRecipe(config).most_unlabelled() is None
+    with pytest.raises(TheodoliteError, match="no training pair with true disparities"):
+        Labelled(config)
 
 
 def test_edited_frames_get_new_raw_maps(tmp_path):

@@ -8,15 +8,15 @@ from torch.testing import assert_close
 
 from tests.scenes import bad, box_on_wall
 from theodolite import Stereo
-from theodolite.tasks.stereo.data.augment import augment
+from theodolite.tasks.stereo.adaptation import batch_of_one
 from theodolite.tasks.stereo.data.generated import generate_pair
 from theodolite.tasks.stereo.loading import load_network
-from theodolite.tasks.stereo.matcher.matching import match, view_of
+from theodolite.tasks.stereo.matcher.matching import census_image, match
 from theodolite.tasks.stereo.pair import Pair
-from theodolite.tasks.stereo.running import batch_of_one
 from theodolite.tasks.stereo.selector import candidates
 from theodolite.tasks.stereo.selector import network as selector
-from theodolite.tasks.stereo.selector.inputs import make_guides
+from theodolite.tasks.stereo.selector.augment import augment
+from theodolite.tasks.stereo.selector.inputs import make_inputs
 from theodolite.tasks.stereo.selector.loss import selector_loss
 
 
@@ -26,9 +26,11 @@ def network():
 
 
 @pytest.fixture
-def guides(network):
+def inputs(network):
     left, right, _ = box_on_wall(height=123, width=171)
-    return batch_of_one(make_guides(left, match(view_of(left), view_of(right), 0, 30)), network)
+    return batch_of_one(
+        make_inputs(left, match(census_image(left), census_image(right), 0, 30)), network
+    )
 
 
 def test_the_shipped_weights_beat_the_matcher_on_a_real_pair(motorcycle):
@@ -48,23 +50,23 @@ def test_the_shipped_weights_beat_the_matcher_on_a_real_pair(motorcycle):
     assert right[confidence < 0.5].mean() < 0.6
 
 
-def test_predicting_in_bands_gives_the_numbers_of_training(network, guides, monkeypatch):
+def test_predicting_in_bands_gives_the_numbers_of_training(network, inputs, monkeypatch):
     monkeypatch.setattr(selector, "BAND_CELLS", 1)
-    belief = torch.cat(network.predict(guides), dim=1)
-    assert torch.isclose(belief, network(guides)[0].belief, atol=1e-3).float().mean() > 0.999
+    belief = torch.cat(network.predict(inputs), dim=1)
+    assert torch.isclose(belief, network(inputs)[0].belief, atol=1e-3).float().mean() > 0.999
 
 
-def test_no_label_gives_a_zero_loss_and_a_zero_gradient(network, guides):
-    loss = sum(selector_loss(network(guides), torch.full((1, 1, 123, 171), torch.nan)).values())
+def test_no_label_gives_a_zero_loss_and_a_zero_gradient(network, inputs):
+    loss = sum(selector_loss(network(inputs), torch.full((1, 1, 123, 171), torch.nan)).values())
     loss.backward()
     assert loss == 0
     assert not any(parameter.grad.any() for parameter in network.parameters())
 
 
-def test_the_loss_is_least_for_the_true_disparity(network, guides):
+def test_the_loss_is_least_for_the_true_disparity(network, inputs):
     truth, choices = (
         torch.tensor(box_on_wall(height=123, width=171)[2])[None, None],
-        network(guides),
+        network(inputs),
     )
     losses = [sum(selector_loss(choices, truth + error).values()) for error in (0, 1, 4)]
     assert losses[0] < losses[1] < losses[2]
@@ -102,5 +104,5 @@ def test_augmentation_keeps_the_truth_true(seed):
     pair = augment(
         Pair(left=left, right=right, truth=truth), (80, 160), np.random.default_rng(seed)
     )
-    found = match(view_of(pair.left), view_of(pair.right), -25, 45).checked
+    found = match(census_image(pair.left), census_image(pair.right), -25, 45).checked
     assert np.nanmedian(np.abs(found - pair.truth)) < 0.3

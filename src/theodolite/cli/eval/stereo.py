@@ -23,15 +23,15 @@ def stereo(
     """Score disparities against ground truth.
 
     Args:
-        data: A folder of labelled data, whose layout is told from its contents.
+        data: A folder of labelled data, in any supported layout.
         json: Print one JSON object in place of the table.
-        method: The network, or the matcher alone.
+        method: Score the network, or the matcher alone.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint's folder.
         device: auto, cpu, cuda, cuda:N or mps.
-        split: Unset: Scene Flow's test frames, and all of any other data set.
-        below: Leave out true disparities from this one up. The published figures use 192.
-        min_disparity: The least disparity to search. Unset: found from each pair.
-        max_disparity: The greatest.
+        split: Which pairs to score. Unset: the test split of Scene Flow, or all of other data.
+        below: Score only true disparities below this. The published figures use 192.
+        min_disparity: The lowest disparity to search. Unset: estimated from each pair.
+        max_disparity: The highest disparity to search.
         assignments: Change a setting of a published network, such as post_processing=true.
     """
     from theodolite.core.settings import parse_assignments
@@ -52,5 +52,5 @@ def stereo(
     else:
         rows = scores.frames | {f"mean of {len(scores.frames)}": scores.mean}
         print_table(rows, dict.fromkeys(scores.mean, ".2f"))
-        print("epe is in pixels and the rest in percent; noc: non-occluded pixels alone")
+        print("epe is in pixels and the rest in percent; noc: non-occluded pixels only")
     return 1 if scores.failed else 0

@@ -1,6 +1,6 @@
 from .config import PRESETS as PRESETS
-from .config import CrdFusionConfig as CrdFusionConfig
 from .config import StereoConfig as StereoConfig
+from .crd_fusion.config import CrdFusionConfig as CrdFusionConfig
 from .crd_fusion.loss import self_supervised_loss as self_supervised_loss
 from .crd_fusion.loss import supervised_loss as supervised_loss
 from .crd_fusion.network import CrdFusion as CrdFusion

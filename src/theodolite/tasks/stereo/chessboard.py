@@ -16,8 +16,8 @@ from theodolite.inference.batch import process_each
 from theodolite.io.calibration.opencv import StereoCalibration
 from theodolite.io.footage import Footage, Views, read_pair
 
-LEAST_PAIRS = 5
-MOST_PAIRS = 60
+MIN_PAIRS = 5
+MAX_PAIRS = 60
 """Of longer footage, this many frames are taken at even distances."""
 SEARCH_WIDTH = 1280
 
@@ -67,16 +67,16 @@ def calibrate(
     points[:, :2] = np.mgrid[: board[0], : board[1]].T.reshape(-1, 2)
 
     while True:
-        if len(corners) < LEAST_PAIRS:
+        if len(corners) < MIN_PAIRS:
             raise TheodoliteError(
                 f"only {len(corners)} of {len(corners) + len(left_out)} pairs are usable, and at "
-                f"least {LEAST_PAIRS} are needed. Show both cameras the whole "
+                f"least {MIN_PAIRS} are needed. Show both cameras the whole "
                 f"{board[0]}x{board[1]} board, held still, at several angles."
             )
         cameras, errors = _fit(points, list(corners.values()), size, square)
         used = dict(zip(corners, errors.tolist(), strict=True))
         worst = max(used, key=used.__getitem__)
-        if not _stands_out(worst, corners, points, size):
+        if not _is_outlier(worst, corners, points, size):
             break
         left_out[worst] = (
             f"it does not fit the other pairs ({used[worst]:.2f} px); the board may have moved"
@@ -104,7 +104,7 @@ def calibrate(
 
 def find_corners(image: np.ndarray, board: tuple[int, int]) -> np.ndarray | None:
     """The (N, 2) inner corners of the board in an RGB picture, row by row, or None."""
-    grey, small, scale = _greys(image)
+    grey, small, scale = _grey_images(image)
     flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
     found, rough = cv2.findChessboardCorners(small, board, flags=flags)
     if not found:
@@ -116,7 +116,7 @@ def find_corners(image: np.ndarray, board: tuple[int, int]) -> np.ndarray | None
     return cv2.cornerSubPix(grey, rough, (reach, reach), (-1, -1), until).reshape(-1, 2)
 
 
-def _greys(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def _grey_images(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """A picture in grey, a copy small enough to search, and the ratio of their sizes."""
     grey, scale = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), max(1, image.shape[1] / SEARCH_WIDTH)
     return (
@@ -143,9 +143,9 @@ def _find_boards(
         left, right = (find_corners(picture, board) for picture in pictures)
         if left is None or right is None:
             return f"the board was not found in the {'left' if left is None else 'right'} view"
-        return left, _in_order_of(left, right, board)
+        return left, _match_corner_order(left, right, board)
 
-    step = -(-len(footage) // MOST_PAIRS) or 1
+    step = -(-len(footage) // MAX_PAIRS) or 1
     taken = (frame for index, frame in enumerate(footage) if index % step == 0)
     tally = process_each(taken, examine, total=-(-len(footage) // step))
     # Part of a larger board can pass for the one asked for, and a different part in each view.
@@ -167,12 +167,12 @@ def _find_boards(
 def _board_shape(image: np.ndarray) -> tuple[int, ...] | None:
     """The inner corners of whatever board is in a picture, the longer side first."""
     found, _, grid = cv2.findChessboardCornersSBWithMeta(
-        _greys(image)[1], (3, 3), cv2.CALIB_CB_LARGER
+        _grey_images(image)[1], (3, 3), cv2.CALIB_CB_LARGER
     )
     return tuple(sorted(grid.shape, reverse=True)) if found else None
 
 
-def _in_order_of(left: np.ndarray, right: np.ndarray, board: tuple[int, int]) -> np.ndarray:
+def _match_corner_order(left: np.ndarray, right: np.ndarray, board: tuple[int, int]) -> np.ndarray:
     """A symmetric board may be read from another corner in the right view; turn it back."""
     grid = right.reshape(board[1], board[0], 2)
     turns = (
@@ -219,7 +219,7 @@ def _fit(
     return cameras, np.sqrt(np.mean(fitted[-1] ** 2, axis=1))
 
 
-def _stands_out(name: str, corners: dict[str, Corners], points: np.ndarray, size: Size) -> bool:
+def _is_outlier(name: str, corners: dict[str, Corners], points: np.ndarray, size: Size) -> bool:
     """Whether the rest fit far better without this pair, whose error a joint fit spreads."""
     if len(corners) < 4:
         return False

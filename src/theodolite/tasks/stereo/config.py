@@ -3,17 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from theodolite.core.config import (
-    BaseConfig,
-    NonNegative,
-    Positive,
-)
-from theodolite.training.config import (
-    BatchConfig,
-    OptimizerConfig,
-    ScheduleConfig,
-    TrainConfig,
-)
+from theodolite.core.config import BaseConfig, NonNegative, Positive, PositiveShare
+from theodolite.tasks.stereo.crd_fusion.config import CrdFusionConfig, LossConfig
+from theodolite.training.config import BatchConfig, OptimizerConfig, ScheduleConfig, TrainConfig
 
 if TYPE_CHECKING:
     from theodolite.training.recipe import Recipe
@@ -27,62 +19,6 @@ class SelectorConfig(BaseConfig):
     """Channels at strides 1, 2, 4, 8, 16 and 32."""
     blocks: NonNegative[tuple[int, int, int, int]] = (0, 1, 2, 3)
     """Residual blocks in the rounds at strides 1, 2, 4 and 8. With none, a round has one layer."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class CrdFusionConfig(BaseConfig):
-    """The published network and its inputs, under the published names and with their values."""
-
-    baseline: bool = False
-    """The StereoNet-like variant, which predicts no visibility."""
-    multi_step_upsample: bool = True
-    """Refine at every level. Without it, at the coarsest and the finest alone."""
-    feature_downscale: Literal[1, 2, 3] = 3
-    fusion: bool = True
-    max_disp: Positive[int] = 192
-    downscale: Positive[int] = 1
-    imagenet_norm: bool = True
-    raw: Literal["sgbm", "bm"] = "sgbm"
-    block_size: Positive[int | None] = None
-    """Of the raw matcher. Unset: 3 for SGBM, and 5, the least that it takes, for BM."""
-    full_zsad: bool = True
-    conf_threshold: float = 0.8
-    post_processing: bool = False
-    """Fill occluded pixels from their left."""
-    occ_threshold: float = 0.8
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        unit = self.downscale << self.feature_downscale
-        if self.max_disp % unit or self.max_disp % 16:
-            raise ValueError(
-                f"crd_fusion.max_disp={self.max_disp} must be a multiple of 16 and of {unit} "
-                "(downscale x 2^feature_downscale)."
-            )
-        least = 5 if self.raw == "bm" else 1
-        if self.block_size is not None and (self.block_size < least or self.block_size % 2 == 0):
-            raise ValueError(f"crd_fusion.block_size={self.block_size} must be odd, from {least}.")
-
-    @property
-    def disparities(self) -> int:
-        """The range that the network sees: D."""
-        return self.max_disp // self.downscale
-
-
-@dataclass(frozen=True, kw_only=True)
-class LossConfig(BaseConfig):
-    """The published losses. The weights are those for Scene Flow."""
-
-    supervised: bool = False
-    raw: float = 0.7
-    photo: float = 3.0
-    smooth: float = 0.45
-    occ: float = 0.75
-    loss_conf: bool = True
-    """Weigh the raw and photometric terms by the confidence."""
-    occ_detection: bool = True
-    occ_epoch: int | None = None
-    """After this many epochs, visibility also weighs the raw and smoothness terms."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +40,7 @@ class StereoDataConfig(BaseConfig):
     generated: NonNegative[int] = 0
     """How many scenes to render."""
     scene_size: Positive[tuple[int, int]] = (288, 512)
-    real_share: Positive[float] = 0.3
+    real_share: PositiveShare[float] = 0.3
     """Beside generated scenes, real pairs are repeated until they are this much of an epoch."""
     crop: Positive[tuple[int, int]] = (256, 512)
     """(height, width) of a training sample."""
@@ -113,8 +49,6 @@ class StereoDataConfig(BaseConfig):
         super().__post_init__()
         if self.raw_depth is not None and not self.calibration:
             raise ValueError("data.raw_depth needs data.calibration, to become disparity.")
-        if self.real_share >= 1:
-            raise ValueError("data.real_share must be under 1; set data.generated=0 for all real.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,8 +58,8 @@ class StereoConfig(TrainConfig):
     network: Literal["selector", "crd_fusion"] = "selector"
     data: StereoDataConfig = field(default_factory=StereoDataConfig)
     selector: SelectorConfig = SelectorConfig()
-    crd_fusion: CrdFusionConfig = CrdFusionConfig()
-    loss: LossConfig = LossConfig()
+    crd_fusion: CrdFusionConfig = field(default_factory=CrdFusionConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
 
     def __post_init__(self) -> None:
         super().__post_init__()

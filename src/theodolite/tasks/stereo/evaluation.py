@@ -9,7 +9,7 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.inference.batch import process_each
 from theodolite.tasks.stereo.data.datasets import find_frames
-from theodolite.tasks.stereo.data.frame import Frame
+from theodolite.tasks.stereo.data.pair_files import PairFiles
 from theodolite.tasks.stereo.metrics import METRICS, disparity_errors
 from theodolite.tasks.stereo.predictor import Stereo
 
@@ -45,7 +45,7 @@ def evaluate(
         where = "" if split == "all" else f" in its split '{split}'"
         raise TheodoliteError(f"{data} has no pair with true disparities{where}.")
 
-    def score(_: str, frame: Frame) -> dict[str, float]:
+    def score(_: str, frame: PairFiles) -> dict[str, float]:
         pair = frame.load()
         assert pair.truth is not None
         stereo.reset()

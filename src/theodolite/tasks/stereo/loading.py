@@ -1,4 +1,4 @@
-"""From whatever `--weights` names to a network."""
+"""Load the network that `--weights` or `--init` names, and prepare it to run."""
 
 import copy
 from collections.abc import Mapping
@@ -6,70 +6,65 @@ from math import lcm
 from pathlib import Path
 from typing import Any
 
-from theodolite.core.devices import choose_device
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.core.settings import override
-from theodolite.io.model_file import ModelFile, Part, load_exactly, locate_weights
-from theodolite.tasks.stereo.config import CrdFusionConfig, SelectorConfig
-from theodolite.tasks.stereo.crd_fusion.checkpoint import is_published, read_published
+from theodolite.inference.graph import Graph
+from theodolite.inference.runtime import open_runtime
+from theodolite.io.model_file import load_exactly
+from theodolite.networks.loading import WeightsReader, unknown_network
+from theodolite.tasks.stereo.config import SelectorConfig
+from theodolite.tasks.stereo.crd_fusion.checkpoint import read_published
+from theodolite.tasks.stereo.crd_fusion.config import CrdFusionConfig
 from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
-from theodolite.tasks.stereo.selector import inputs as guides
+from theodolite.tasks.stereo.crd_fusion.runner import CrdFusionRunner, crd_fusion_graph
+from theodolite.tasks.stereo.selector import inputs
+from theodolite.tasks.stereo.selector.graph import selector_graph
 from theodolite.tasks.stereo.selector.network import Selector
+from theodolite.tasks.stereo.selector.runner import SelectorRunner
 
 Network = Selector | CrdFusion
+Runner = SelectorRunner | CrdFusionRunner
 
 DEFAULT_WEIGHTS = Path(__file__).parent / "selector/default.safetensors"
+WEIGHTS = WeightsReader(task="stereo", default=DEFAULT_WEIGHTS, read_published=read_published)
 
 
-def read_network(source: PathLike) -> Part:
-    """The network in a model file, a run, a published checkpoint, or "default"."""
-    path = DEFAULT_WEIGHTS if source == "default" else locate_weights(source)
-    if is_published(path):
-        weights, settings = read_published(path)
-        return Part(weights=weights, architecture={"name": "crd_fusion", **settings})
-    parts = ModelFile.read(path, task="stereo").parts
-    return (
-        parts["network"] if "network" in parts or source == "default" else read_network("default")
-    )
-
-
-def load_network(source: PathLike, settings: Mapping[str, Any]) -> Network:
-    """Build the network that `source` describes, less what `settings` change, and load it."""
-    part = read_network(source)
-    architecture = {**part.architecture, **settings}
+def load_network(source: PathLike | Network | None, settings: Mapping[str, Any]) -> Network:
+    """Load the network in `source`, with `settings` changed. A given network is only copied."""
+    if isinstance(source, Network):
+        return copy.deepcopy(source)
+    part = WEIGHTS.network(source)
     network: Network
-    match architecture.pop("name", None):
-        case "crd_fusion":
-            network = CrdFusion(override(CrdFusionConfig(), architecture))
-        case "selector" if part.preprocessing.get("guides") == guides.VERSION:
-            network = Selector(override(SelectorConfig(), architecture))
-        case name:
-            raise TheodoliteError(
-                f"{source} holds a network that this release cannot run ({name}, with "
-                f"{dict(part.preprocessing)}); update Theodolite."
-            )
-    load_exactly(network, part.weights, source)
+    if part.name == "crd_fusion":
+        network = CrdFusion(override(CrdFusionConfig(), {**part.settings, **settings}))
+    elif part.name == "selector" and part.preprocessing.get("guides") == inputs.VERSION:
+        network = Selector(override(SelectorConfig(), {**part.settings, **settings}))
+    else:
+        raise unknown_network(part, source)
+    load_exactly(network, part.weights, source or "default")
     return network
 
 
-def ready_network(
-    weights: PathLike | Network | None,
-    device: str,
-    settings: Mapping[str, Any],
-    limits: tuple[int | None, int | None],
-) -> Network:
-    """A network to predict with, for the disparities within `limits`. A given one is copied."""
-    chosen = choose_device(device)
-    if isinstance(weights, Network):
-        network = copy.deepcopy(weights)
-    else:
-        network = load_network("default" if weights is None else weights, settings)
+def limit_range(network: Network, low: int | None, high: int | None) -> None:
+    """Make CRD-Fusion search the user's range. The default network takes the matcher's."""
     if isinstance(network, CrdFusion):
-        least, most = limits
-        if least:
-            raise TheodoliteError(f"CRD-Fusion searches from 0, not from {least}; use the default.")
-        if most is not None:
+        if low:
+            raise TheodoliteError(f"CRD-Fusion searches from 0, not from {low}; use the default.")
+        if high is not None:
             unit = lcm(16, network.config.downscale << network.config.feature_downscale)
-            network.config = override(network.config, {"max_disp": most + -most % unit})
-    return network.to(chosen).eval()
+            network.config = override(network.config, {"max_disp": high + -high % unit})
+
+
+def open_runner(network: Network, device: str) -> Runner:
+    """Put `network` into a runtime on `device`, with its pre- and post-processing."""
+    if isinstance(network, CrdFusion):
+        graph = crd_fusion_graph(network, with_confidence=True)
+        return CrdFusionRunner(open_runtime(graph, device), network.config)
+    return SelectorRunner(open_runtime(selector_graph(network), device))
+
+
+def load_graphs(source: PathLike | None, settings: Mapping[str, Any]) -> list[Graph]:
+    """The graphs that `theodolite export` writes. This task has one."""
+    network = load_network(source, settings)
+    return [selector_graph(network) if isinstance(network, Selector) else crd_fusion_graph(network)]

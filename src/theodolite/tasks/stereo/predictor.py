@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,31 +13,22 @@ from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
 from theodolite.core.limits import MAX_DISPARITIES
 from theodolite.core.threads import together
+from theodolite.inference.batch import BatchReport
+from theodolite.inference.inputs import Inputs
 from theodolite.io.images import ImageLike
-from theodolite.tasks.stereo.diagnosis import diagnose
-from theodolite.tasks.stereo.matcher.inspection import Inspection, inspect_pair
+from theodolite.tasks.stereo.batch import Format, StereoJob
+from theodolite.tasks.stereo.matcher.inspection import NOTABLE_DRIFT, Inspection, inspect_pair
 from theodolite.tasks.stereo.matcher.matching import Matches, match
 from theodolite.tasks.stereo.matcher.sgm import Workspace
-from theodolite.tasks.stereo.pair import Pair
-from theodolite.tasks.stereo.preprocess import Calibration, DepthLike, Intake
-from theodolite.tasks.stereo.result import StereoResult
+from theodolite.tasks.stereo.preprocess import Calibration, DepthLike, PairReader
+from theodolite.tasks.stereo.result import Quantity, StereoResult
+from theodolite.tasks.stereo.selector.consensus import consensus
+from theodolite.tasks.stereo.selector.runner import SelectorRunner
 
 if TYPE_CHECKING:
-    from theodolite.tasks.stereo.loading import Network
+    from theodolite.tasks.stereo.loading import Network, Runner
 
 Method = Literal["network", "matcher"]
-
-NOTABLE_DRIFT = 0.5
-"""Pixels. A smaller drift is corrected without a word, and not at all for a published network."""
-
-
-@dataclass(frozen=True)
-class _Estimate:
-    disparity: np.ndarray
-    confidence: np.ndarray
-    matches: Matches | None = None
-    """The matcher's own, if it ran."""
-    search_range: tuple[int, int] | None = None
 
 
 class Stereo:
@@ -82,18 +73,33 @@ class Stereo:
             _check_range(min_disparity, max_disparity)
         self._limits, self._min_confidence = (min_disparity, max_disparity), min_confidence
 
-        self._intake = Intake(calibration)
+        self._reader = PairReader(calibration)
         self._workspace = Workspace()
         self._kept_range: tuple[int, int] | None = None
 
-        self.network: Network | None = None
+        self._device, self._consensus = device, consensus
+        self._network: Network | None = None
+        self._runner: Runner | None = None
         if method == "network":
-            from theodolite.tasks.stereo.loading import ready_network
+            from theodolite.tasks.stereo.loading import limit_range, load_network
 
-            self.network = ready_network(weights, device, settings or {}, self._limits)
-        self._consensus = consensus
-        if consensus and not self._has_selector():
+            network = load_network(weights, settings or {})
+            limit_range(network, min_disparity, max_disparity)
+            self.network = network
+        if consensus and not isinstance(self._runner, SelectorRunner):
             raise TheodoliteError("only the default kind of network can predict by consensus.")
+
+    @property
+    def network(self) -> "Network | None":
+        """The PyTorch module, which `adapt` tunes in place. None for the method "matcher"."""
+        return self._network
+
+    @network.setter
+    def network(self, network: "Network | None") -> None:
+        from theodolite.tasks.stereo.loading import open_runner
+
+        self._runner = None if network is None else open_runner(network, self._device)
+        self._network = network
 
     def predict(
         self,
@@ -110,32 +116,83 @@ class Stereo:
             raw_depth: a depth camera's map of the left view, to use in place of the matcher's:
                 integer millimetres or float metres, with 0 or NaN where unknown.
         """
-        pair = self._intake.read(left, right, raw_depth)
-        seen = inspect_pair(pair.left, pair.right, self._workspace)
-        estimate = self._estimate(pair, seen)
+        pair = self._reader.read(left, right, raw_depth)
+        inspection = inspect_pair(pair.left, pair.right, self._workspace)
+        runner, search, matches = self._runner, None, None
+        if runner is not None and not isinstance(runner, SelectorRunner):  # CRD-Fusion.
+            drift = inspection.drift
+            right_view = (
+                drift.undo(pair.right) if drift and drift.size >= NOTABLE_DRIFT else pair.right
+            )
+            disparity, confidence = runner(replace(pair, right=right_view))
+        else:
+            if pair.raw is None:
+                search = self._search_range(inspection)
+                matches = match(inspection.left, inspection.right, *search, self._workspace)
+            else:
+                matches = Matches.from_map(inspection.left, inspection.right, pair.raw)
+            if runner is None:
+                disparity, confidence = together(matches.dense, matches.confidence)
+            elif self._consensus and search:
+                disparity, confidence = consensus(runner, pair, inspection, search)
+            else:
+                disparity, confidence = runner(pair.left, matches)
 
-        faults = diagnose(seen, estimate.matches)
-        for fault in faults:
-            warnings.warn(fault, TheodoliteWarning, stacklevel=2)
-        if not faults:
-            self._kept_range = estimate.search_range
-        disparity, confidence = estimate.disparity, estimate.confidence
-        confidence[seen.left.unseen if seen.survey else ...] = 0
+        problems = inspection.problems(matches if search else None)
+        for problem in problems:
+            warnings.warn(problem, TheodoliteWarning, stacklevel=2)
+        if not problems:
+            self._kept_range = search
+        confidence[inspection.left.unseen if inspection.search else ...] = 0
         if self._min_confidence is not None:
             disparity[confidence < self._min_confidence] = np.nan
-        files = (
-            Path(file) for file in (left, right, raw_depth) if isinstance(file, str | os.PathLike)
-        )
+        files = [Path(x) for x in (left, right, raw_depth) if isinstance(x, str | os.PathLike)]
         return StereoResult(
             disparity=disparity,
             confidence=confidence,
             image=pair.left,
             rig=pair.rig,
-            search_range=estimate.search_range,
-            drift=seen.drift.size if seen.drift else 0.0,
+            search_range=search,
+            drift=inspection.drift.size if inspection.drift else 0.0,
             min_confidence=self._min_confidence,
-            sources=(*files, *self._intake.files),
+            sources=(*files, *self._reader.files),
         )
+
+    def process(
+        self,
+        inputs: Inputs,
+        output: PathLike,
+        *,
+        quantity: Quantity = "disparity",
+        format: Format = "pfm",
+        raw_depth: PathLike | None = None,
+        adapt: bool = False,
+        picture: bool = False,
+        skip_existing: bool = False,
+    ) -> BatchReport[Path]:
+        """Write the results of many pairs. If one pair fails, the others are still processed.
+
+        Args:
+            inputs: a (left, right) pair of images, folders or videos, or one that holds both views.
+            output: a folder, or the file for a single pair.
+            quantity: what the maps hold: "disparity", "depth" or "confidence".
+            format: the type of the files in an output folder: "pfm", "npy", "png" or "ply".
+            raw_depth: a depth camera's map, or a folder of maps named like the frames.
+            adapt: first call `adapt` on up to 8 evenly spaced frames.
+            picture: also write a preview, `NAME-picture.png`.
+            skip_existing: skip pairs whose outputs exist, to resume a batch.
+        """
+        return StereoJob(
+            inputs,
+            output,
+            self._reader,
+            quantity=quantity,
+            format=format,
+            raw_depth=raw_depth,
+            adapt=adapt,
+            picture=picture,
+            skip_existing=skip_existing,
+        ).run(self)
 
     def adapt(
         self,
@@ -153,7 +210,7 @@ class Stereo:
             raw_depths: one for each pair.
             steps: how many updates to make. Unset: 40, and 20 for each further pair.
         """
-        if self.network is None:
+        if self._network is None or self._runner is None:
             raise TheodoliteError("the matcher has nothing to adapt; use the method network.")
         from theodolite.tasks.stereo import adaptation
 
@@ -164,61 +221,31 @@ class Stereo:
                 "adapting needs one pair or more, one step or more, and a raw depth map for "
                 "every pair or for none."
             )
-        read = [self._intake.read(*views, raw) for views, raw in zip(pairs, depths, strict=True)]
-        adaptation.adapt(self.network, read, steps)
+        read = [self._reader.read(*views, raw) for views, raw in zip(pairs, depths, strict=True)]
+        adaptation.adapt(self._network, self._runner, read, steps)
+        self.network = self._network  # A runtime other than PyTorch holds a copy of the weights.
         if self._consensus is None:
-            self._consensus = self._has_selector()
+            self._consensus = isinstance(self._runner, SelectorRunner)
 
     def reset(self) -> None:
         """Forget the range of earlier frames, before a pair that has nothing to do with them."""
         self._kept_range = None
 
-    def _has_selector(self) -> bool:
-        if self.network is None:
-            return False
-        from theodolite.tasks.stereo.selector.network import Selector
-
-        return isinstance(self.network, Selector)
-
-    def _estimate(self, pair: Pair, seen: Inspection) -> _Estimate:
-        if self.network is not None:
-            from theodolite.tasks.stereo import running
-
-            if isinstance(self.network, running.CrdFusion):
-                drift = seen.drift if seen.drift and seen.drift.size >= NOTABLE_DRIFT else None
-                right = pair.right if drift is None else drift.undo(pair.right)
-                return _Estimate(*running.run_crd_fusion(self.network, pair.left, right, pair.raw))
-
-        if pair.raw is None:
-            search = self._search_range(seen)
-            matches = match(seen.left, seen.right, *search, self._workspace)
-        else:
-            search, matches = None, Matches.from_map(seen.left, seen.right, pair.raw)
-        if self.network is None:
-            maps = together(matches.dense, matches.confidence)
-        elif self._consensus and search:
-            from theodolite.tasks.stereo.selector.consensus import consensus
-
-            maps = consensus(self.network, pair, seen, search)
-        else:
-            maps = running.run_selector(self.network, pair.left, matches)
-        return _Estimate(*maps, matches if search else None, search)
-
-    def _search_range(self, seen: Inspection) -> tuple[int, int]:
+    def _search_range(self, inspection: Inspection) -> tuple[int, int]:
         """The user's limits, or else the pair's own. A steady scene keeps its last range."""
-        low, high = (seen.survey.low, seen.survey.high) if seen.survey else (0, 0)
+        low, high = inspection.limits
         if self._kept_range is not None:
             kept_low, kept_high = self._kept_range
-            if (
-                kept_low <= low
-                and high <= kept_high
-                and 4 * (high - low) >= 3 * (kept_high - kept_low)
-            ):
+            covers = kept_low <= low and high <= kept_high
+            if covers and 4 * (high - low) >= 3 * (kept_high - kept_low):
                 low, high = kept_low, kept_high
-        least, most = self._limits
-        width = seen.left.grey.shape[1]
-        low = least if least is not None else low if most is None else min(low, most - 1)
-        high = most if most is not None else max(high, low + 1)
+        min_given, max_given = self._limits
+        width = inspection.left.grey.shape[1]
+        if min_given is not None:
+            low = min_given
+        elif max_given is not None:
+            low = min(low, max_given - 1)
+        high = max_given if max_given is not None else max(high, low + 1)
         _check_range(low, high)
         return int(np.clip(low, -width, width - 1)), int(np.clip(high, 1 - width, width))
 

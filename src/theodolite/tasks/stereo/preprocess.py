@@ -1,6 +1,5 @@
 """From what a camera gives to a pair that can be matched."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.geometry.camera import describe_size
 from theodolite.geometry.rig import Rectifier, Rig
+from theodolite.inference.inputs import as_paths
 from theodolite.io.calibration import read_rig
 from theodolite.io.footage import read_pair
 from theodolite.io.images import ImageLike
@@ -20,13 +20,15 @@ Calibration = Rig | PathLike | Sequence[PathLike] | None
 DepthLike = PathLike | np.ndarray
 
 
-class Intake:
+class PairReader:
     """Reads, splits and rectifies one camera's frames. Its maps last while their size does."""
 
     def __init__(self, calibration: Calibration = None) -> None:
         self._given = calibration if isinstance(calibration, Rig) else None
-        files = [calibration] if isinstance(calibration, str | os.PathLike) else calibration
-        self.files = [] if files is None or isinstance(files, Rig) else [*map(Path, files)]
+        self.files = (
+            [] if calibration is None or isinstance(calibration, Rig) else as_paths(calibration)
+        )
+        self.calibrated = bool(self.files) or self._given is not None
         if self.files:
             read_rig(self.files)  # A bad file should fail now, not at the first frame.
         self._fitted: tuple[Rig, Rectifier | None] | None = None
@@ -37,7 +39,7 @@ class Intake:
         """The rectified pair, with its rig and a depth camera's map as disparity."""
         first, second = read_pair(left, right)
         depth = None if raw_depth is None else _read_depth(raw_depth, first.shape[:2])
-        if not self.files and self._given is None:
+        if not self.calibrated:
             if depth is not None:
                 raise TheodoliteError("a raw depth map needs a calibration, to become disparity.")
             return Pair(left=first, right=second)

@@ -9,12 +9,12 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
-from theodolite.geometry.camera import Camera
+from theodolite.geometry.camera import Camera, describe_size
 from theodolite.geometry.cloud import PointCloud
 from theodolite.geometry.rig import Rig
 from theodolite.io.images import encode_png
 from theodolite.io.maps.scalar import encode_map
-from theodolite.render.colours import colourise, contact_sheet
+from theodolite.render.colours import colourise, contact_sheet, value_range
 
 Quantity = Literal["disparity", "depth", "confidence"]
 
@@ -74,6 +74,19 @@ class StereoResult:
         ]
         height, width = self.disparity.shape
         return contact_sheet(panels, columns=1 if width > 2 * height else 3)
+
+    def summary(self) -> str:
+        """One line with the size and the ranges of the confident pixels (percentiles 1 to 99)."""
+        confident = self.confidence >= 0.5
+        facts = [describe_size(confident.shape), f"{confident.mean():.0%} confident"]
+        if confident.any():
+            low, high = value_range(self.disparity[confident])
+            facts.append(f"disparity {low:.1f} to {high:.1f} px")
+        if self.rig is not None:
+            facts.append(f"baseline {self.rig.baseline:.4g} m")
+            if np.isfinite(depths := self.depth[confident]).any():
+                facts.append("depth {:.3g} to {:.3g} m".format(*value_range(depths)))
+        return ", ".join(facts)
 
     def encode(self, path: Path, quantity: Quantity = "disparity") -> bytes:
         """The bytes that `save` would write."""

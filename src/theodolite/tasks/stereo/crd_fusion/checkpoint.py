@@ -1,32 +1,28 @@
 """Read the checkpoints of the published CRD-Fusion code."""
 
 import json
-import pickle
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.text import read_text
-from theodolite.tasks.stereo.config import CrdFusionConfig
+from theodolite.io.foreign import read_state_dict
+from theodolite.io.model_file import Part
+from theodolite.tasks.stereo.crd_fusion.config import CrdFusionConfig
 
 FILES = ("extractor", "disp_est", "disp_refine")
 
 
-def is_published(path: Path) -> bool:
-    """Whether `path` should be read as a published checkpoint: a folder, or a file of one."""
-    return path.is_dir() or path.suffix.lower() == ".pth"
+def read_published(path: Path) -> dict[str, Part]:
+    """Read a checkpoint, given its folder or one of its three files.
 
-
-def read_published(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """A checkpoint's tensors as `CrdFusion` names them, and the settings that can be told.
-
-    The variant follows from the keys. Other settings come from the `opt.json` of the run that
-    the checkpoint is in, if there is one.
+    The keys show which variant it is. Other settings come from its run's `opt.json`, if any.
     """
+    if not path.is_dir() and path.suffix.lower() != ".pth":
+        raise TheodoliteError(f"{path} is neither a model file nor a CRD-Fusion checkpoint.")
     folder = path if path.is_dir() else path.parent
     weights: dict[str, Tensor] = {}
     for stem in FILES:
@@ -35,15 +31,10 @@ def read_published(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             raise TheodoliteError(
                 f"{folder} is neither a run nor a CRD-Fusion checkpoint: it has no {file.name}."
             )
-        with reading(file, "PyTorch weights", RuntimeError, EOFError, KeyError, ValueError):
-            try:
-                state = torch.load(file, map_location="cpu", weights_only=True)
-            except pickle.UnpicklingError as error:
-                raise ValueError("it holds something other than tensors") from error
-            if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
-                raise ValueError("it is not a state dict")
+        state = read_state_dict(file, "PyTorch weights")
         weights |= {f"{stem}.{key}": value for key, value in state.items()}
-    return weights, _recorded_options(folder) | _variant(weights)
+    architecture = {"name": "crd_fusion", **_recorded_options(folder), **_variant(weights)}
+    return {"network": Part(weights=weights, architecture=architecture)}
 
 
 def _variant(weights: dict[str, Tensor]) -> dict[str, Any]:

@@ -20,7 +20,8 @@ def published_warp(image: Tensor, disparity: Tensor) -> Tensor:
 
 def enlarge(maps: Tensor, factor: int) -> Tensor:
     """Bilinear enlargement."""
-    return maps if factor == 1 else F.interpolate(maps, scale_factor=factor, mode="bilinear")
+    size = [factor * side for side in maps.shape[-2:]]  # A scale factor is slow to export.
+    return maps if factor == 1 else F.interpolate(maps, size, mode="bilinear")
 
 
 def box(maps: Tensor, size: int) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from theodolite.tasks.stereo.config import LossConfig
+from theodolite.tasks.stereo.crd_fusion.config import LossConfig
 from theodolite.tasks.stereo.crd_fusion.filters import box, enlarge, published_warp, sobel
 from theodolite.tasks.stereo.crd_fusion.network import Pyramid
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from theodolite.tasks.stereo.config import CrdFusionConfig
 from theodolite.tasks.stereo.crd_fusion.baseline import BaselineFeatures, BaselineRefinement
 from theodolite.tasks.stereo.crd_fusion.blocks import (
     WIDTH,
@@ -20,6 +19,7 @@ from theodolite.tasks.stereo.crd_fusion.blocks import (
     Residual,
     plain,
 )
+from theodolite.tasks.stereo.crd_fusion.config import CrdFusionConfig
 from theodolite.tasks.stereo.crd_fusion.filters import box, enlarge, published_warp
 
 SEARCH = range(-4, 5)

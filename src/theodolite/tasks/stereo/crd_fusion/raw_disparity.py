@@ -6,12 +6,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from theodolite.tasks.stereo.config import CrdFusionConfig
+from theodolite.networks import imagenet
+from theodolite.tasks.stereo.crd_fusion.config import CrdFusionConfig
 from theodolite.tasks.stereo.crd_fusion.filters import box, published_warp, sobel
+from theodolite.tasks.stereo.pair import Pair
 
 UNMATCHED = -1.0
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
+
+
+def raw_maps(pair: Pair, config: CrdFusionConfig) -> tuple[np.ndarray, np.ndarray]:
+    """The raw disparity, from the pair's depth camera or else from OpenCV, and its confidence."""
+    if pair.raw is None:
+        raw = raw_disparity(pair.left, pair.right, config)
+    else:
+        raw = np.nan_to_num(pair.raw, nan=UNMATCHED)
+    return raw, raw_confidence(pair.left, pair.right, raw, full_zsad=config.full_zsad)
 
 
 def raw_disparity(left: np.ndarray, right: np.ndarray, config: CrdFusionConfig) -> np.ndarray:
@@ -83,7 +92,8 @@ def network_inputs(
 ) -> dict[str, np.ndarray]:
     """The (C, H, W) arguments of `CrdFusion`, from RGB in [0, 1] and maps already downscaled."""
     if config.imagenet_norm:
-        left, right = ((view - IMAGENET_MEAN) / IMAGENET_DEVIATION for view in (left, right))
+        mean, std = np.array([imagenet.MEAN, imagenet.STD], np.float32)
+        left, right = ((view - mean) / std for view in (left, right))
     inputs = {
         "left": np.moveaxis(left, 2, 0),
         "right": np.moveaxis(right, 2, 0),
@@ -105,11 +115,9 @@ def pad_top_left(
     """Grow an (H, W, ...) array to at least `size`, with its edge or else with `fill`."""
     margins = [(max(wanted - side, 0), 0) for wanted, side in zip(size, array.shape, strict=False)]
     margins += [(0, 0)] * (array.ndim - 2)
-    return (
-        np.pad(array, margins, "edge")
-        if fill is None
-        else np.pad(array, margins, constant_values=fill)
-    )
+    if fill is None:
+        return np.pad(array, margins, "edge")
+    return np.pad(array, margins, constant_values=fill)
 
 
 def fill_occlusions(disparity: np.ndarray, visibility: np.ndarray, threshold: float) -> np.ndarray:

@@ -11,16 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from theodolite.core.cache import cache_folder, fingerprint
-from theodolite.core.errors import TheodoliteError
 from theodolite.io.model_file import Part
 from theodolite.render.colours import colourise, contact_sheet
 from theodolite.tasks.stereo.crd_fusion import raw_disparity as raw
 from theodolite.tasks.stereo.crd_fusion.loss import self_supervised_loss, supervised_loss
 from theodolite.tasks.stereo.crd_fusion.network import CrdFusion, Pyramid
-from theodolite.tasks.stereo.data.frame import Frame
-from theodolite.tasks.stereo.data.sources import Source
-from theodolite.tasks.stereo.selector.recipe import Batch, StereoRecipe, summed_errors
-from theodolite.training.prepared import prepare_files, read_prepared
+from theodolite.tasks.stereo.data.pair_files import PairFiles
+from theodolite.tasks.stereo.data.sources import PairSource
+from theodolite.tasks.stereo.pair import Pair
+from theodolite.tasks.stereo.recipe import Batch, StereoRecipe, summed_errors
+from theodolite.training.prepared import read_prepared
 from theodolite.training.recipe import Draw, Progress
 
 INPUTS = ("left", "right", "raw", "confidence")
@@ -37,37 +37,21 @@ class CrdFusionRecipe(StereoRecipe):
         return CrdFusion(self.config.crd_fusion)
 
     def prepare(self) -> None:
+        """Render the generated scenes, and cache each pair's raw disparity and confidence."""
         super().prepare()
-        network = self.config.crd_fusion
-        sources = list(dict.fromkeys([*self.sources.training, *self.sources.validation]))
 
-        def make(index: int) -> dict[str, np.ndarray] | None:
-            try:
-                pair = sources[index].load()
-            except TheodoliteError:
-                if not self.config.max_unreadable:
-                    raise
-                return None  # The loop counts it when its turn comes.
-            disparity = (
-                raw.raw_disparity(pair.left, pair.right, network)
-                if pair.raw is None
-                else np.nan_to_num(pair.raw, nan=raw.UNMATCHED)
-            )
-            confidence = raw.raw_confidence(
-                pair.left, pair.right, disparity, full_zsad=network.full_zsad
-            )
+        def compute(pair: Pair) -> dict[str, np.ndarray]:
+            disparity, confidence = raw.raw_maps(pair, self.config.crd_fusion)
             sixteenths = np.rint(disparity * 16).clip(-(2**15), 2**15 - 1).astype(np.int16)
             return {"sixteenths": sixteenths, "confidence": confidence}
 
-        prepare_files([self._maps_of(source) for source in sources], make, what="raw maps")
+        sources = dict.fromkeys([*self.training, *self.validation])
+        self._cache_missing({s: self._maps_of(s) for s in sources}, compute, "raw maps")
 
-    def transform(self, item: Source, draw: Draw | None) -> dict[str, np.ndarray]:
+    def transform(self, item: PairSource, draw: Draw | None) -> dict[str, np.ndarray]:
         """A random crop for training, else the whole frame. Both are padded at top and left."""
-        network, pair, maps = (
-            self.config.crd_fusion,
-            item.load(),
-            read_prepared(self._maps_of(item)),
-        )
+        network, pair = self.config.crd_fusion, item.load()
+        maps = read_prepared(self._maps_of(item))
         truth = np.full_like(maps["confidence"], np.nan) if pair.truth is None else pair.truth
         truth = np.where(
             (truth > 0) & (truth < network.max_disp), truth / network.downscale, np.nan
@@ -75,8 +59,8 @@ class CrdFusionRecipe(StereoRecipe):
         arrays = [pair.left, pair.right, maps["sixteenths"], maps["confidence"], truth]
         arrays = [raw.shrink(array, network.downscale) for array in arrays]
 
-        (height, width), stride = arrays[0].shape[:2], 2**network.feature_downscale
-        size = height + -height % stride, width + -width % stride
+        height, width = arrays[0].shape[:2]
+        size = network.padded_size(height, width)
         if draw is not None:
             size = self.config.data.crop
             top, first = draw.rng.integers(np.maximum([height - size[0], width - size[1]], 0) + 1)
@@ -107,11 +91,7 @@ class CrdFusionRecipe(StereoRecipe):
     def measure(self, model: nn.Module, batch: Batch) -> Mapping[str, tuple[Any, Any]]:
         pyramid, config = _run(model, batch), self.config
         scores = summed_errors(pyramid.disparity[0], batch["truth"])
-        if (
-            config.crd_fusion.post_processing
-            and config.loss.occ_detection
-            and not config.loss.supervised
-        ):
+        if self._fills_occlusions():
             filled, visible = pyramid.disparity[0].cpu().numpy().copy(), pyramid.visibility[0].cpu()
             for picture, seen, (_, first) in zip(
                 filled, visible, batch["margin"].tolist(), strict=True
@@ -145,13 +125,16 @@ class CrdFusionRecipe(StereoRecipe):
         return {"disparity": contact_sheet(list(map(np.asarray, pictures)), columns=2)}
 
     def describe(self, model: nn.Module) -> Part:
-        config = self.config
-        architecture = {"name": "crd_fusion", **asdict(config.crd_fusion)}
-        learnt_visibility = config.loss.occ_detection and not config.loss.supervised
-        architecture["post_processing"] &= learnt_visibility
+        architecture = {"name": "crd_fusion", **asdict(self.config.crd_fusion)}
+        architecture["post_processing"] = self._fills_occlusions()
         return Part(weights=model.state_dict(), architecture=architecture)
 
-    def _maps_of(self, source: Source) -> Path:
+    def _fills_occlusions(self) -> bool:
+        """Whether `post_processing` applies. It needs a loss that trains the visibility."""
+        loss = self.config.loss
+        return self.config.crd_fusion.post_processing and loss.occ_detection and not loss.supervised
+
+    def _maps_of(self, source: PairSource) -> Path:
         """A frame's cached maps. The name changes with the settings and with the frame's files."""
         settings = asdict(self.config.crd_fusion)
         folder = cache_folder(
@@ -159,7 +142,7 @@ class CrdFusionRecipe(StereoRecipe):
             opencv=cv2.__version__,
             **{name: settings[name] for name in ("raw", "block_size", "max_disp", "full_zsad")},
         )
-        name = source.fingerprint if isinstance(source, Frame) else fingerprint(source.path)
+        name = source.fingerprint if isinstance(source, PairFiles) else fingerprint(source.path)
         return folder / f"{name}.npz"
 
 

@@ -16,15 +16,14 @@ from theodolite.io.footage import Footage
 from theodolite.io.images import IMAGE_SUFFIXES, open_image
 from theodolite.io.maps.scalar import MAP_SUFFIXES
 from theodolite.io.video import VIDEO_SUFFIXES
-from theodolite.tasks.stereo.data.frame import Frame, Split
-from theodolite.tasks.stereo.diagnosis import LEAST_CONFIRMED_SHARE
-from theodolite.tasks.stereo.matcher.inspection import inspect_pair
+from theodolite.tasks.stereo.data.pair_files import PairFiles, Split
+from theodolite.tasks.stereo.matcher.inspection import MIN_CONSISTENT_SHARE, inspect_pair
 
 _TRUTH_WORDS = re.compile("disparity|disp|left")
 _LIST_BYTES = 64 << 20
 
 
-def find_frames(folder: PathLike) -> list[Frame]:
+def find_frames(folder: PathLike) -> list[PairFiles]:
     """Every pair in a folder and below it, or in a video. Raises if it is missing or holds none."""
     root = Path(folder).expanduser()
     if not root.exists():
@@ -42,26 +41,26 @@ def find_frames(folder: PathLike) -> list[Frame]:
     )
 
 
-def _footage(root: Path) -> list[Frame]:
+def _footage(root: Path) -> list[PairFiles]:
     """Videos and side-by-side pictures, which are told from ordinary ones by matching a few."""
     if root.is_dir() and not list_files(root, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)):
         return []
     footage = Footage.find(root)
-    frames = [Frame(name=name, left=a, right=b) for name, (a, b) in footage.pictures.items()]
+    frames = [PairFiles(name=name, left=a, right=b) for name, (a, b) in footage.pictures.items()]
     if footage.videos:
         left, right, *_ = *(video.path for video in footage.videos), None
         assert left is not None
-        frames = [Frame(name=n, left=left, right=right, index=int(n)) for n in footage.names]
+        frames = [PairFiles(name=n, left=left, right=right, index=int(n)) for n in footage.names]
 
-    def matches(frame: Frame) -> bool:
+    def matches(frame: PairFiles) -> bool:
         pair = frame.load()
-        found = inspect_pair(pair.left, pair.right).survey
-        return found is not None and found.confirmed >= LEAST_CONFIRMED_SHARE
+        found = inspect_pair(pair.left, pair.right).search
+        return found is not None and found.consistency >= MIN_CONSISTENT_SHARE
 
     return frames if any(f.right or matches(f) for f in frames[:: len(frames) // 5 + 1]) else []
 
 
-def _search(folder: Path, visited: set[Path]) -> Iterator[Frame]:
+def _search(folder: Path, visited: set[Path]) -> Iterator[PairFiles]:
     if folder.resolve() in visited:  # Data sets are often put together from links.
         return
     visited.add(folder.resolve())
@@ -79,7 +78,7 @@ def _first_present(*paths: Path | None) -> Path | None:
     return next((path for path in paths if path is not None and path.exists()), None)
 
 
-def _listed_scenes(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
+def _listed_scenes(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
     """`scenes.json` names folders of `left.png` and `right.png`, and each one's truth and scale."""
     if listing := inside.get("scenes.json"):
         with reading(listing, "a list of scenes", ValueError, KeyError, TypeError, AttributeError):
@@ -88,7 +87,7 @@ def _listed_scenes(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
                     raise TheodoliteError(
                         f"{listing}: the scale of {name} is {scale}, not above 0."
                     )
-                yield Frame(
+                yield PairFiles(
                     name=str(folder / name),
                     left=folder / name / "left.png",
                     right=folder / name / "right.png",
@@ -98,7 +97,7 @@ def _listed_scenes(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
                 )
 
 
-def _kitti(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
+def _kitti(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
     cameras = ("image_2", "image_3"), ("colored_0", "colored_1"), ("image_0", "image_1")
     left, right = next((pair for pair in cameras if set(pair) <= inside.keys()), (None, None))
     if left is None or right is None:
@@ -116,7 +115,7 @@ def _kitti(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
     for name in names:
         split: Split = "val" if Path(name).stem in held_out else "train"
         visible = _first_present(unoccluded and unoccluded / name)
-        yield Frame(
+        yield PairFiles(
             name=str(folder / Path(name).stem),
             left=inside[left] / name,
             right=inside[right] / name,
@@ -126,7 +125,7 @@ def _kitti(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
         )
 
 
-def _scene_flow(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
+def _scene_flow(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
     """One subset. The published `train.txt` and `test.txt`, beside it, choose among its frames."""
     frames = inside.get("frames_finalpass") or inside.get("frames_cleanpass")
     if frames is None:
@@ -146,7 +145,7 @@ def _scene_flow(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
         for left in list_files(Path(place)):
             key = folder.name.lower(), path.as_posix().lower(), left.name.lower()
             unlisted: Split = "unused" if listed else "test" if "TEST" in path.parts else "train"
-            yield Frame(
+            yield PairFiles(
                 name=str(folder / path / left.stem),
                 left=left,
                 right=frames / path / "right" / left.name,
@@ -156,7 +155,7 @@ def _scene_flow(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
             )
 
 
-def _middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
+def _middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
     """Middlebury 2014 and ETH3D, whose truth may be unpacked into a tree beside the pictures'."""
     if not {"im0.png", "im1.png"} <= inside.keys() or "im6.png" in inside:
         return
@@ -165,7 +164,7 @@ def _middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
     for tree in list(scene.parents)[:2]:
         below = scene.relative_to(tree)
         places += [tree.parent / f"{tree.name}{end}" / below for end in ("_gt", "GT", "-GT")]
-    yield Frame(
+    yield PairFiles(
         name=str(folder),
         left=inside["im0.png"],
         right=inside["im1.png"],
@@ -174,7 +173,7 @@ def _middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
     )
 
 
-def _old_middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
+def _old_middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
     """2001 to 2006. No file states the truth's scale, but each set and size has its own width."""
     stems = {Path(name).stem: path for name, path in inside.items()}
     scales_by_least_width = {
@@ -185,7 +184,7 @@ def _old_middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
         if left in stems and right in stems:
             with open_image(stems[left]) as image:
                 scale = next(scale for least, scale in scales.items() if image.width >= least)
-            yield Frame(
+            yield PairFiles(
                 name=str(folder),
                 left=stems[left],
                 right=stems[right],
@@ -194,7 +193,7 @@ def _old_middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
             )
 
 
-def _own_files(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
+def _own_files(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
     """`left/`, `right/` and perhaps `disparity/`; or one folder whose files' names say which."""
     truths = inside.get("disparity") or inside.get("disp")
     if all(side in inside and inside[side].is_dir() for side in ("left", "right")):
@@ -206,4 +205,4 @@ def _own_files(folder: Path, inside: dict[str, Path]) -> Iterator[Frame]:
         maps = list_files(truths, MAP_SUFFIXES)
     by_name = {frame_name(path, _TRUTH_WORDS): path for path in maps}
     for name, (left, right) in pair_up(lefts, rights).items() if lefts and rights else ():
-        yield Frame(name=str(folder / name), left=left, right=right, truth=by_name.get(name))
+        yield PairFiles(name=str(folder / name), left=left, right=right, truth=by_name.get(name))

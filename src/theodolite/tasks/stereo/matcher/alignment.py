@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 FEATURE_WIDTH = 400
-LEAST_MATCHES = 40
+MIN_MATCHES = 40
 TRIALS = 100
 
 Correspondences = tuple[np.ndarray, np.ndarray]
@@ -43,7 +43,7 @@ def pixel_scale(width: int) -> float:
 
 def measure_drift(left: np.ndarray, right: np.ndarray, rough: Correspondences) -> Drift | None:
     """Fit the drift of two (H, W) uint8 pictures. None means too few points to tell."""
-    if len(rough[0]) < LEAST_MATCHES:
+    if len(rough[0]) < MIN_MATCHES:
         return None
     ends, tracked, _ = cv2.calcOpticalFlowPyrLK(
         left,
@@ -56,7 +56,7 @@ def measure_drift(left: np.ndarray, right: np.ndarray, rough: Correspondences) -
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     starts, ends = rough[0][tracked[:, 0] == 1], ends[tracked[:, 0] == 1]
-    if len(starts) < LEAST_MATCHES:
+    if len(starts) < MIN_MATCHES:
         return None
 
     offsets, tolerance = ends[:, 1] - starts[:, 1], pixel_scale(left.shape[1])
@@ -68,7 +68,7 @@ def measure_drift(left: np.ndarray, right: np.ndarray, rough: Correspondences) -
     residuals = misfits[np.minimum(misfits, tolerance).sum(axis=1).argmin()]
     for _ in range(8):
         agreeing = residuals < 2 * tolerance
-        if np.count_nonzero(agreeing) < LEAST_MATCHES // 2:
+        if np.count_nonzero(agreeing) < MIN_MATCHES // 2:
             return None
         spread = max(float(np.median(residuals[agreeing])), 0.05)
         weights = agreeing / np.sqrt(1 + (residuals / (2 * spread)) ** 4)
@@ -91,7 +91,7 @@ def match_features(left: np.ndarray, right: np.ndarray) -> Correspondences:
         whole = picture[: height * factor, : width * factor]
         small = cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
         found, described = orb.detectAndCompute(small, None)
-        if len(found) < LEAST_MATCHES:
+        if len(found) < MIN_MATCHES:
             return nothing, nothing
         points.append((np.asarray(cv2.KeyPoint.convert(found)) + 0.5) * factor - 0.5)
         codes.append(described)

@@ -18,7 +18,7 @@ def cross_check(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return checked
 
 
-def remove_specks(disparity: np.ndarray, size: int) -> np.ndarray:
+def remove_speckles(disparity: np.ndarray, size: int) -> np.ndarray:
     """Make holes of the regions of up to `size` pixels that steps of 1 px do not lead out of."""
     hole = np.iinfo(np.int16).min
     quarters = np.fmax(disparity * 4, hole).astype(np.int16)
@@ -27,7 +27,7 @@ def remove_specks(disparity: np.ndarray, size: int) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def carry_rightwards(disparity: np.ndarray) -> np.ndarray:
+def fill_from_left(disparity: np.ndarray) -> np.ndarray:
     """Give each hole the nearest value to its left, if there is one. Takes any view of a map."""
     carried = np.empty(disparity.shape, np.float32)
     for y in range(disparity.shape[0]):
@@ -41,7 +41,7 @@ def carry_rightwards(disparity: np.ndarray) -> np.ndarray:
 
 def nearest_in_row(disparity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The nearest value at or to the left of each pixel, and at or to the right."""
-    return carry_rightwards(disparity), carry_rightwards(disparity[:, ::-1])[:, ::-1]
+    return fill_from_left(disparity), fill_from_left(disparity[:, ::-1])[:, ::-1]
 
 
 def fill_holes(disparity: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ def fill_holes(disparity: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True)
-def seen_from_right(disparity: np.ndarray) -> np.ndarray:
+def warp_to_right(disparity: np.ndarray) -> np.ndarray:
     """Carry the left view's map over to the right view, where nearer points hide farther ones."""
     height, width = disparity.shape
     carried = np.full_like(disparity, np.nan)

@@ -12,16 +12,20 @@ from theodolite.tasks.stereo.matcher.alignment import (
     pixel_scale,
 )
 from theodolite.tasks.stereo.matcher.holes import cross_check
-from theodolite.tasks.stereo.matcher.matching import black_border, view_of
-from theodolite.tasks.stereo.matcher.sgm import View, Workspace, match_views
-from theodolite.tasks.stereo.matcher.survey import Survey, survey
+from theodolite.tasks.stereo.matcher.matching import Matches, black_border, census_image
+from theodolite.tasks.stereo.matcher.search_range import RangeEstimate, estimate_range
+from theodolite.tasks.stereo.matcher.sgm import CensusImage, Workspace, match_views
 
-LEAST_DRIFT = 0.2
+MIN_DRIFT = 0.2
 """Below this many pixels, resampling costs more than it gains."""
+NOTABLE_DRIFT = 0.5
+"""Pixels. A smaller drift is not reported, and is not corrected for CRD-Fusion."""
+MIN_CONSISTENT_SHARE = 0.2
+"""Good pairs pass the left-right check on about half their pixels. Fewer than this is a fault."""
 TRIAL_ROWS = 16
-CONVINCING = 0.7
-"""Rows correspond if a survey confirms this share, and one drift explains most of its landmarks."""
-DOUBTFUL = 0.5
+GOOD_CONSISTENCY = 0.7
+"""Rows correspond if a survey confirms this share, and one drift explains most of its correspondences."""
+POOR_CONSISTENCY = 0.5
 """If a survey confirms less than this share, whole offsets are tried as well."""
 SEARCH_WIDTH = 200
 
@@ -30,53 +34,85 @@ SEARCH_WIDTH = 200
 class Inspection:
     """A pair, ready to match."""
 
-    left: View
-    right: View
+    left: CensusImage
+    right: CensusImage
     """With the drift undone."""
-    survey: Survey | None
+    search: RangeEstimate | None
     """None if the views have nothing in common."""
     drift: Drift | None
     """None unless undoing it improves the match."""
 
     @property
-    def rectified(self) -> bool:
-        """Whether the drift is no more than a well rectified pair can have."""
-        return self.drift is None or self.drift.size <= 1.5 * pixel_scale(self.left.grey.shape[1])
+    def limits(self) -> tuple[int, int]:
+        """The lowest and highest disparity to search; (0, 0) if the views do not match."""
+        return (self.search.low, self.search.high) if self.search else (0, 0)
+
+    def problems(self, matches: Matches | None) -> list[str]:
+        """A warning message for each thing that is wrong with the pair."""
+        if self.search is not None and np.array_equal(self.left.grey, self.right.grey):
+            return ["the two views are identical, so they hold no depth; give two cameras' images."]
+        problems = []
+        if self.drift and self.drift.size > 1.5 * pixel_scale(self.left.grey.shape[1]):
+            problems.append(
+                f"the pair is not rectified: its views are {self.drift.size:.1f} px apart "
+                "vertically. That offset was corrected, but accurate depth needs a calibration."
+            )
+        if self.search is None:
+            problems.append(
+                "nothing in the two views matches: they are blank, or show different scenes. "
+                "The confidence is 0."
+            )
+        elif self.search.swapped:
+            problems.append(
+                "left and right seem to be swapped: disparities are negative and near things come "
+                "out far. Give the left view first."
+            )
+        elif matches is not None and not problems:
+            consistent = np.count_nonzero(~np.isnan(matches.checked))
+            share = consistent / (np.count_nonzero(~self.left.unseen) or 1)
+            if share < MIN_CONSISTENT_SHARE:
+                problems.append(
+                    f"only {share:.0%} of the pixels match in both directions. Check that the "
+                    "views are rectified, synchronised, and within any disparity range you gave."
+                )
+        return problems
 
 
 def inspect_pair(
     left_image: np.ndarray, right_image: np.ndarray, workspace: Workspace | None = None
 ) -> Inspection:
     """Examine two (H, W, 3) uint8 RGB pictures."""
-    left, right = thread_map(view_of, (left_image, right_image))
-    found = survey(left, right, workspace)
-    drift = measure_drift(left.grey, right.grey, found.landmarks) if found else None
-    if not (found and drift and found.confirmed >= CONVINCING and drift.support > 0.5):
+    left, right = thread_map(census_image, (left_image, right_image))
+    found = estimate_range(left, right, workspace)
+    drift = measure_drift(left.grey, right.grey, found.correspondences) if found else None
+    if not (found and drift and found.consistency >= GOOD_CONSISTENCY and drift.support > 0.5):
         by_features = measure_drift(left.grey, right.grey, match_features(left.grey, right.grey))
         drift = by_features if by_features and (not drift or by_features.size > 2) else drift
 
-    if drift and drift.size >= LEAST_DRIFT:
-        level = _levelled(right.grey, drift)
+    if drift and drift.size >= MIN_DRIFT:
+        level = _without_drift(right.grey, drift)
         # The survey's picture is so small that a drift of a pixel means nothing to it.
-        anew = found if drift.size < 1.5 else survey(left, level, workspace)
+        anew = found if drift.size < 1.5 else estimate_range(left, level, workspace)
         if anew:
             before, after = (_agreement(left, view, anew.low, anew.high) for view in (right, level))
             if after > before:
                 return Inspection(left, level, anew, drift)
-    if (found is None or found.confirmed < DOUBTFUL) and (drift := _search_rows(left, right)):
-        level = _levelled(right.grey, drift)
-        anew = survey(left, level, workspace)
-        if anew and anew.confirmed > 1.25 * (found.confirmed if found else 0.15):
+    if (found is None or found.consistency < POOR_CONSISTENCY) and (
+        drift := _search_rows(left, right)
+    ):
+        level = _without_drift(right.grey, drift)
+        anew = estimate_range(left, level, workspace)
+        if anew and anew.consistency > 1.25 * (found.consistency if found else 0.15):
             return Inspection(left, level, anew, drift)
     return Inspection(left, right, found, None)
 
 
-def _levelled(grey: np.ndarray, drift: Drift) -> View:
+def _without_drift(grey: np.ndarray, drift: Drift) -> CensusImage:
     grey = drift.undo(grey)
-    return View.of(grey, black_border(grey))
+    return CensusImage.of(grey, black_border(grey))
 
 
-def _search_rows(left: View, right: View) -> Drift | None:
+def _search_rows(left: CensusImage, right: CensusImage) -> Drift | None:
     """Try whole offsets at low resolution, for scenes whose features are too few or all alike."""
     height, width = left.grey.shape
     size = height * SEARCH_WIDTH // width, SEARCH_WIDTH
@@ -85,7 +121,9 @@ def _search_rows(left: View, right: View) -> Drift | None:
     left, right = left.resized(size), right.resized(size)
 
     def agreement(offset: int) -> int:
-        moved = View(np.roll(right.grey, -offset, axis=0), np.roll(right.census, -offset, axis=0))
+        moved = CensusImage(
+            np.roll(right.grey, -offset, axis=0), np.roll(right.census, -offset, axis=0)
+        )
         return _agreement(left, moved, -SEARCH_WIDTH // 2, SEARCH_WIDTH // 2)
 
     best = max(sorted(range(-size[0] // 10, size[0] // 10 + 1), key=abs), key=agreement)
@@ -93,9 +131,9 @@ def _search_rows(left: View, right: View) -> Drift | None:
     return Drift(np.array([offset, 0, 0, 0]), abs(offset)) if best else None
 
 
-def _agreement(left: View, right: View, low: int, high: int) -> int:
+def _agreement(left: CensusImage, right: CensusImage, low: int, high: int) -> int:
     """How many pixels of a few rows, spread over the picture, match in both directions."""
     step = max(1, len(left.grey) // TRIAL_ROWS)
     rows = np.arange(step // 2, len(left.grey), step)
-    left, right = (View(view.grey[rows], view.census[rows]) for view in (left, right))
+    left, right = (CensusImage(view.grey[rows], view.census[rows]) for view in (left, right))
     return int(np.count_nonzero(~np.isnan(cross_check(*match_views(left, right, low, high)))))

@@ -10,19 +10,19 @@ from theodolite.core.threads import thread_map
 from theodolite.tasks.stereo.matcher.holes import (
     cross_check,
     fill_holes,
-    remove_specks,
-    seen_from_right,
+    remove_speckles,
+    warp_to_right,
 )
 from theodolite.tasks.stereo.matcher.repeats import bridge_pits
 from theodolite.tasks.stereo.matcher.sgm import (
     CENSUS_BYTES,
     CENSUS_RADIUS,
-    View,
+    CensusImage,
     Workspace,
     match_views,
 )
 
-SPECK_PIXELS = 50
+SPECKLE_PIXELS = 50
 BLACK = 3
 """The brightest grey level that a compressed black border takes."""
 
@@ -33,8 +33,8 @@ _BITS_SET = np.bitwise_count(np.arange(256, dtype=np.uint8))
 class Matches:
     """Raw disparities, each (H, W) float32 in pixels, and the views that they came from."""
 
-    left: View
-    right: View
+    left: CensusImage
+    right: CensusImage
     unchecked: np.ndarray
     """The left view's best guess everywhere."""
     checked: np.ndarray
@@ -43,9 +43,9 @@ class Matches:
     """The right view's best guess, with NaN where it saw nothing."""
 
     @classmethod
-    def from_map(cls, left: View, right: View, raw: np.ndarray) -> "Matches":
+    def from_map(cls, left: CensusImage, right: CensusImage, raw: np.ndarray) -> "Matches":
         """Take a left disparity map from elsewhere, such as a depth camera. NaN marks its holes."""
-        return cls(left, right, fill_holes(raw), raw, fill_holes(seen_from_right(raw)))
+        return cls(left, right, fill_holes(raw), raw, fill_holes(warp_to_right(raw)))
 
     def dense(self) -> np.ndarray:
         """The checked map with its holes filled."""
@@ -58,10 +58,10 @@ class Matches:
         return agreement * ~np.isnan(self.checked)
 
 
-def view_of(image: np.ndarray) -> View:
+def census_image(image: np.ndarray) -> CensusImage:
     """The matcher's view of an (H, W, 3) uint8 RGB picture."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    return View.of(grey, black_border(grey))
+    return CensusImage.of(grey, black_border(grey))
 
 
 def black_border(grey: np.ndarray) -> np.ndarray | None:
@@ -82,7 +82,7 @@ def black_border(grey: np.ndarray) -> np.ndarray | None:
 
 
 def match(
-    left: View, right: View, low: int, high: int, workspace: Workspace | None = None
+    left: CensusImage, right: CensusImage, low: int, high: int, workspace: Workspace | None = None
 ) -> Matches:
     """Search the disparities from `low` to `high`, both included."""
     both = match_views(left, right, low, high, workspace)
@@ -90,7 +90,7 @@ def match(
     of_right[right.unseen] = np.nan
     checked = cross_check(of_left, of_right)
     checked[left.unseen] = np.nan
-    checked = remove_specks(checked, SPECK_PIXELS)
+    checked = remove_speckles(checked, SPECKLE_PIXELS)
     bridge_pits(checked, of_right, left.grey, right.grey)
     return Matches(left, right, of_left, checked, of_right)
 

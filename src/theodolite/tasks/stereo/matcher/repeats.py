@@ -7,11 +7,11 @@ which the surface itself would have matched just as well. A true gap does not.
 import numpy as np
 from numba import njit
 
-LEAST_DEPTH = 6
+MIN_PIT_DEPTH = 6
 """Of a pit, in pixels of disparity."""
-STEEPEST = 0.15
+MAX_SLOPE = 0.15
 """The slope of a surface across a pit."""
-LEAST_CONTRAST = 12
+MIN_CONTRAST = 12
 """Grey levels. A plain patch matches at any disparity, which proves nothing."""
 
 
@@ -25,11 +25,11 @@ def bridge_pits(
         for x in range(len(row)):
             if np.isnan(row[x]):
                 continue
-            if rim >= 0 and row[x] < row[rim] - LEAST_DEPTH:
+            if rim >= 0 and row[x] < row[rim] - MIN_PIT_DEPTH:
                 stop, end = min(len(row), x + 4 * int(row[rim] - row[x])), x
                 while end < stop and not row[end] > (row[rim] + row[x]) / 2:
                     end += 1
-                level = end < stop and abs(row[end] - row[rim]) <= 2 + STEEPEST * (end - rim)
+                level = end < stop and abs(row[end] - row[rim]) <= 2 + MAX_SLOPE * (end - rim)
                 if level and _matches_across(row, rim, end, left[y], right[y]):
                     for at in range(rim + 1, end):
                         row[at] = row[rim] + (row[end] - row[rim]) * (at - rim) / (end - rim)
@@ -51,4 +51,4 @@ def _matches_across(
         ours, theirs = float(left[x]), float(right[column])
         a, b, aa, bb, ab = a + ours, b + theirs, aa + ours**2, bb + theirs**2, ab + ours * theirs
     aa, bb, ab = aa - a * a / count, bb - b * b / count, ab - a * b / count
-    return count >= 8 and min(aa, bb) > count * LEAST_CONTRAST**2 and ab > 0.9 * np.sqrt(aa * bb)
+    return count >= 8 and min(aa, bb) > count * MIN_CONTRAST**2 and ab > 0.9 * np.sqrt(aa * bb)

@@ -16,7 +16,7 @@ import numpy as np
 from numba import njit
 
 from theodolite.core.threads import thread_map
-from theodolite.tasks.stereo.matcher import simd as lanes
+from theodolite.tasks.stereo.matcher import simd
 from theodolite.tasks.stereo.matcher.simd import LANES
 
 CENSUS_RADIUS = 3
@@ -37,14 +37,14 @@ JUMP_PENALTY = np.maximum(SLANT_PENALTY, 130 / (1 + np.arange(256) / 14)).astype
 """P2, for any larger step, by the change of grey level: depth edges lie on image edges."""
 
 BAND_ROWS = 64
-RUN_IN_ROWS = 12
+OVERLAP_ROWS = 12
 """Rows beyond its band over which a vertical path gathers evidence."""
 BAND_BYTES = 256 << 20
 ALL_BANDS_BYTES = 1024 << 20
 
 
 @dataclass(frozen=True)
-class View:
+class CensusImage:
     """One picture as the matcher sees it."""
 
     grey: np.ndarray
@@ -53,7 +53,7 @@ class View:
     """(H, 7, W) uint8: six bytes of census code, then one that is 1 where nothing was seen."""
 
     @classmethod
-    def of(cls, grey: np.ndarray, unseen: np.ndarray | None = None) -> "View":
+    def of(cls, grey: np.ndarray, unseen: np.ndarray | None = None) -> "CensusImage":
         """Describe an (H, W) uint8 picture, of which the `unseen` pixels hold no scene."""
         height, width = grey.shape
         census = np.zeros((height, CENSUS_BYTES + 1, width), np.uint8)
@@ -63,14 +63,14 @@ class View:
             census[:, CENSUS_BYTES] = unseen
         return cls(np.ascontiguousarray(grey), census)
 
-    def resized(self, size: tuple[int, int]) -> "View":
+    def resized(self, size: tuple[int, int]) -> "CensusImage":
         """The view of this picture reduced to (height, width)."""
 
         def shrink(picture: np.ndarray) -> np.ndarray:
             return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
 
         unseen = shrink(self.unseen * np.uint8(255)) > 0 if self.unseen.any() else None
-        return View.of(shrink(self.grey), unseen)
+        return CensusImage.of(shrink(self.grey), unseen)
 
     @property
     def unseen(self) -> np.ndarray:
@@ -97,7 +97,7 @@ class Workspace:
 
 
 def match_views(
-    left: View, right: View, low: int, high: int, workspace: Workspace | None = None
+    left: CensusImage, right: CensusImage, low: int, high: int, workspace: Workspace | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best disparity in `low..high` for each pixel of each view: two (H, W) float32 maps."""
     height, width = left.grey.shape
@@ -146,25 +146,25 @@ def _row_costs(
         for x in range(stop - start):
             target[x] = source[x]
 
-    unseen_cost = lanes.splat(UNSEEN_COST)
+    unseen_cost = simd.splat(UNSEEN_COST)
     for x in range(width):
-        own_unseen = lanes.splat(own[CENSUS_BYTES, x])
+        own_unseen = simd.splat(own[CENSUS_BYTES, x])
         code = (
-            lanes.splat(own[0, x]),
-            lanes.splat(own[1, x]),
-            lanes.splat(own[2, x]),
-            lanes.splat(own[3, x]),
-            lanes.splat(own[4, x]),
-            lanes.splat(own[5, x]),
+            simd.splat(own[0, x]),
+            simd.splat(own[1, x]),
+            simd.splat(own[2, x]),
+            simd.splat(own[3, x]),
+            simd.splat(own[4, x]),
+            simd.splat(own[5, x]),
         )
         for k in range(0, depth, LANES):
-            cost = lanes.splat(0)
+            cost = simd.splat(0)
             for plane in range(CENSUS_BYTES):
-                theirs = lanes.load(shifted, plane * span + x + k)
-                cost = lanes.add(cost, lanes.hamming(code[plane], theirs))
-            unseen = lanes.add(own_unseen, lanes.load(shifted, CENSUS_BYTES * span + x + k))
-            cost = lanes.where(unseen, unseen_cost, cost)
-            lanes.store(costs, x * depth + k, lanes.add(cost, lanes.load(barred, k)))
+                theirs = simd.load(shifted, plane * span + x + k)
+                cost = simd.add(cost, simd.hamming(code[plane], theirs))
+            unseen = simd.add(own_unseen, simd.load(shifted, CENSUS_BYTES * span + x + k))
+            cost = simd.where(unseen, unseen_cost, cost)
+            simd.store(costs, x * depth + k, simd.add(cost, simd.load(barred, k)))
 
 
 @njit(inline="always")
@@ -175,18 +175,18 @@ def _extend(
 
     The two may be one and the same place. Returns the new least cost.
     """
-    wall, slant, cap = lanes.splat(255), lanes.splat(SLANT_PENALTY), lanes.splat(jump)
-    base = lanes.splat(floor)
-    lowest, lower, here = wall, wall, lanes.load(path, before)
+    wall, slant, cap = simd.splat(255), simd.splat(SLANT_PENALTY), simd.splat(jump)
+    base = simd.splat(floor)
+    lowest, lower, here = wall, wall, simd.load(path, before)
     for k in range(0, depth, LANES):
-        higher = lanes.load(path, before + k + LANES) if k + LANES < depth else wall
-        beside = lanes.minimum(lanes.lane_before(lower, here), lanes.lane_after(here, higher))
-        penalty = lanes.subtract(lanes.minimum(here, lanes.add(beside, slant)), base)
-        total = lanes.add(lanes.load(costs, at + k), lanes.minimum(penalty, cap))
-        lanes.store(path, at + k, total)
-        lowest = lanes.minimum(lowest, total)
+        higher = simd.load(path, before + k + LANES) if k + LANES < depth else wall
+        beside = simd.minimum(simd.lane_before(lower, here), simd.lane_after(here, higher))
+        penalty = simd.subtract(simd.minimum(here, simd.add(beside, slant)), base)
+        total = simd.add(simd.load(costs, at + k), simd.minimum(penalty, cap))
+        simd.store(path, at + k, total)
+        lowest = simd.minimum(lowest, total)
         lower, here = here, higher
-    return lanes.least(lowest)
+    return simd.least(lowest)
 
 
 @njit(cache=True, nogil=True)
@@ -235,18 +235,18 @@ def _choose(
     depth = len(up) // len(shift)
     sums = np.empty(depth, np.uint8)
     for x in range(len(shift)):
-        lowest = lanes.splat(255)
+        lowest = simd.splat(255)
         for k in range(0, depth, LANES):
             at = x * depth + k
-            total = lanes.add(
-                lanes.add(lanes.load(up, at), lanes.load(down, at)),
-                lanes.add(lanes.load(rightwards, at), lanes.load(leftwards, at)),
+            total = simd.add(
+                simd.add(simd.load(up, at), simd.load(down, at)),
+                simd.add(simd.load(rightwards, at), simd.load(leftwards, at)),
             )
-            lanes.store(sums, k, total)
-            lowest = lanes.minimum(lowest, total)
-        floor, best = lanes.least(lowest), 0
+            simd.store(sums, k, total)
+            lowest = simd.minimum(lowest, total)
+        floor, best = simd.least(lowest), 0
         for k in range(0, depth, LANES):
-            lane = lanes.first_equal(lanes.load(sums, k), lanes.splat(floor))
+            lane = simd.first_equal(simd.load(sums, k), simd.splat(floor))
             if lane < LANES:
                 best = k + lane
                 break
@@ -277,15 +277,15 @@ def _match_band(
     vertical = np.zeros(row_bytes, np.uint8)
     rightwards, leftwards = np.zeros_like(vertical), np.zeros_like(vertical)
 
-    for y in range(min(bottom + RUN_IN_ROWS, height) - 1, top - 1, -1):
+    for y in range(min(bottom + OVERLAP_ROWS, height) - 1, top - 1, -1):
         _row_costs(own[y], other[y], first, barred, costs)
         _extend_vertically(costs, grey[y], grey[min(y + 1, height - 1)], vertical, floors)
         if y < bottom:
             for at in range(0, row_bytes, LANES):
-                lanes.store(volume, (y - top) * row_bytes + at, lanes.load(vertical, at))
+                simd.store(volume, (y - top) * row_bytes + at, simd.load(vertical, at))
 
     vertical[:], floors[:] = 0, 0
-    for y in range(max(top - RUN_IN_ROWS, 0), bottom):
+    for y in range(max(top - OVERLAP_ROWS, 0), bottom):
         # Computing the costs again is faster than fetching them from memory.
         _row_costs(own[y], other[y], first, barred, costs)
         _extend_vertically(costs, grey[y], grey[max(y - 1, 0)], vertical, floors)

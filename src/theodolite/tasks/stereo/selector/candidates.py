@@ -14,7 +14,7 @@ EVIDENCE = 7
 """Numbers for each candidate."""
 
 
-def squash(difference: Tensor) -> Tensor:
+def signed_log(difference: Tensor) -> Tensor:
     """A signed logarithm, so that one pixel and a hundred both register."""
     return difference.abs().log1p_().mul_(difference.sign())
 
@@ -48,14 +48,14 @@ def fit_planes(disparity: Tensor, weight: Tensor, radius: int) -> Tensor:
     return at_centre[:, None] + mean
 
 
-def match_evidence(candidates: Tensor, guides: Mapping[str, Tensor], stride: int) -> list[Tensor]:
+def match_evidence(candidates: Tensor, inputs: Mapping[str, Tensor], stride: int) -> list[Tensor]:
     """What the right view says of each candidate. All three are 0 where it saw nothing.
 
     They are the census cost; the difference of grey levels; and by how much the right view's own
     disparity there is greater, which tells an occlusion (positive) from a contradiction.
     """
-    width = guides["of_right"].shape[-1]
-    columns = torch.arange(1.5, width + 1, stride, device=candidates.device)
+    width = inputs["of_right"].shape[-1]
+    columns = stride * torch.arange(candidates.shape[-1], device=candidates.device) + 1.5
     columns = (columns - candidates).clamp_(0, width + 1).long()
 
     def right(plane: Tensor, outside: float = 0) -> Tensor:
@@ -67,23 +67,26 @@ def match_evidence(candidates: Tensor, guides: Mapping[str, Tensor], stride: int
 
     # At full size the 5 x 5 window alone is used: it blurs outlines less.
     words = [slice(word, word + 1) for word in range(1 if stride == 1 else 2)]
-    differing = [right(guides["right_code"][:, w]) ^ left(guides["left_code"][:, w]) for w in words]
+    differing = [right(inputs["right_code"][:, w]) ^ left(inputs["left_code"][:, w]) for w in words]
     cost = _count_bits(differing) / (4 * len(words)) - 2
-    residual = (right(guides["right_detail"]) - left(guides["left_detail"])).abs_().sub_(0.5)
-    nearer = right(guides["of_right"], torch.nan).sub_(candidates)
+    residual = (right(inputs["right_detail"]) - left(inputs["left_detail"])).abs_().sub_(0.5)
+    nearer = right(inputs["of_right"], torch.nan).sub_(candidates)
     seen = (nearer == nearer).to(cost.dtype)
-    return [cost.mul_(seen), residual.mul_(seen), squash(nearer.nan_to_num_(0))]
+    return [cost.mul_(seen), residual.mul_(seen), signed_log(nearer.nan_to_num_(0))]
 
 
-def wide_match_evidence(candidates: Tensor, guides: Mapping[str, Tensor]) -> list[Tensor]:
+def wide_match_evidence(candidates: Tensor, inputs: Mapping[str, Tensor]) -> list[Tensor]:
     """The same at stride 8, where one window is too little: the mean of four, 4 px apart."""
-    size = [(side + 3) // 4 for side in guides["of_right"].shape[-2:]]
-    windows = match_evidence(repeat(candidates, size), guides, 4)
+    size = [(side + 3) // 4 for side in inputs["of_right"].shape[-2:]]
+    windows = match_evidence(repeat(candidates, size), inputs, 4)
     return [F.avg_pool2d(values, 2, ceil_mode=True) for values in windows]
 
 
 def agreeing_weight(candidates: Tensor, weights: Tensor) -> Tensor:
     """For each candidate, the summed weight of its likes: in full if equal, none from 3 px off."""
+    if torch.compiler.is_exporting():  # The loop is faster to run, but slow to export.
+        distances = (candidates[:, :, None] / 3 - candidates[:, None] / 3).abs().clamp(max=1)
+        return ((1 - distances) * weights[:, None]).sum(dim=2)
     thirds, total = candidates / 3, weights.sum(dim=1, keepdim=True).expand_as(weights).clone()
     for other, weight in zip(thirds.split(1, dim=1), weights.split(1, dim=1), strict=True):
         total.addcmul_((thirds - other).abs_().clamp_(max=1), weight, value=-1)
@@ -115,4 +118,5 @@ def enlarge(disparity: Tensor, size: Sequence[int]) -> Tensor:
 
 def repeat(maps: Tensor, size: Sequence[int]) -> Tensor:
     """Halve the stride by giving each cell's value to four."""
-    return F.interpolate(maps, scale_factor=2.0)[..., : size[0], : size[1]]
+    # A scale factor would make the sizes symbolic floats, which are very slow to export.
+    return F.interpolate(maps, [2 * side for side in maps.shape[-2:]])[..., : size[0], : size[1]]

@@ -4,32 +4,23 @@ A map of the pair turned over, rescaled or seen from the right has other mistake
 one. What they agree on is better than any of them: a slow prediction, or a label to learn from.
 """
 
-import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import ceil, floor
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from theodolite.core.cache import cache_folder
-from theodolite.core.errors import TheodoliteError
-from theodolite.tasks.stereo.config import StereoConfig
-from theodolite.tasks.stereo.data.frame import Frame
-from theodolite.tasks.stereo.loading import load_network
 from theodolite.tasks.stereo.matcher.alignment import Drift
-from theodolite.tasks.stereo.matcher.holes import seen_from_right
+from theodolite.tasks.stereo.matcher.holes import warp_to_right
 from theodolite.tasks.stereo.matcher.inspection import Inspection, inspect_pair
-from theodolite.tasks.stereo.matcher.matching import Matches, match, view_of
+from theodolite.tasks.stereo.matcher.matching import Matches, census_image, match
 from theodolite.tasks.stereo.pair import Pair
-from theodolite.tasks.stereo.running import run_selector
-from theodolite.tasks.stereo.selector.network import Selector
-from theodolite.training.prepared import prepare_files
+from theodolite.tasks.stereo.selector.runner import SelectorRunner
 
 VERSION = 1
 """Part of the cache's key: raise it when a change here changes the labels."""
-LARGEST_PIXELS = 3_000_000
+MAX_PIXELS = 3_000_000
 """A pair is not enlarged beyond this."""
 
 
@@ -37,33 +28,32 @@ LARGEST_PIXELS = 3_000_000
 class Viewpoint:
     """A change to a pair that leaves it a rectified pair of the same scene."""
 
-    across: float = 1.0
-    down: float = 1.0
+    scale_x: float = 1.0
+    scale_y: float = 1.0
     upside_down: bool = False
     from_right: bool = False
 
 
 VIEWPOINTS = (
     Viewpoint(),
-    Viewpoint(across=1.7, down=1.7, upside_down=True),
-    Viewpoint(across=1.3, down=1.3, from_right=True),
-    Viewpoint(down=1.6),
-    Viewpoint(across=1.5),
-    Viewpoint(down=0.6),
+    Viewpoint(scale_x=1.7, scale_y=1.7, upside_down=True),
+    Viewpoint(scale_x=1.3, scale_y=1.3, from_right=True),
+    Viewpoint(scale_y=1.6),
+    Viewpoint(scale_x=1.5),
+    Viewpoint(scale_y=0.6),
 )
-AGREEING = 2.5
+INLIER_DISTANCE = 2.5
 """Opinions within this many pixels of the median are averaged."""
 
 
-def make_labels(network: Selector, pair: Pair) -> dict[str, np.ndarray]:
+def pseudo_labels(runner: SelectorRunner, pair: Pair) -> dict[str, np.ndarray]:
     """A pair's `disparity` by consensus, and the `drift` that was undone for it."""
-    seen = inspect_pair(pair.left, pair.right)
-    drift = np.zeros(4) if seen.drift is None else seen.drift.coefficients
+    inspection = inspect_pair(pair.left, pair.right)
+    drift = np.zeros(4) if inspection.drift is None else inspection.drift.coefficients
     disparity = np.full(pair.left.shape[:2], np.nan, np.float32)
-    if seen.survey is not None:
-        limits = seen.survey.low, seen.survey.high
-        disparity = consensus(network, pair, seen, limits)[0]
-        disparity[seen.left.unseen] = np.nan
+    if inspection.search is not None:
+        disparity = consensus(runner, pair, inspection, inspection.limits)[0]
+        disparity[inspection.left.unseen] = np.nan
     return {"disparity": disparity, "drift": drift}
 
 
@@ -73,75 +63,51 @@ def with_labels(pair: Pair, labels: Mapping[str, np.ndarray]) -> Pair:
     return replace(pair, right=right, truth=labels.get("disparity"))
 
 
-def prepare_labels(frames: Sequence[Frame], config: StereoConfig) -> dict[object, Path]:
-    """Label frames with the weights of `config.init`, unless the cache has. Returns the files."""
-    if not frames or config.init is None:
-        return {}
-    teacher = load_network(config.init, {}).eval()
-    if not isinstance(teacher, Selector):
-        raise TheodoliteError(f"{config.init} is CRD-Fusion; tune it with a published preset.")
-    weights = b"".join(tensor.numpy().tobytes() for tensor in teacher.state_dict().values())
-    key = hashlib.sha256(weights).hexdigest()
-    folder = cache_folder("stereo-consensus", version=VERSION, weights=key)
-    paths = [folder / f"{frame.fingerprint}.npz" for frame in frames]
-
-    def make(index: int) -> dict[str, np.ndarray] | None:
-        try:
-            pair = frames[index].load()
-        except TheodoliteError:
-            if not config.max_unreadable:
-                raise
-            return None  # The loop counts it when its turn comes.
-        return make_labels(teacher, pair)
-
-    prepare_files(paths, make, what="labels")
-    return dict(zip(frames, paths, strict=True))
-
-
 def consensus(
-    network: Selector, pair: Pair, seen: Inspection, limits: tuple[int, int]
+    runner: SelectorRunner, pair: Pair, inspection: Inspection, limits: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The (H, W) disparity and confidence. An opinion that dissents counts as confidence 0."""
-    if seen.drift is not None:
-        pair = replace(pair, right=seen.drift.undo(pair.right))
-    most = max(1, LARGEST_PIXELS / seen.left.grey.size)
-    opinions = [opinion(network, pair, limits, v) for v in VIEWPOINTS if v.across * v.down <= most]
+    """The (H, W) disparity and confidence. An predict_from that dissents counts as confidence 0."""
+    if inspection.drift is not None:
+        pair = replace(pair, right=inspection.drift.undo(pair.right))
+    max_area = max(1, MAX_PIXELS / inspection.left.grey.size)
+    viewpoints = [view for view in VIEWPOINTS if view.scale_x * view.scale_y <= max_area]
+    predictions = [predict_from(runner, pair, limits, view) for view in viewpoints]
     if pair.raw is not None:
-        given = Matches.from_map(seen.left, seen.right, pair.raw)
-        opinions.append(run_selector(network, pair.left, given))
-    maps, confidences = (np.stack(arrays) for arrays in zip(*opinions, strict=True))
+        given = Matches.from_map(inspection.left, inspection.right, pair.raw)
+        predictions.append(runner(pair.left, given))
+    maps, confidences = (np.stack(arrays) for arrays in zip(*predictions, strict=True))
     known = ~np.isnan(maps)
     odds = known * (confidences + 1e-6) / (1.05 - confidences)
-    agrees = np.abs(maps - weighted_median(maps, odds)) < AGREEING
-    disparity = np.average(np.nan_to_num(maps), axis=0, weights=odds * agrees)
-    return disparity, np.mean(confidences * agrees, axis=0, where=known)
+    inliers = np.abs(maps - weighted_median(maps, odds)) < INLIER_DISTANCE
+    disparity = np.average(np.nan_to_num(maps), axis=0, weights=odds * inliers)
+    return disparity, np.mean(confidences * inliers, axis=0, where=known)
 
 
-def opinion(
-    network: Selector, pair: Pair, limits: tuple[int, int], viewpoint: Viewpoint
+def predict_from(
+    runner: SelectorRunner, pair: Pair, limits: tuple[int, int], viewpoint: Viewpoint
 ) -> tuple[np.ndarray, np.ndarray]:
     """The disparity and confidence from one viewpoint, carried back to the left view."""
     height, width = pair.left.shape[:2]
-    size = max(1, round(width * viewpoint.across)), max(1, round(height * viewpoint.down))
+    size = max(1, round(width * viewpoint.scale_x)), max(1, round(height * viewpoint.scale_y))
     scale = size[0] / width
-    turn = np.s_[:: -1 if viewpoint.upside_down else 1, :: -1 if viewpoint.from_right else 1]
+    flip = np.s_[:: -1 if viewpoint.upside_down else 1, :: -1 if viewpoint.from_right else 1]
     left, right = (
-        cv2.resize(view[turn], size, interpolation=cv2.INTER_CUBIC)
-        for view in (pair.left, pair.right)[turn[1]]
+        cv2.resize(view[flip], size, interpolation=cv2.INTER_CUBIC)
+        for view in (pair.left, pair.right)[flip[1]]
     )
     low, high = floor(limits[0] * scale), ceil(limits[1] * scale)
-    found = run_selector(network, left, match(view_of(left), view_of(right), low, high))
+    found = runner(left, match(census_image(left), census_image(right), low, high))
     disparity, confidence = (
         cv2.resize(values, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         for values in found
     )
     disparity = disparity / np.float32(scale)
     if viewpoint.from_right:
-        disparity = seen_from_right(disparity)
+        disparity = warp_to_right(disparity)
         columns = np.rint(np.arange(width) + np.nan_to_num(disparity)).clip(0, width - 1)
         confidence = np.take_along_axis(confidence, columns.astype(int), axis=1)
         confidence *= ~np.isnan(disparity)
-    return disparity[turn], confidence[turn]
+    return disparity[flip], confidence[flip]
 
 
 def weighted_median(maps: np.ndarray, weights: np.ndarray) -> np.ndarray:

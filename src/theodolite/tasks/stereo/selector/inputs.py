@@ -7,37 +7,41 @@ import numpy as np
 
 from theodolite.tasks.stereo.matcher.holes import nearest_in_row
 from theodolite.tasks.stereo.matcher.matching import Matches, match
-from theodolite.tasks.stereo.matcher.sgm import View
+from theodolite.tasks.stereo.matcher.sgm import CensusImage
 
 VERSION = 1
 """Recorded in model files. Weights are trained for one definition of these arrays."""
+
+INPUTS = {
+    "colour": "(1, 3, H, W) the left view, RGB from -1 to 1",
+    "proposals": "(1, 3, H, W) the matcher's filled, unchecked and half-size disparities",
+    "far_proposals": "(1, 5, H / 4, W / 4) its quarter-size disparity, and the nearest checked "
+    "disparity to the left, to the right, above and below",
+    "trust": "(1, 2, H, W) its confidence in the filled and the half-size map; 0 in holes",
+    "left_code": "(1, 2, H, W) the inner and the outer 24 bits of the left view's census codes",
+    "right_code": "(1, 2, H, W) the same for the right view",
+    "left_detail": "(1, 1, H, W) the left view in grey, normalised by local mean and contrast",
+    "right_detail": "(1, 1, H, W) the same for the right view",
+    "of_right": "(1, 1, H, W) the right view's disparity; NaN where that view is empty",
+}
+"""The network's inputs, in order. The census codes are int32, and the others are float32."""
 
 
 def network_inputs(
     left: np.ndarray, right: np.ndarray, *, min_disparity: int, max_disparity: int
 ) -> dict[str, np.ndarray]:
     """What the exported default network takes, for a rectified pair of uint8 RGB pictures."""
-    first, second = (View.of(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY)) for view in (left, right))
-    guides = make_guides(left, match(first, second, min_disparity, max_disparity))
-    return {name: values[None] for name, values in guides.items()}
+    first, second = (
+        CensusImage.of(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY)) for view in (left, right)
+    )
+    inputs = make_inputs(left, match(first, second, min_disparity, max_disparity))
+    return {name: values[None] for name, values in inputs.items()}
 
 
-def make_guides(image: np.ndarray, matches: Matches) -> dict[str, np.ndarray]:
-    """Describe a matched pair by arrays of (C, H, W), float32 unless stated.
+def make_inputs(image: np.ndarray, matches: Matches) -> dict[str, np.ndarray]:
+    """Make `INPUTS`, without the batch axis, from the left (H, W, 3) uint8 view and its matches.
 
-    Args:
-        image: the left view, (H, W, 3) uint8.
-
-    Returns:
-        `colour` (3): the left view, from -1 to 1.
-        `proposals` (3): the dense map, the unchecked one, and one matched at half size, where
-            plain surfaces have more texture and less noise.
-        `far_proposals` (5, of every fourth pixel): a map matched at quarter size, and the nearest
-            checked disparity to the left, to the right, above and below.
-        `trust` (2): in the dense and the half-size map; 0 in holes, up to 1 for a clear match.
-        `left_code`, `right_code` (2, int32): the inner and outer 24 bits of the census codes.
-        `left_detail`, `right_detail` (1): grey levels less their local mean, over their contrast.
-        `of_right` (1): the right view's disparity; NaN where it saw nothing.
+    It also matches at smaller sizes, where plain surfaces have more texture and less noise.
     """
     checked, dense = matches.checked, matches.dense()
     half, half_trust = _match_smaller(matches, dense, 2)
@@ -77,13 +81,13 @@ def _trust(matches: Matches) -> np.ndarray:
     return (0.25 + 0.75 * matches.confidence()) * ~np.isnan(matches.checked)
 
 
-def _code(view: View) -> np.ndarray:
+def _code(view: CensusImage) -> np.ndarray:
     nothing = np.zeros_like(view.grey)
     words = [cv2.merge([*np.moveaxis(view.census[:, at : at + 3], 1, 0), nothing]) for at in (0, 3)]
     return np.stack(words).view("<i4")[..., 0]
 
 
-def _detail(view: View) -> np.ndarray:
+def _detail(view: CensusImage) -> np.ndarray:
     grey = view.grey.astype(np.float32)
     detail = grey - cv2.blur(grey, (15, 15))
     return (detail / (cv2.blur(np.abs(detail), (15, 15)) + 4))[None]

@@ -21,7 +21,7 @@ def selector_loss(choices: list[Choice], truth: Tensor) -> dict[str, Tensor]:
     """
     *rounds, verdict = choices
     target = truth[..., ::8, ::8]
-    terms = {"certainty": (_surprise(verdict, target) * target.isfinite()).mean()}
+    terms = {"certainty": (_confidence_loss(verdict, target) * target.isfinite()).mean()}
     for level, (choice, weight) in enumerate(zip(rounds, ROUND_WEIGHTS, strict=True)):
         target = truth[..., :: 2**level, :: 2**level]
         known, target = target.isfinite() * weight, target.nan_to_num(0, 0, 0)
@@ -33,12 +33,12 @@ def selector_loss(choices: list[Choice], truth: Tensor) -> dict[str, Tensor]:
             "choice": -torch.log((found + 0.05) / 1.05),
             "candidates": 0.3 * each.mean(1, keepdim=True),
             "disparity": 0.7 * torch.log1p((choice.disparity - target).abs()),
-            "certainty": 0.3 * _surprise(choice, target),
+            "certainty": 0.3 * _confidence_loss(choice, target),
         }
         terms = {name: (v * known).mean() + terms.get(name, 0) for name, v in per_pixel.items()}
     return terms
 
 
-def _surprise(choice: Choice, truth: Tensor) -> Tensor:
+def _confidence_loss(choice: Choice, truth: Tensor) -> Tensor:
     right = ((choice.disparity - truth).abs() < 2).float()
     return F.binary_cross_entropy_with_logits(choice.certainty, right, reduction="none")

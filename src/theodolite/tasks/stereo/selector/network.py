@@ -24,7 +24,7 @@ from theodolite.tasks.stereo.selector.candidates import (
     match_evidence,
     repeat,
     shifted,
-    squash,
+    signed_log,
     wide_match_evidence,
 )
 
@@ -37,7 +37,7 @@ SAME_SURFACE = 1.5
 
 
 @dataclass(frozen=True)
-class Offer:
+class CandidateSet:
     """The candidates of one round, besides the current estimate."""
 
     stride: int
@@ -57,11 +57,11 @@ class Offer:
         return 1 + self.proposals + len(self.planes) + 4 * len(self.reaches)
 
 
-OFFERS = (
-    Offer(1, 1, (), (2,)),
-    Offer(2, 3, (), (1, 3)),
-    Offer(4, 6, (3, 12), (1, 4)),
-    Offer(8, 8, (3, 10), (1, 2, 4, 8, 14)),
+CANDIDATE_SETS = (
+    CandidateSet(1, 1, (), (2,)),
+    CandidateSet(2, 3, (), (1, 3)),
+    CandidateSet(4, 6, (3, 12), (1, 4)),
+    CandidateSet(8, 8, (3, 10), (1, 2, 4, 8, 14)),
 )
 
 
@@ -84,7 +84,7 @@ class Choice(NamedTuple):
 
 
 class Selector(nn.Module):
-    """Takes the batched arrays of `make_guides`, of any size; returns the rounds, finest first.
+    """Takes the batched arrays of `make_inputs`, of any size; returns the rounds, finest first.
 
     After them comes the matcher's own map at stride 8, with the network's certainty about it.
     """
@@ -104,7 +104,7 @@ class Selector(nn.Module):
         self.judge = nn.Sequential(nn.ReLU(), nn.Conv2d(widths[3], 1, 3, padding=1))
         self.rounds = nn.ModuleList(
             _Round(offer, widths[level + 1], widths[level], config.blocks[level])
-            for level, offer in enumerate(OFFERS)
+            for level, offer in enumerate(CANDIDATE_SETS)
         )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -130,7 +130,11 @@ class Selector(nn.Module):
             features, choice = self.rounds[level](features, skips.pop(), choice.belief, guides)
         belief = choice.belief
         for level in (1, 0):
-            skip, halo, bands = skips.pop(), _halo(OFFERS[level], self.config.blocks[level]), []
+            skip, halo, bands = (
+                skips.pop(),
+                _halo(CANDIDATE_SETS[level], self.config.blocks[level]),
+                [],
+            )
             height, width = skip.shape[-2:]
             rows = 2 * max(2 * halo, BAND_CELLS // (2 * width)) if skip.is_cpu else 2 * height
             for top in range(0, height, rows):
@@ -167,7 +171,7 @@ class Selector(nn.Module):
 
 
 class _Round(nn.Module):
-    def __init__(self, offer: Offer, coarser: int, width: int, blocks: int) -> None:
+    def __init__(self, offer: CandidateSet, coarser: int, width: int, blocks: int) -> None:
         super().__init__()
         self.offer = offer
         self.up = nn.Conv2d(coarser, width, 1)
@@ -240,7 +244,7 @@ class _Round(nn.Module):
             [estimate, proposals[:, : offer.proposals], *planes, around[:, 0]], 1
         )
         local = offer.count - around.shape[2]
-        difference = squash(candidates - estimate)
+        difference = signed_log(candidates - estimate)
         matching = (
             wide_match_evidence(candidates, guides)
             if stride == 8
@@ -272,7 +276,7 @@ class _Residual(nn.Module):
         return self.second(self.first(features).relu_()).add_(features)
 
 
-def _halo(offer: Offer, blocks: int) -> int:
+def _halo(offer: CandidateSet, blocks: int) -> int:
     """An even number of rows, beyond which nothing reaches a cell in a round without planes."""
     reach = max(offer.reaches) + 1 + max(1, sum(2 ** (n % 3) + 1 for n in range(blocks)))
     return reach + reach % 2
@@ -286,5 +290,10 @@ def _pixel_features(guides: Mapping[str, Tensor]) -> Tensor:
     dense, others = guides["proposals"][:, :1], guides["proposals"][:, 1:]
     padded = F.pad(dense, (1, 0, 1, 0), mode="replicate")
     steps = [dense - padded[..., 1:, :-1], dense - padded[..., :-1, 1:], others - dense]
-    planes = [guides["colour"], guides["left_detail"], 2 * guides["trust"] - 1, *map(squash, steps)]
+    planes = [
+        guides["colour"],
+        guides["left_detail"],
+        2 * guides["trust"] - 1,
+        *map(signed_log, steps),
+    ]
     return torch.cat(planes, dim=1).contiguous(memory_format=torch.channels_last)

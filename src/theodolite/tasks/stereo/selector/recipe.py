@@ -1,65 +1,33 @@
 """How the default network is trained."""
 
-from abc import abstractmethod
+import hashlib
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
 
-from theodolite.io.model_file import ModelFile, Part
+from theodolite.core.cache import cache_folder
+from theodolite.core.errors import TheodoliteError
+from theodolite.io.model_file import Part
 from theodolite.render.colours import colourise, contact_sheet, value_range
 from theodolite.tasks.stereo.config import StereoConfig
-from theodolite.tasks.stereo.data.augment import augment, reframe, training_sample
-from theodolite.tasks.stereo.data.frame import Frame
-from theodolite.tasks.stereo.data.sources import Source, Sources
-from theodolite.tasks.stereo.loading import read_network
+from theodolite.tasks.stereo.data.pair_files import PairFiles
+from theodolite.tasks.stereo.data.sources import PairSource
+from theodolite.tasks.stereo.loading import load_network, open_runner
 from theodolite.tasks.stereo.matcher.inspection import inspect_pair
 from theodolite.tasks.stereo.matcher.matching import Matches, match
-from theodolite.tasks.stereo.metrics import disparity_errors
-from theodolite.tasks.stereo.selector import inputs as guides
-from theodolite.tasks.stereo.selector.consensus import prepare_labels, with_labels
+from theodolite.tasks.stereo.recipe import Batch, StereoRecipe, summed_errors
+from theodolite.tasks.stereo.selector import consensus, inputs
+from theodolite.tasks.stereo.selector.augment import augment, random_crop, training_sample
 from theodolite.tasks.stereo.selector.loss import selector_loss
 from theodolite.tasks.stereo.selector.network import Selector
+from theodolite.tasks.stereo.selector.runner import SelectorRunner
 from theodolite.training.prepared import read_prepared
-from theodolite.training.recipe import Data, Draw, Progress, Recipe
-
-Batch = dict[str, Tensor]
-
-
-class StereoRecipe(Recipe[StereoConfig]):
-    """What training the default network and the published one share: their data and files."""
-
-    task = "stereo"
-
-    def __init__(self, config: StereoConfig) -> None:
-        super().__init__(config)
-        self.sources = Sources.find(config.data, unlabelled=self.max_unlabelled())
-
-    @abstractmethod
-    def max_unlabelled(self) -> int | None:
-        """How many pairs without true disparities are of use. None: all."""
-
-    @abstractmethod
-    def describe(self, model: nn.Module) -> Part:
-        """The network as a part of a model file."""
-
-    def training_data(self) -> Data:
-        return self.sources.training
-
-    def validation_data(self) -> Data:
-        return self.sources.validation
-
-    def prepare(self) -> None:
-        self.sources.prepare()
-
-    def export(self, model: nn.Module) -> ModelFile:
-        return ModelFile(task=self.task, parts={"network": self.describe(model)})
-
-    def read_weights(self, source: str) -> Mapping[str, Tensor]:
-        return read_network(source).weights
+from theodolite.training.recipe import Draw, Progress
 
 
 class SelectorRecipe(StereoRecipe):
@@ -70,7 +38,7 @@ class SelectorRecipe(StereoRecipe):
 
     def __init__(self, config: StereoConfig) -> None:
         super().__init__(config)
-        self._labels: dict[object, Path] = {}
+        self._labels: dict[PairSource, Path] = {}
 
     def max_unlabelled(self) -> int | None:
         return 0 if self.config.init is None else self.config.data.max_unlabelled
@@ -79,27 +47,36 @@ class SelectorRecipe(StereoRecipe):
         return Selector(self.config.selector)
 
     def prepare(self) -> None:
+        """Render the generated scenes, and make pseudo-labels for the pairs without truth."""
         super().prepare()
-        sources = dict.fromkeys(self.sources.training)
-        bare = [source for source in sources if isinstance(source, Frame) and not source.truth]
-        self._labels = prepare_labels(bare, self.config)
+        unlabelled = [s for s in self.training if isinstance(s, PairFiles) and not s.truth]
+        if not unlabelled:
+            return
+        teacher = load_network(self.config.init, {})
+        runner = open_runner(teacher, "cpu")
+        if not isinstance(runner, SelectorRunner):
+            raise TheodoliteError(f"{self.config.init} is CRD-Fusion; use a published preset.")
+        weights = b"".join(tensor.numpy().tobytes() for tensor in teacher.state_dict().values())
+        key = hashlib.sha256(weights).hexdigest()
+        folder = cache_folder("stereo-consensus", version=consensus.VERSION, weights=key)
+        self._labels = {files: folder / f"{files.fingerprint}.npz" for files in unlabelled}
+        self._cache_missing(self._labels, partial(consensus.pseudo_labels, runner), "labels")
 
-    def transform(self, item: Source, draw: Draw | None) -> dict[str, np.ndarray]:
+    def transform(self, item: PairSource, draw: Draw | None) -> dict[str, np.ndarray]:
         pair = item.load()
         if pair.truth is None:
-            pair = with_labels(pair, read_prepared(self._labels[item]))
+            pair = consensus.with_labels(pair, read_prepared(self._labels[item]))
         if draw is not None:
             # Footage that labelled itself is tuned to as its own cameras saw it.
-            change = reframe if item in self._labels else augment
+            change = random_crop if item in self._labels else augment
             return training_sample(change(pair, self.config.data.crop, draw.rng), draw.rng)
-        seen = inspect_pair(pair.left, pair.right)
-        low, high = (seen.survey.low, seen.survey.high) if seen.survey else (0, 0)
+        inspection = inspect_pair(pair.left, pair.right)
         matches = (
-            match(seen.left, seen.right, low, high)
+            match(inspection.left, inspection.right, *inspection.limits)
             if pair.raw is None
-            else Matches.from_map(seen.left, seen.right, pair.raw)
+            else Matches.from_map(inspection.left, inspection.right, pair.raw)
         )
-        return guides.make_guides(pair.left, matches) | {"truth": np.asarray(pair.truth)[None]}
+        return inputs.make_inputs(pair.left, matches) | {"truth": np.asarray(pair.truth)[None]}
 
     def loss(self, model: nn.Module, batch: Batch, progress: Progress) -> Mapping[str, Tensor]:
         return selector_loss(model(batch), batch["truth"])
@@ -125,15 +102,5 @@ class SelectorRecipe(StereoRecipe):
         return Part(
             weights=model.state_dict(),
             architecture={"name": "selector", **asdict(self.config.selector)},
-            preprocessing={"guides": guides.VERSION},
+            preprocessing={"guides": inputs.VERSION},
         )
-
-
-def summed_errors(
-    disparity: Tensor, truth: Tensor, names: Mapping[str, str] | None = None
-) -> dict[str, tuple[float, int]]:
-    """Each metric, or each that `names` renames, summed over a batch's labelled pictures."""
-    pairs = zip(disparity[:, 0].cpu().numpy(), truth[:, 0].cpu().numpy(), strict=True)
-    rows = [row for pair in pairs if (row := disparity_errors(*pair))]
-    names = names or {metric: metric for row in rows for metric in row}
-    return {name: (sum(row[metric] for row in rows), len(rows)) for metric, name in names.items()}

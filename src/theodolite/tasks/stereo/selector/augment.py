@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 
 from theodolite.geometry.camera import Size
-from theodolite.tasks.stereo.matcher.matching import Matches, match, view_of
+from theodolite.tasks.stereo.matcher.matching import Matches, census_image, match
 from theodolite.tasks.stereo.pair import Pair
-from theodolite.tasks.stereo.selector.inputs import make_guides
+from theodolite.tasks.stereo.selector.inputs import make_inputs
 
 
 def augment(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
     """A crop of `size`, rescaled, sheared, and photographed anew by two imperfect cameras."""
-    pair = reframe(pair, size, rng)
-    left, right = _photograph(pair.left, pair.right, rng)
+    pair = random_crop(pair, size, rng)
+    left, right = _camera_effects(pair.left, pair.right, rng)
     return replace(pair, left=left, right=right)
 
 
@@ -24,7 +24,7 @@ def training_sample(pair: Pair, rng: np.random.Generator) -> dict[str, np.ndarra
 
     The matcher searches the true range and some more, as it does when it finds a pair's range.
     """
-    truth, left, right = np.asarray(pair.truth), view_of(pair.left), view_of(pair.right)
+    truth, left, right = np.asarray(pair.truth), census_image(pair.left), census_image(pair.right)
     raw = pair.raw
     if raw is None:
         known = truth[np.isfinite(truth)]
@@ -35,14 +35,14 @@ def training_sample(pair: Pair, rng: np.random.Generator) -> dict[str, np.ndarra
             raw = matches.checked
     if raw is not None:
         matches = Matches.from_map(left, right, raw)
-    return make_guides(pair.left, matches) | {"truth": truth[None]}
+    return make_inputs(pair.left, matches) | {"truth": truth[None]}
 
 
-def reframe(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
+def random_crop(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
     """A crop of `size`, rescaled and sheared, in the pair's own light."""
     height, width = size
     source_height, source_width = pair.left.shape[:2]
-    step = np.exp(rng.uniform(-0.45, 0.3))  # Source pixels to a pixel of the crop.
+    step = np.exp(rng.uniform(-0.45, 0.3))  # PairSource pixels to a pixel of the crop.
     across = min(step, source_width / width)
     down = min(step * np.exp(rng.normal(0, 0.1)), source_height / height)
     x = rng.uniform(0, max(source_width - width * across, 0))
@@ -77,7 +77,9 @@ def reframe(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
     )
 
 
-def _photograph(left: np.ndarray, right: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+def _camera_effects(
+    left: np.ndarray, right: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
     height, width = left.shape[:2]
     grey = rng.random() < 0.25
     saturation = 0 if grey else rng.uniform(0.3, 1.2)

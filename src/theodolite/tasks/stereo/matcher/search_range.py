@@ -7,62 +7,66 @@ import cv2
 import numpy as np
 
 from theodolite.tasks.stereo.matcher.alignment import Correspondences
-from theodolite.tasks.stereo.matcher.holes import cross_check, remove_specks, seen_from_right
-from theodolite.tasks.stereo.matcher.matching import SPECK_PIXELS, Matches
-from theodolite.tasks.stereo.matcher.sgm import View, Workspace, match_views
+from theodolite.tasks.stereo.matcher.holes import cross_check, remove_speckles, warp_to_right
+from theodolite.tasks.stereo.matcher.matching import SPECKLE_PIXELS, Matches
+from theodolite.tasks.stereo.matcher.sgm import CensusImage, Workspace, match_views
 
-WIDEST = 320
-LEAST_MATCHED_SHARE = 0.01
-LANDMARKS = 600
+MAX_WIDTH = 320
+MIN_MATCHED_SHARE = 0.01
+CORRESPONDENCES = 600
 
 
 @dataclass(frozen=True)
-class Survey:
+class RangeEstimate:
     """What the pair holds, in pixels of disparity at full size."""
 
     low: int
     high: int
     swapped: bool
-    confirmed: float
+    consistency: float
     """The share of the pixels that match in both directions."""
-    landmarks: Correspondences
+    correspondences: Correspondences
     """Matches that are spread evenly over the picture."""
 
 
-def survey(left: View, right: View, workspace: Workspace | None = None) -> Survey | None:
+def estimate_range(
+    left: CensusImage, right: CensusImage, workspace: Workspace | None = None
+) -> RangeEstimate | None:
     """Search half the width each way. None means that the views have nothing in common."""
     height, width = left.grey.shape
-    factor = max(width / WIDEST, float(np.clip(min(width / 80, height / 24), 1, 4)))
+    factor = max(width / MAX_WIDTH, float(np.clip(min(width / 80, height / 24), 1, 4)))
     size = max(1, round(height / factor)), round(width / factor)
     views, reach = (left.resized(size), right.resized(size)), size[1] // 2
     both = match_views(*views, -reach, reach, workspace)
     of_left, of_right = (cv2.medianBlur(side, 3) for side in both)
     checked = cross_check(of_left, of_right)
     checked[views[0].unseen] = np.nan
-    checked = remove_specks(checked, min(SPECK_PIXELS, checked.size // 8))
+    checked = remove_speckles(checked, min(SPECKLE_PIXELS, checked.size // 8))
     confidence = Matches(*views, of_left, checked, of_right).confidence()
-    if np.mean(confidence > 0.5) <= LEAST_MATCHED_SHARE:
+    if np.mean(confidence > 0.5) <= MIN_MATCHED_SHARE:
         return None
     found = checked[confidence > 0.2]
-    swapped = np.mean(found * factor < -1) > 0.9 and _upright(*views, checked) < 0
+    swapped = np.mean(found * factor < -1) > 0.9 and _depth_order_score(*views, checked) < 0
     # A stray far match only slows the search, but a missed near object is a gross error. So the
     # far end needs clear matches, and the near end allows for plain floors that run on.
-    clear = remove_specks(
-        np.where(confidence > 0.5, checked, np.float32(np.nan)), SPECK_PIXELS // 2
+    clear = remove_speckles(
+        np.where(confidence > 0.5, checked, np.float32(np.nan)), SPECKLE_PIXELS // 2
     )
     least = (
         found.min() if np.isnan(clear).all() else max(found.min(), np.nanmin(clear) - size[1] / 16)
     )
     most = found.max()
     low, high = (least - 1) * factor, (most + 1 + (most - least) / 12) * factor
-    confirmed = float(np.mean(~np.isnan(checked)))
-    landmarks = _landmarks(checked, np.array([width / size[1], height / size[0]], np.float32))
-    return Survey(floor(low), ceil(high), bool(swapped), confirmed, landmarks)
+    consistency = float(np.mean(~np.isnan(checked)))
+    correspondences = _grid_correspondences(
+        checked, np.array([width / size[1], height / size[0]], np.float32)
+    )
+    return RangeEstimate(floor(low), ceil(high), bool(swapped), consistency, correspondences)
 
 
-def _landmarks(disparity: np.ndarray, scale: np.ndarray) -> Correspondences:
+def _grid_correspondences(disparity: np.ndarray, scale: np.ndarray) -> Correspondences:
     """A grid of the small map's matches, in pixels of a picture that is (x, y) `scale` larger."""
-    step = max(1, round((disparity.size / LANDMARKS) ** 0.5))
+    step = max(1, round((disparity.size / CORRESPONDENCES) ** 0.5))
     y, x = np.nonzero(~np.isnan(disparity[step // 2 :: step, step // 2 :: step]))
     y, x = y * step + step // 2, x * step + step // 2
     left, right = (
@@ -71,7 +75,7 @@ def _landmarks(disparity: np.ndarray, scale: np.ndarray) -> Correspondences:
     return (left + 0.5) * scale - 0.5, (right + 0.5) * scale - 0.5
 
 
-def _upright(left: View, right: View, disparity: np.ndarray) -> float:
+def _depth_order_score(left: CensusImage, right: CensusImage, disparity: np.ndarray) -> float:
     """Positive where depth runs the right way round, negative where near and far are exchanged.
 
     Negative disparities alone prove nothing, since converged cameras make them too. But floors
@@ -79,13 +83,13 @@ def _upright(left: View, right: View, disparity: np.ndarray) -> float:
     """
     rise = disparity[8:] - disparity[:-8]
     rise = rise[np.abs(rise) > 0.25]
-    mirrored = right.grey[:, ::-1], seen_from_right(disparity)[:, ::-1]
-    outlines = np.concatenate([_outlines(left.grey, disparity), _outlines(*mirrored)])
+    mirrored = right.grey[:, ::-1], warp_to_right(disparity)[:, ::-1]
+    outlines = np.concatenate([_occlusion_sides(left.grey, disparity), _occlusion_sides(*mirrored)])
     # The added counts keep a handful of pixels from deciding.
     return float(np.sign(rise).sum() / (rise.size + 1) + 2 * outlines.sum() / (outlines.size + 10))
 
 
-def _outlines(grey: np.ndarray, disparity: np.ndarray) -> np.ndarray:
+def _occlusion_sides(grey: np.ndarray, disparity: np.ndarray) -> np.ndarray:
     """For each occlusion in a left view: from -1 if its outline is at the far end, to 1."""
     rows, columns = np.nonzero(~np.isnan(disparity))
     jump, length = np.diff(disparity[rows, columns]), np.diff(columns) - 1

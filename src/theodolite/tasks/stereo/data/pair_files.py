@@ -13,13 +13,13 @@ from theodolite.io.images import ImageLike
 from theodolite.io.maps.scalar import read_map
 from theodolite.io.video import Video
 from theodolite.tasks.stereo.pair import Pair
-from theodolite.tasks.stereo.preprocess import Intake
+from theodolite.tasks.stereo.preprocess import PairReader
 
 Split = Literal["train", "val", "test", "unused"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frame:
+class PairFiles:
     """The files of one pair."""
 
     name: str
@@ -37,7 +37,7 @@ class Frame:
     """A mask that is 255, or a second truth that is known, where both cameras see."""
     raw_depth: Path | None = None
     """A depth camera's own map."""
-    intake: Intake = field(default_factory=Intake, compare=False)
+    reader: PairReader = field(default_factory=PairReader, compare=False)
     split: Split = "train"
     """KITTI has `val`, and its unlabelled test frames are `unused`. Scene Flow has `test`."""
 
@@ -45,12 +45,12 @@ class Frame:
     def fingerprint(self) -> str:
         """A name for what is derived from the views and the raw map. It changes when they do."""
         files = filter(None, (self.left, self.right, self.raw_depth))
-        return fingerprint(*files, *self.intake.files, part=self.index)
+        return fingerprint(*files, *self.reader.files, part=self.index)
 
     def load(self) -> Pair:
         """Read the files, which must all be of one size."""
         right = self.right and self._view(self.right)
-        pair = self.intake.read(self._view(self.left), right, self.raw_depth)
+        pair = self.reader.read(self._view(self.left), right, self.raw_depth)
         labels: dict[str, Any] = {}
         if self.truth is not None:
             truth = read_map(self.truth, eight_bit_scale=self.scale)
