@@ -44,7 +44,7 @@ class ShapeAsPoints(nn.Module):
         normals = self.decoder_normal(points, _sample(grids, points, config)).float()
         if config.unit_normals:
             normals = normals / (normals.norm(dim=2, keepdim=True) + 1e-8)
-        return points.clamp(0, 0.99), normals
+        return points.clamp(0.0, 0.99), normals  # An integer bound does not export to ONNX.
 
 
 class _Encoder(nn.Module):
