@@ -1,4 +1,4 @@
-"""Time, memory and error of meshing, beside PyMeshLab's and Open3D's screened Poisson.
+"""Time, memory and error of meshing, compared with PyMeshLab's and Open3D's screened Poisson.
 
 The shapes are those in `data/surface/meshes` under `THEODOLITE_REFERENCE`.
 """
@@ -23,6 +23,7 @@ from theodolite.tasks.surface.coverage import distances_to_mesh
 
 METHODS = ("ours", "pymeshlab", "open3d")
 PARTS = "accuracy", "small", "large", "growth", "solver", "network", "fit"
+ALONE_COLUMNS = "seconds", "peak MB", "distance x 1000", "closed"
 CASES = {
     "clean": (0, 0),
     "0.5 % noise": (0.005, 0),
@@ -33,7 +34,7 @@ CASES = {
 
 
 def shapes():
-    """By name, each centred and with a longest side of 1."""
+    """Yield each shape's name and mesh, centred and scaled to a longest side of 1."""
     for path in sorted(reference("surface/meshes").iterdir()):
         mesh = read_mesh(path)
         low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
@@ -50,13 +51,12 @@ def cloud(shape, count, noise=0, outliers=0):
 
 def chamfer(mesh, shape):
     rng = np.random.default_rng(1)
-    return (
-        1000 * surface_errors(*mesh.sample(100_000, rng), *shape.sample(100_000, rng))["chamfer_l1"]
-    )
+    errors = surface_errors(*mesh.sample(100_000, rng), *shape.sample(100_000, rng))
+    return 1000 * errors["chamfer_l1"]
 
 
 def to_triangles(mesh, shape):
-    """The mean distance, both ways, from points on one surface to the other's triangles."""
+    """Measure the mean distance from points on each surface to the other one's triangles."""
     rng = np.random.default_rng(1)
     ways = (mesh, shape), (shape, mesh)
     return 1000 * np.mean([distances_to_mesh(a.sample(30_000, rng)[0], b) for a, b in ways])
@@ -67,7 +67,7 @@ class Bench:
         self.peer_python, self.folder = peer_python, folder
 
     def start(self, stack, method):
-        """A warm contestant."""
+        """Start a method's process, and warm it up on a small cloud."""
         python = sys.executable if method == "ours" else self.peer_python
         script = Path(__file__).with_name("surface_contestant.py")
         contestant = stack.enter_context(Contestant(python, script, method))
@@ -83,7 +83,7 @@ class Bench:
             return Mesh(vertices=arrays["vertices"], faces=np.int32(arrays["faces"])), answer
 
     def accuracy(self):
-        """For each case, the peers have whichever of these settings does best on it."""
+        """Compare Chamfer-L1. For each case, the peers get the best of five settings."""
         neighbours_and_depths = (10, 8), (30, 6), (60, 6), (60, 8), (120, 6)
         ways = [("ours", (0, 0)), *product(METHODS[1:], neighbours_and_depths)]
         errors, closed = np.zeros((2, len(ways), len(CASES)))
@@ -107,10 +107,10 @@ class Bench:
         figures = scores("surface", "--data", reference("surface/meshes"), *flags)
         each = [1000 * shape["chamfer_l1"] for shape in figures["shapes"].values()]
         row = round(seconds), *np.round([np.mean(each), min(each), max(each)], 1), figures["closed"]
-        print_table("Chamfer-L1 x 1000", ("CPU-seconds", "mean", "least", "most", "closed"), [row])
+        print_table("Chamfer-L1 x 1000", ("CPU-seconds", "mean", "min", "max", "closed"), [row])
 
     def small(self):
-        """The peers have their default depth of 8, and more neighbours under noise."""
+        """Time small clouds. The peers use their default depth of 8, and more neighbours for noise."""
         seconds = {method: dict.fromkeys(CASES, 0) for method in METHODS}
         with ExitStack() as stack:
             running = {method: self.start(stack, method) for method in METHODS}
@@ -128,45 +128,25 @@ class Bench:
         columns = "method", *CASES, "all, against the faster peer"
         print_table("20,000 points: seconds for six shapes", columns, rows)
 
-    def large(self, methods=METHODS, names=("armadillo", "skull")):
-        rows = []
-        for name, shape in (entry for entry in shapes() if entry[0] in names):
-            points = cloud(shape, 1_000_000)
-            for method in methods:
-                with ExitStack() as stack:
-                    mesh, answer = self.run(self.start(stack, method), points)
-                error = f"{to_triangles(mesh, shape):.3f}"
-                rows.append(
-                    (
-                        name,
-                        method,
-                        f"{answer['seconds']:.1f}",
-                        round(answer["peak"]),
-                        error,
-                        mesh.closed,
-                    )
-                )
-        columns = "shape", "method", "seconds", "peak MB", "distance x 1000", "closed"
-        print_table("1,000,000 points", columns, rows)
+    def measure_alone(self, method, shape, count):
+        """Mesh one cloud in a new process, and return the values of `ALONE_COLUMNS`."""
+        with ExitStack() as stack:
+            mesh, answer = self.run(self.start(stack, method), cloud(shape, count))
+        error = f"{to_triangles(mesh, shape):.3f}"
+        return f"{answer['seconds']:.1f}", round(answer["peak"]), error, mesh.closed
+
+    def large(self):
+        meshes = dict(shapes())
+        rows = [
+            (name, method, *self.measure_alone(method, meshes[name], 1_000_000))
+            for name, method in product(("armadillo", "skull"), METHODS)
+        ]
+        print_table("1,000,000 points", ("shape", "method", *ALONE_COLUMNS), rows)
 
     def growth(self):
-        shape, rows = dict(shapes())["armadillo"], []
-        for count in 100_000, 1_000_000, 10_000_000:
-            with ExitStack() as stack:
-                mesh, answer = self.run(self.start(stack, "ours"), cloud(shape, count))
-            error = f"{to_triangles(mesh, shape):.3f}"
-            rows.append(
-                (
-                    f"{count:,}",
-                    f"{answer['seconds']:.1f}",
-                    round(answer["peak"]),
-                    error,
-                    mesh.closed,
-                )
-            )
-        print_table(
-            "The armadillo", ("points", "seconds", "peak MB", "distance x 1000", "closed"), rows
-        )
+        shape, counts = dict(shapes())["armadillo"], (100_000, 1_000_000, 10_000_000)
+        rows = [(f"{count:,}", *self.measure_alone("ours", shape, count)) for count in counts]
+        print_table("The armadillo", ("points", *ALONE_COLUMNS), rows)
 
     def solver(self):
         normals = torch.nn.functional.normalize(torch.randn(1, 20_000, 3), dim=2)
@@ -186,7 +166,7 @@ class Bench:
         print_table("The solver at grid 128", ("both passes, ms", "its 8 FFTs, ms", "ratio"), [row])
 
     def fit(self):
-        """It takes about two CPU-hours."""
+        """Score the published fit. This takes about two CPU-hours."""
         print_table("Chamfer-L1 x 1000 of the fit", ("shape", *CASES, "closed", "seconds"), [])
         for name, shape in shapes():
             clouds = [cloud(shape, 20_000, *case) for case in CASES.values()]
@@ -195,12 +175,8 @@ class Bench:
             )
             errors = [f"{chamfer(mesh, shape):.2f}" for mesh in meshes]
             closed = sum(mesh.closed and mesh.signed_volume() > 0 for mesh in meshes)
-            print(
-                "|",
-                " | ".join([name, *errors, str(closed), f"{median(seconds):.0f}"]),
-                "|",
-                flush=True,
-            )
+            row = name, *errors, str(closed), f"{median(seconds):.0f}"
+            print("|", " | ".join(row), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One way from points to a mesh, in a process of its own: `ours`, `pymeshlab` or `open3d`."""
+"""Run one meshing method in its own process: `ours`, `pymeshlab` or `open3d`."""
 
 import os
 import sys
@@ -35,8 +35,8 @@ def open3d(points, neighbours, depth):
     return np.asarray(mesh.vertices), np.asarray(mesh.triangles)
 
 
-def without_strays(points):
-    """Open3D's statistical filter, for both peers: PyMeshLab's own leaves too many."""
+def remove_outliers(points):
+    """Apply Open3D's statistical filter. Both peers use it, as PyMeshLab's removes too few."""
     import open3d
 
     cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points))
@@ -44,14 +44,14 @@ def without_strays(points):
 
 
 def main(method):
-    # The peers print from C++, which must not reach the line of answers.
+    # The peers print from C++. Keep that out of standard output, which carries the answers.
     sys.stdout = os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
     def answer(file, out, filtered, **settings):
         points = np.load(file)
         began = time.perf_counter()
-        vertices, faces = method(without_strays(points) if filtered else points, **settings)
+        vertices, faces = method(remove_outliers(points) if filtered else points, **settings)
         seconds = time.perf_counter() - began
         np.savez(out, vertices=vertices, faces=faces)
         return {"seconds": seconds, "peak": peak_megabytes()}
