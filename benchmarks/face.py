@@ -40,24 +40,33 @@ def ict(folder):
 
 
 def trust(_, **model):
-    """How much of the mapper's differences between people their own outlines bear out."""
+    """Regress people's true landmarks on the predicted ones, to choose `mapper.trust`."""
     face, people = Face(device="cpu", **model), reference("face", "people_train")
     head, pairs = face.head_model, []
-    usual = head.landmarks7(head.mean)[:, :2] * [1, -1]
+    mean = head.landmarks7(head.mean)[:, :2] * [1, -1]
     for name, outline in np.load(people / "london_neutral_points189.npz").items():
         if (people / name).is_dir():
             identity = face.predict(people / name / "neutral.jpg").identity
-            said = head.landmarks7(head.vertices(identity / face.model.mapper.config.trust))
-            both = said[:, :2] * [1, -1], outline[[18, 22, 23, 27, 55, 87, 93]]
-            pairs.append([transform(fit_similarity(seven, usual), seven) for seven in both])
-    said, seen = (pairs - np.mean(pairs, axis=0)).swapaxes(0, 1).reshape(2, -1)
-    row = f"{said @ seen / (said @ said):.2f}", f"{np.corrcoef(said, seen)[0, 1]:.2f}"
+            predicted = head.landmarks7(head.vertices(identity / face.model.mapper.config.trust))
+            both = predicted[:, :2] * [1, -1], outline[[18, 22, 23, 27, 55, 87, 93]]
+            pairs.append([transform(fit_similarity(seven, mean), seven) for seven in both])
+    predicted, true = (pairs - np.mean(pairs, axis=0)).swapaxes(0, 1).reshape(2, -1)
+    row = (
+        f"{predicted @ true / (predicted @ predicted):.2f}",
+        f"{np.corrcoef(predicted, true)[0, 1]:.2f}",
+    )
     print_table("Seven landmarks of the training people", ("slope", "correlation"), [row])
 
 
-def finder(_):
-    """A clear face shows its nose and both eyes, 20 px apart. A find is within half of that gap."""
-    find, faces, misses, strays, listed = Face(device="cpu").model.finder, 0, [], 0, 0
+def detector(_):
+    """Recall of faces with a visible nose and eyes 20 px apart, to half the eye distance."""
+    detect, faces, best_errors, false_positives, listed = (
+        Face(device="cpu").model.detector,
+        0,
+        [],
+        0,
+        0,
+    )
     for file in sorted(reference("pose", "coco").glob("**/*.json")):
         document = json.loads(file.read_text())
         for image in document["images"]:
@@ -69,27 +78,29 @@ def finder(_):
             if "original_size" in image or not (clear.any() or complete):
                 continue
             path = next(reference("pose", "coco").glob(f"*/{image['file_name']}"))
-            found = find(read_image(path), thorough=True)[0]
+            found = detect(read_image(path), thorough=True)[0]
             for truth, gap in zip(joints[clear, :, :2], gaps[clear], strict=True):
                 errors = np.linalg.norm(found[:, :3] - truth, axis=2).mean(axis=1) / gap
-                faces, misses = faces + 1, [*misses, errors.min(initial=np.inf)]
+                faces, best_errors = faces + 1, [*best_errors, errors.min(initial=np.inf)]
             if complete:
                 corners, sides = np.split(np.array([one["bbox"] for one in people]), 2, axis=1)
-                arms = found.mean(axis=1)[:, None] - corners
-                strays += int((~((arms >= 0) & (arms <= sides)).all(axis=2).any(axis=1)).sum())
+                offsets = found.mean(axis=1)[:, None] - corners
+                false_positives += int(
+                    (~((offsets >= 0) & (offsets <= sides)).all(axis=2).any(axis=1)).sum()
+                )
                 listed += 1
     portraits = sorted(reference("face", "people").glob("*/*.jpg"))
-    hits = [miss for miss in misses if miss < 0.5]
+    hits = [miss for miss in best_errors if miss < 0.5]
     rows = [
         (
             "portraits",
-            f"{sum(len(find(read_image(p))[0]) > 0 for p in portraits)} of {len(portraits)}",
+            f"{sum(len(detect(read_image(p))[0]) > 0 for p in portraits)} of {len(portraits)}",
         ),
         ("COCO's clear faces", f"{len(hits)} of {faces}"),
-        ("their median error, in gaps", f"{median(hits):.2f}"),
-        ("outside every person's box", f"{strays} in {listed} pictures"),
+        ("median error, in eye distances", f"{median(hits):.2f}"),
+        ("outside every person's box", f"{false_positives} in {listed} pictures"),
     ]
-    print_table("The finder", ("what", "found"), rows)
+    print_table("The detector", ("what", "found"), rows)
 
 
 @torch.inference_mode()
@@ -110,4 +121,4 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, accuracy, trust, finder, speed, memory, ict)
+    run_parts(__doc__, accuracy, trust, detector, speed, memory, ict)

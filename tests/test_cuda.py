@@ -74,7 +74,7 @@ def test_heads_agree(tiny_run):
     cpu, gpu = (Face(weights=tiny_run("face"), device=d) for d in ("cpu", "cuda"))
     heads = (face.predict(PHOTO, points=points).vertices for face in (cpu, gpu))
     np.testing.assert_allclose(*heads, atol=0.1)
-    logits = (face.model.finder._votes(PHOTO[:56, :70])[0] for face in (cpu, gpu))
+    logits = (face.model.detector._run(PHOTO[:56, :70])[0] for face in (cpu, gpu))
     np.testing.assert_allclose(*logits, atol=0.02)
 
 

@@ -21,6 +21,7 @@ RENAMED: dict[str, dict[str, str]] = {
     "PoseDataConfig": {"hardship": "augment_strength"},
     "Pose": {"follower": "tracker"},
     "FaceConfig": {"finder": "detector", "train_finder": "train_detector"},
+    "MicaConfig": {"least_scores": "min_scores"},
 }
 """For each class, by its name: the old names of its fields and methods, and the new ones."""
 

@@ -13,10 +13,10 @@ from tests.files import save_turned, save_video
 from theodolite import Face, TheodoliteError, TheodoliteWarning
 from theodolite.io.images import read_image
 from theodolite.tasks.face import evaluate
-from theodolite.tasks.face.data.studio import Studio
+from theodolite.tasks.face.data.head_renderer import HeadRenderer
 from theodolite.tasks.face.head_models.default import default_head
 from theodolite.tasks.face.head_models.mannequin import mannequin
-from theodolite.tasks.face.placement import project
+from theodolite.tasks.face.head_pose import project
 
 POINTS = np.array([[103, 101], [147, 103], [125, 127], [102, 141], [145, 143]])
 """Of the portrait, model-labelled."""
@@ -93,14 +93,14 @@ def test_a_tiny_photo_says_why_not(face, portrait):
         face.predict(cv2.resize(portrait, (80, 86), interpolation=cv2.INTER_AREA))
 
 
-def test_of_several_faces_the_most_central_is_taken_aloud(face, portrait):
+def test_of_several_faces_the_most_central_is_taken_with_a_warning(face, portrait):
     three = np.hstack([portrait] * 3)
     with pytest.warns(TheodoliteWarning, match="3 faces"):
         assert np.abs(face.predict(three).views[0].points - POINTS - [260, 0]).max() < 5
     assert [found.views[0].points[0, 0] // 260 for found in face.predict_all(three)] == [0, 1, 2]
 
 
-def test_a_photo_without_a_face_costs_only_itself(cli, tmp_path, portrait):
+def test_a_photo_without_a_face_does_not_stop_the_others(cli, tmp_path, portrait):
     Image.fromarray(portrait).save(tmp_path / "me.jpg")
     Image.fromarray(portrait[200:, :80]).save(tmp_path / "suit.jpg")
     status, _, error = cli("face", tmp_path, "-o", tmp_path / "out")
@@ -131,11 +131,11 @@ def test_weights_are_made_for_a_head_model_of_ones_own(cli, reference, tmp_path,
         Face(weights=tmp_path)
 
 
-def test_the_finder_and_the_renderer_agree_on_the_points(face):
-    studio, misses = Studio(default_head(), []), []
+def test_the_detector_and_the_renderer_agree_on_the_points(face):
+    renderer, misses = HeadRenderer(default_head(), []), []
     for seed in range(5):
-        render = studio.render(np.random.default_rng(seed), 224)
-        points, _ = face.model.finder(np.ascontiguousarray(render["picture"][..., :3]))
+        render = renderer.render(np.random.default_rng(seed), 224)
+        points, _ = face.model.detector(np.ascontiguousarray(render["picture"][..., :3]))
         misses.append(np.abs(points[0] - render["points"]).mean())
     assert np.median(misses) < 2
 
@@ -143,7 +143,7 @@ def test_the_finder_and_the_renderer_agree_on_the_points(face):
 @pytest.mark.parametrize("person", ["london_007", "london_010", "london_014"])
 def test_a_bare_neck_or_chin_is_no_second_face(face, reference, person):
     photo = read_image(reference / "data/face/people_train" / person / "neutral.jpg")
-    assert len(face.model.finder(photo)[0]) == 1
+    assert len(face.model.detector(photo)[0]) == 1
 
 
 def test_the_shipped_weights_reach_their_figures(face, reference):

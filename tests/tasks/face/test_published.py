@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from theodolite.geometry.mesh import Mesh
 from theodolite.geometry.rotations import rotation
 from theodolite.io.meshes import encode_mesh
 from theodolite.io.model_file import ModelFile
-from theodolite.tasks.face import prepare_sets, read_head_model, scan_distances
+from theodolite.tasks.face import prepare_sets, read_flame, read_head_model, scan_distances
 from theodolite.tasks.face.data.scans import read_landmarks
 from theodolite.tasks.face.head_models.mannequin import mannequin
 from theodolite.tasks.face.metrics import METRICAL, SCALE_FREE, STIRLING
@@ -39,6 +40,16 @@ def test_a_pickle_that_names_another_class_is_refused_unopened(tmp_path, name):
     with pytest.raises(TheodoliteError, match=name):
         read_head_model(path) if name.endswith("pkl") else Face(weights=path)
     assert not (tmp_path / "ran").exists()
+
+
+def test_flames_landmarks_may_be_pickled_tensors(flame_folder, tmp_path):
+    """The real file holds tensors. These are views with an offset and a stride."""
+    shutil.copy(flame_folder / "generic_model.pkl", tmp_path)
+    arrays = np.load(flame_folder / "landmark_embedding.npy", allow_pickle=True).item()
+    views = {k: torch.tensor(np.stack([0 * a, a], axis=-1))[..., 1] for k, a in arrays.items()}
+    np.save(tmp_path / "landmark_embedding.npy", views)
+    found, expected = read_flame(tmp_path), read_flame(flame_folder)
+    torch.testing.assert_close(found.state_dict(), expected.state_dict())
 
 
 def add_person(folder, name, photos):

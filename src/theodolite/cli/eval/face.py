@@ -22,13 +22,13 @@ def face(
     weights: options.Weights = None,
     device: options.Device = "auto",
 ) -> int:
-    """Score heads against scans, beside the head model's mean.
+    """Score predicted heads against scans, with the mean head as a baseline.
 
     Args:
-        data: NoW, Stirling, scans with photos, or people's photos. The layout is told from it.
-        json: Print one JSON object in place of the table.
-        split: Which of NoW's lists. Unset: validation.
-        submission: Also write each photo's mesh and landmarks here, as NoW's scorer takes them.
+        data: NoW, Stirling, scans with photos, or people's photos. The layout is detected.
+        json: Print one JSON object instead of the table.
+        split: Which of NoW's photo lists to use. Unset: validation.
+        submission: Also write each photo's mesh and landmarks here, in the format of NoW's scorer.
         head_model: FLAME's file or folder, or an .npz, if the weights were trained for one.
         weights: A model file, a run, hf://OWNER/REPO/FILE or mica.tar.
         device: auto, cpu, cuda, cuda:N or mps.
@@ -48,17 +48,15 @@ def face(
         for name, ours in scores.scans.items():
             rows |= {name: ours, f"{name}, mean head": scores.mean_head[name]}
         print_table(rows, dict.fromkeys(("median", "mean", "std", "rmse"), ".2f"))
-        print("mm from the scan to the head. A few scans can show a fault, but cannot rank methods")
+        print("scan-to-head distances in mm. A few scans can reveal a bug, but not rank methods")
     if people := scores.people:
         print(
             f"two photos of one person give faces {people['same_person_mm']:.2f} mm apart, and of "
             f"two people {people['other_person_mm']:.2f} mm;\n{people['matched_percent']:.1f}% of "
-            f"{people['people']} people are nearest to themselves (with the mean head, nobody)"
+            f"{people['people']} people match their own other photo (the mean head: 0%)"
         )
     if submission is not None:
         print(f"the meshes are in {submission}, in millimetres")
     if scores.failed:
-        print(
-            f"{len(scores.failed)} of {scores.photos} photos gave no head; the mean head stands in"
-        )
+        print(f"{len(scores.failed)} of {scores.photos} photos failed; the mean head replaces them")
     return 1 if scores.failed else 0

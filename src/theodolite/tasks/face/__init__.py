@@ -1,4 +1,4 @@
-"""A head from photos: the parts for research. For a result, use `theodolite.Face`."""
+"""Head shape from photos: building blocks for research. For predictions, use `theodolite.Face`."""
 
 import lazy_loader
 

@@ -13,3 +13,4 @@ from .mica.loss import vertex_loss as vertex_loss
 from .mica.network import Mica as Mica
 from .mica.preparation import prepare_sets as prepare_sets
 from .mica.recipe import MicaRecipe as MicaRecipe
+from .token_mapper.recipe import TokenMapperRecipe as TokenMapperRecipe

@@ -1,13 +1,10 @@
 """The settings of face training, and its presets."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from theodolite.core.config import (
-    BaseConfig,
-    Positive,
-)
-from theodolite.networks.config import BackboneConfig
+from theodolite.core.config import BaseConfig, Positive, Range, Share
+from theodolite.networks.config import STRIDE, BackboneConfig
 from theodolite.tasks.face.mica.config import MicaConfig
 from theodolite.training.config import (
     BatchConfig,
@@ -22,87 +19,101 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FinderConfig(BaseConfig):
-    """The face finder."""
+class DetectorConfig(BaseConfig):
+    """The settings of the face detector."""
 
     backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(depth=8))
+    """Its DINOv2 backbone."""
     width: Positive[int] = 160
+    """Channels of the convolutions after the backbone."""
     blocks: Positive[int] = 3
+    """Number of residual blocks."""
+
+    @property
+    def out_layers(self) -> list[int]:
+        """The backbone's blocks whose features are used: the middle one and the last."""
+        return sorted({(self.backbone.depth + 1) // 2, self.backbone.depth})
 
 
 @dataclass(frozen=True, kw_only=True)
 class MapperConfig(BaseConfig):
-    """The default network from a face to a head."""
+    """The settings of the default mapper, which predicts a head from an aligned face."""
 
     backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(depth=10))
+    """Its DINOv2 backbone."""
     side: Positive[int] = 168
-    """Of its crop, in pixels."""
+    """Side of the input crop, in pixels."""
     channels: Positive[int] = 32
-    """That are kept of each token."""
+    """Channels that each token is reduced to."""
     width: Positive[int] = 384
-    """Of the embedding and the mapping network."""
-    dropout: float = 0.2
+    """Width of the embedding and of the mapping network."""
+    dropout: Share[float] = 0.2
+    """Dropout rate before the embedding."""
     trust: Positive[float] = 0.5
-    """The share of its departure from the mean head that a prediction keeps. It learns from
-    renders, and real faces bear out about this much of what it says; see the model card."""
+    """Shrinkage towards the mean head: predicted coefficients are multiplied by this. The mapper
+    learns from renders, and on real faces about half of the predicted variation is correct."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.side % 14:
-            raise ValueError(f"mapper.side={self.side} must be a multiple of 14.")
-        if not 0 <= self.dropout < 1:
-            raise ValueError(f"mapper.dropout={self.dropout} must be from 0 to under 1.")
+        if self.side % STRIDE:
+            raise ValueError(f"mapper.side={self.side} must be a multiple of {STRIDE}.")
+
+    @property
+    def out_layers(self) -> list[int]:
+        """The backbone's blocks whose features are used: the last of each third."""
+        return sorted({-(-self.backbone.depth * third // 3) for third in (1, 2, 3)})
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(BaseConfig):
-    """What is trained on."""
+class FaceDataConfig(BaseConfig):
+    """The training data."""
 
     root: str | None = None
-    """A folder with a folder of photos for each person or, for MICA, its data sets."""
-    held_out: float = 0.2
-    """The share of those people who are kept back to validate on."""
+    """A folder with one folder of photos for each person. For MICA, the folder of its data sets."""
+    held_out: Annotated[float, Range(0, 0.5)] = 0.2
+    """The fraction of those people that is held out for validation."""
     generated: Positive[int] = 4800
-    """How many heads to render. A sample is eight of them and two photos of one person."""
+    """How many heads to render. A sample has eight of them, and two photos of one person."""
     views: Positive[int] = 2
-    """With frozen backbones, so many crops of each head are kept with their tokens."""
+    """With frozen backbones: how many augmented crops of each head are cached with their tokens."""
     backdrops: Positive[int] = 240
-    """How many pictures to make for behind them."""
+    """How many background images to render."""
     side: Positive[int] = 196
-    """Of a render, in pixels."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not 0 <= self.held_out <= 0.5:
-            raise ValueError(f"data.held_out={self.held_out} must be from 0 to 0.5.")
+    """Side of a rendered image, in pixels."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FaceConfig(TrainConfig):
-    """A face run. `mica` is for the published network, and the other sections for the default."""
+    """The settings of a training run for faces."""
 
     network: Literal["token_mapper", "mica"] = "token_mapper"
+    """Which method to train: our default, or the published MICA."""
     head_model: str | None = None
     """FLAME's file or folder, an `.npz` file, or "mannequin". Unset: the default head."""
-    data: DataConfig = field(default_factory=DataConfig)
+    data: FaceDataConfig = field(default_factory=FaceDataConfig)
+    """The training data."""
     mapper: MapperConfig = field(default_factory=MapperConfig)
+    """The default method's mapper."""
     agreement: float = 0.1
-    """The weight of the term that makes two photos of one person give one head."""
-    detector: FinderConfig = field(default_factory=FinderConfig)
+    """Weight of the loss that makes two photos of one person give the same head."""
+    detector: DetectorConfig = field(default_factory=DetectorConfig)
+    """The face detector."""
     train_detector: bool | None = None
-    """Unset: only with the default head. Weights without a finder use the shipped one."""
+    """Whether to train the detector too. Unset: only with the default head model. Weights without a
+    detector use the shipped one."""
     mica: MicaConfig = field(default_factory=MicaConfig)
+    """MICA's network, loss and data."""
 
 
 def tiny() -> FaceConfig:
-    """Seconds of training on a few rendered mannequins, to try the machinery."""
+    """A few seconds of training on rendered mannequins, as a smoke test."""
     backbone = BackboneConfig(depth=1, random_init=True)
     return FaceConfig(
         steps=40,
         head_model="mannequin",
-        data=DataConfig(generated=32, backdrops=4, side=64),
+        data=FaceDataConfig(generated=32, backdrops=4, side=64),
         mapper=MapperConfig(backbone=backbone, side=56, channels=8, width=32),
-        detector=FinderConfig(backbone=backbone, width=16, blocks=1),
+        detector=DetectorConfig(backbone=backbone, width=16, blocks=1),
         batch=BatchConfig(size=2),
         optimizer=OptimizerConfig(lr=3e-3, clip=1.0),
         best=("lowest error_mm",),
@@ -114,7 +125,7 @@ def tiny() -> FaceConfig:
 
 
 def default() -> FaceConfig:
-    """Makes the shipped weights, given the London set's photos as `data.root`."""
+    """The recipe of the shipped weights, which also need the London set as `data.root`."""
     return FaceConfig(
         steps=2000,
         batch=BatchConfig(size=4, validation=10),
@@ -156,6 +167,6 @@ PRESETS = {"tiny": tiny, "default": default, "published": published}
 def make_recipe(config: FaceConfig) -> "Recipe[FaceConfig]":
     """The recipe that trains this config's network. Calling it imports torch."""
     from theodolite.tasks.face.mica.recipe import MicaRecipe
-    from theodolite.tasks.face.token_mapper.recipe import HeadRecipe
+    from theodolite.tasks.face.token_mapper.recipe import TokenMapperRecipe
 
-    return MicaRecipe(config) if config.network == "mica" else HeadRecipe(config)
+    return MicaRecipe(config) if config.network == "mica" else TokenMapperRecipe(config)

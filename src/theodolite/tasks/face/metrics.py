@@ -1,4 +1,4 @@
-"""How far a head is from a scan of the same person, by the protocols of NoW and Stirling."""
+"""Scan-to-head distances, by the protocols of the NoW and Stirling benchmarks."""
 
 from dataclasses import dataclass
 
@@ -12,26 +12,28 @@ from theodolite.geometry.topology import kernel
 from theodolite.tasks.face.alignment import fit_similarity, transform
 
 _CLUSTER = 32
-_MOST_ROUNDS = 60
+_MAX_ITERATIONS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol:
-    """Which part of a scan counts, and how the head may move to meet it."""
+class ScanProtocol:
+    """Which part of a scan is scored, and how the head is aligned to it."""
 
     reach: float = 1.4
+    """Size of the scored region, as `in_face` takes it."""
     scale: bool = True
+    """Whether the alignment may scale the head."""
     refine: bool = True
-    """Go on from the landmarks' alignment to the one with the least squared distances."""
+    """Whether to refine the alignment of the landmarks by point-to-plane ICP."""
 
 
-SCALE_FREE = Protocol()
-METRICAL = Protocol(scale=False)
-STIRLING = Protocol(reach=1.2, refine=False)
+SCALE_FREE = ScanProtocol()
+METRICAL = ScanProtocol(scale=False)
+STIRLING = ScanProtocol(reach=1.2, refine=False)
 
 
 def in_face(points: np.ndarray, landmarks: np.ndarray, reach: float = 1.4) -> np.ndarray:
-    """Which of (N, 3) points lie in the ball that the (7, 3) landmarks of their face span."""
+    """Mask the (N, 3) points inside a sphere around the face with these (7, 3) landmarks."""
     bridge, nose = landmarks[1:3].mean(axis=0), landmarks[4]
     span = np.linalg.norm(landmarks[0] - landmarks[3]) + np.linalg.norm(bridge - nose)
     return lengths(points - (nose + 0.3 * (bridge - nose))) <= reach * span / 2
@@ -42,33 +44,34 @@ def scan_distances(
     scan_landmarks: np.ndarray,
     head: Mesh,
     head_landmarks: np.ndarray,
-    protocol: Protocol = SCALE_FREE,
+    protocol: ScanProtocol = SCALE_FREE,
 ) -> np.ndarray:
-    """From each of a scan's (N, 3) points in the face to the aligned head's surface.
+    """Align a head to a scan, and return the distance from each of the scan's face points to it.
 
-    Distances are in the scan's units. Unless the protocol scales, the head must be in them too.
+    `scan` is (N, 3) points, and both sets of landmarks are (7, 3). Distances are in the scan's
+    units. If the protocol does not scale, the head must be in the same units.
     """
     points = scan[in_face(scan, scan_landmarks, protocol.reach)].astype(float)
     scan_from_head = fit_similarity(head_landmarks, scan_landmarks, scale=protocol.scale)
-    surface = Surface(transform(scan_from_head, head.vertices), head.faces)
-    # The points move in the head's place, so that its surface is indexed once.
-    size, away = 1.0, surface.offsets(points)
-    for _ in range(_MOST_ROUNDS if protocol.refine else 0):
-        distances, normals, centre = lengths(away), unit(away), points.mean(axis=0)
-        arms = points - centre
-        growth = (dots(arms, normals) - distances) * protocol.scale
-        slopes = np.c_[np.cross(arms, normals), normals, growth]
-        step = np.linalg.lstsq(slopes, -distances, rcond=None)[0]
+    surface = _TriangleIndex(transform(scan_from_head, head.vertices), head.faces)
+    # Move the points instead of the head, so that its surface is indexed only once.
+    size, offsets = 1.0, surface.offsets(points)
+    for _ in range(_MAX_ITERATIONS if protocol.refine else 0):
+        distances, normals, centre = lengths(offsets), unit(offsets), points.mean(axis=0)
+        centred = points - centre
+        scaling = (dots(centred, normals) - distances) * protocol.scale
+        jacobian = np.c_[np.cross(centred, normals), normals, scaling]
+        step = np.linalg.lstsq(jacobian, -distances, rcond=None)[0]
         factor = np.exp(step[6])
-        points = Rotation.from_rotvec(step[:3]).apply(arms) * factor + centre + step[3:6]
-        size, away = size * factor, surface.offsets(points)
-        if np.abs(slopes @ step).mean() <= 1e-3 * distances.mean():
+        points = Rotation.from_rotvec(step[:3]).apply(centred) * factor + centre + step[3:6]
+        size, offsets = size * factor, surface.offsets(points)
+        if np.abs(jacobian @ step).mean() <= 1e-3 * distances.mean():
             break
-    return lengths(away) / size
+    return lengths(offsets) / size
 
 
 def summarise_distances(distances: np.ndarray) -> dict[str, float]:
-    """The figures that the benchmarks report, of the distances of all photos together."""
+    """Compute the benchmarks' statistics from the pooled distances of all photos."""
     return {
         "median": float(np.median(distances)),
         "mean": float(distances.mean(dtype=float)),
@@ -78,9 +81,9 @@ def summarise_distances(distances: np.ndarray) -> dict[str, float]:
 
 
 def agreement(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
-    """How well two photos of each of P people agree, from their (P, V, 3) faces in millimetres.
+    """Compare the (P, V, 3) faces, in millimetres, from two photos of each of P people.
 
-    A gap is the root mean square distance between two centred faces' vertices.
+    The distance between two faces is the root mean square over their centred vertices.
     """
     flat = [(f - f.mean(axis=1, keepdims=True)).reshape(len(f), -1) for f in (first, second)]
     gaps, same = cdist(*flat) / np.sqrt(first.shape[1]), np.eye(len(first), dtype=bool)
@@ -92,8 +95,8 @@ def agreement(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
     }
 
 
-class Surface:
-    """Triangles, in clusters of neighbours so that the closest point is found without a sweep."""
+class _TriangleIndex:
+    """A two-level hierarchy of bounding boxes, for closest-point queries on a mesh."""
 
     def __init__(self, vertices: np.ndarray, faces: np.ndarray) -> None:
         corners = vertices[faces].astype(float)
@@ -104,14 +107,14 @@ class Surface:
         self._low, self._high = self._corners.min(axis=2), self._corners.max(axis=2)
 
     def offsets(self, points: np.ndarray) -> np.ndarray:
-        """To (N, 3) points from the closest point of the surface."""
+        """Return the vector to each of (N, 3) points from its closest point on the mesh."""
         start = points - self._tree.data[self._tree.query(points)[1]]
         boxes = self._low, self._high, self._low.min(axis=1), self._high.max(axis=1)
-        return _shorten(start, points, self._corners, *boxes)
+        return _closest_offsets(start, points, self._corners, *boxes)
 
 
 @kernel
-def _shorten(
+def _closest_offsets(
     offsets: np.ndarray,
     points: np.ndarray,
     corners: np.ndarray,
@@ -120,14 +123,14 @@ def _shorten(
     cluster_low: np.ndarray,
     cluster_high: np.ndarray,
 ) -> np.ndarray:
-    """Try each triangle whose box is nearer to a point than the best offset so far."""
+    """Improve `offsets` in place, skipping each triangle whose box is too far away to help."""
     for n, point in enumerate(points):
         best = np.sum(offsets[n] ** 2)
         for c in range(len(corners)):
-            if _gap(point, cluster_low[c], cluster_high[c]) < best:
+            if _squared_box_distance(point, cluster_low[c], cluster_high[c]) < best:
                 for t in range(_CLUSTER):
-                    if _gap(point, low[c, t], high[c, t]) < best:
-                        offset = _from_triangle(point, corners[c, t])
+                    if _squared_box_distance(point, low[c, t], high[c, t]) < best:
+                        offset = _triangle_offset(point, corners[c, t])
                         if _dot(offset, offset) < best:
                             best = _dot(offset, offset)
                             offsets[n] = offset
@@ -138,8 +141,7 @@ Vector = tuple[float, float, float]
 
 
 @kernel
-def _gap(point: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
-    """The squared distance to a box."""
+def _squared_box_distance(point: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
     total = 0.0
     for axis in range(3):
         total += max(low[axis] - point[axis], point[axis] - high[axis], 0.0) ** 2
@@ -147,24 +149,25 @@ def _gap(point: np.ndarray, low: np.ndarray, high: np.ndarray) -> float:
 
 
 @kernel
-def _from_triangle(point: np.ndarray, corners: np.ndarray) -> Vector:
+def _triangle_offset(point: np.ndarray, corners: np.ndarray) -> Vector:
     a, b, c = corners[0], corners[1], corners[2]
-    u, v, w = _less(b, a, 1.0), _less(c, a, 1.0), _less(point, a, 1.0)
+    u, v, w = _subtract(b, a, 1.0), _subtract(c, a, 1.0), _subtract(point, a, 1.0)
     uu, uv, vv, uw, vw = _dot(u, u), _dot(u, v), _dot(v, v), _dot(u, w), _dot(v, w)
     area, s, t = uu * vv - uv * uv, vv * uw - uv * vw, uu * vw - uv * uw
     if min(s, t) > 0 and s + t < area:
-        return _less(_less(w, u, s / area), v, t / area)
+        return _subtract(_subtract(w, u, s / area), v, t / area)
     best = w
     for start, end in ((a, b), (b, c), (c, a)):
-        side, arm = _less(end, start, 1.0), _less(point, start, 1.0)
-        offset = _less(arm, side, min(max(_dot(arm, side) / (_dot(side, side) + 1e-300), 0.0), 1.0))
+        side, arm = _subtract(end, start, 1.0), _subtract(point, start, 1.0)
+        along = _dot(arm, side) / (_dot(side, side) + 1e-300)
+        offset = _subtract(arm, side, min(max(along, 0.0), 1.0))
         if _dot(offset, offset) < _dot(best, best):
             best = offset
     return best
 
 
 @kernel
-def _less(first: np.ndarray | Vector, second: np.ndarray | Vector, times: float) -> Vector:
+def _subtract(first: np.ndarray | Vector, second: np.ndarray | Vector, times: float) -> Vector:
     return first[0] - times * second[0], first[1] - times * second[1], first[2] - times * second[2]
 
 

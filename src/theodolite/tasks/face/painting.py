@@ -1,4 +1,4 @@
-"""Lay a head over its photo, and colour it from the photo."""
+"""Draw a head over its photo, and colour its vertices from photos."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,36 +9,36 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
 
-from theodolite.geometry.camera import Camera
 from theodolite.geometry.mesh import Mesh, dots, unit
 from theodolite.geometry.rotations import rotation
 from theodolite.render.meshes import BACKGROUND, nearest_faces
 from theodolite.tasks.face.alignment import fit_similarity, template, transform, warp
-from theodolite.tasks.face.placement import FACING, project
+from theodolite.tasks.face.head_pose import FACING, HeadView, project
 
 _OVERVIEW_SIDE = 1024
 _CROP_SIDE, _CROP_ZOOM = 768, 0.45
 _CLAY = np.array([190, 215, 235])
 _OPACITY = 0.7
-_FINEST_FACES = 150_000
-_HIDDEN_MM = 6.0
-"""A vertex this far behind the nearest surface is not seen."""
+_MAX_FACES = 150_000
+_OCCLUSION_MM = 6.0
+"""A vertex is occluded if it is this far behind the nearest surface."""
 _GRAZING = 0.3, 0.6
-"""The cosines between which a view comes to be trusted. At less, it may show the background."""
+"""Cosines of the viewing angle between which confidence rises from 0 to 1. At a grazing angle, the
+sampled colour may be the background's."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Excerpt:
-    """What is kept of a photo to draw with, whatever its size."""
+class PhotoCrops:
+    """Small copies of a photo, kept for drawing so that the whole photo can be freed."""
 
     overview: np.ndarray
     crop: np.ndarray
-    """Around the head, at a fixed size."""
+    """A fixed-size crop around the head."""
     crop_from_photo: np.ndarray
 
     @classmethod
     def of(cls, image: np.ndarray, points: np.ndarray) -> Self:
-        """For the face at these (5, 2) points."""
+        """Make the copies for the face at (5, 2) `points`."""
         size = np.array(image.shape[1::-1])
         shrunk = np.maximum(np.round(size * min(1, _OVERVIEW_SIDE / size.max())), 1).astype(int)
         crop_from_photo = fit_similarity(points, template(_CROP_SIDE, _CROP_ZOOM))
@@ -49,98 +49,90 @@ class Excerpt:
         )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Shot:
-    """An excerpt, and how the head lies in it."""
-
-    excerpt: Excerpt
-    camera: Camera
-    camera_from_head: np.ndarray
-    points: np.ndarray
-    """(5, 2), as found in the photo."""
-
-
 def portrait(mesh: Mesh, side: int, *, yaw: float = 0.0) -> np.ndarray:
-    """A head without perspective, turned by `yaw` radians, as a square RGB picture."""
+    """Draw an orthographic view of a head, rotated by `yaw` radians, as a square RGB image."""
     turn = FACING @ rotation(yaw=yaw)
     points = mesh.vertices @ turn.T
     low, high = points.min(axis=0), points.max(axis=0)
     pixels = (points - (low + high) / 2) * (0.92 * side / (high - low)[:2].max()) + side / 2
-    return _lay(np.full((side, side, 3), BACKGROUND, np.uint8), mesh, pixels, turn, opacity=1)
+    return _draw(np.full((side, side, 3), BACKGROUND, np.uint8), mesh, pixels, turn, opacity=1)
 
 
-def overlay(mesh: Mesh, shot: Shot) -> np.ndarray:
-    """The photo, at 1024 px at most, with the head showing through."""
-    picture = shot.excerpt.overview
-    camera = shot.camera.resized((picture.shape[0], picture.shape[1]))
-    pixels = project(mesh.vertices, shot.camera_from_head, camera)
-    return _lay(picture, mesh, pixels, shot.camera_from_head[:3, :3], opacity=_OPACITY)
+def overlay(mesh: Mesh, view: HeadView, crops: PhotoCrops) -> np.ndarray:
+    """Draw a translucent head over its photo, at 1024 px at most."""
+    picture = crops.overview
+    camera = view.camera.resized((picture.shape[0], picture.shape[1]))
+    pixels = project(mesh.vertices, view.camera_from_head, camera)
+    return _draw(picture, mesh, pixels, view.camera_from_head[:3, :3], opacity=_OPACITY)
 
 
-def paint(mesh: Mesh, points: np.ndarray, shots: Sequence[Shot]) -> Mesh:
-    """A finer copy of a head in mm, with the photos' colours. What none shows is blended in.
+def paint(mesh: Mesh, points: np.ndarray, photos: Sequence[tuple[HeadView, PhotoCrops]]) -> Mesh:
+    """Subdivide a head in millimetres and colour it from photos. Unseen parts are inpainted.
 
     Args:
-        points: the head's own (5, 3) points.
+        points: the (5, 3) alignment points on the head.
     """
     fine, from_coarse = mesh, sparse.identity(len(mesh.vertices), format="csr")
-    while 4 * len(fine.faces) <= _FINEST_FACES:
+    while 4 * len(fine.faces) <= _MAX_FACES:
         fine, step = _subdivide(fine)
         from_coarse = step @ from_coarse
-    looks = [_look(fine, points, shot) for shot in shots]
-    trust = np.max([trust for _, trust, _ in looks], axis=0)[:, None]
-    shares = np.array([(trust * facing**8)[:, None] + 1e-12 for _, trust, facing in looks])
-    seen = (shares * [colours for colours, *_ in looks]).sum(axis=0) / shares.sum(axis=0)
-    guessed = from_coarse @ _spread(
-        mesh, seen[: len(mesh.vertices)], trust[: len(mesh.vertices), 0]
-    )
-    colours = np.rint(trust * seen + (1 - trust) * guessed).clip(0, 255).astype(np.uint8)
+    samples = [_sample_colours(fine, points, *photo) for photo in photos]
+    sampled, confidences, facing = map(np.array, zip(*samples, strict=True))
+    weights = (confidences * facing**8)[..., None] + 1e-12
+    seen = (weights * sampled).sum(axis=0) / weights.sum(axis=0)
+    alpha, count = confidences.max(axis=0)[:, None], len(mesh.vertices)
+    inpainted = from_coarse @ _inpaint(mesh, seen[:count], alpha[:count, 0])
+    colours = np.rint(alpha * seen + (1 - alpha) * inpainted).clip(0, 255).astype(np.uint8)
     return Mesh(vertices=fine.vertices, faces=fine.faces, colours=colours)
 
 
-def _look(mesh: Mesh, points: np.ndarray, shot: Shot) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each vertex's colour in a shot, the trust in it from 0 to 1, and the cosine of its view."""
-    pose, camera, excerpt = shot.camera_from_head, shot.camera, shot.excerpt
+def _sample_colours(
+    mesh: Mesh, points: np.ndarray, view: HeadView, crops: PhotoCrops
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each vertex's colour in a photo, a confidence, and its viewing angle's cosine."""
+    pose, camera = view.camera_from_head, view.camera
     seen = project(mesh.vertices, pose, camera)
-    pixels = _nudge(seen[:, :2], project(points, pose, camera)[:, :2], shot.points)
-    in_crop = transform(excerpt.crop_from_photo, pixels)
+    pixels = _warp_to_landmarks(seen[:, :2], project(points, pose, camera)[:, :2], view.points)
+    in_crop = transform(crops.crop_from_photo, pixels)
     where = in_crop.T[::-1]
-    planes = excerpt.crop.transpose(2, 0, 1)
+    planes = crops.crop.transpose(2, 0, 1)
     colours = np.stack([ndimage.map_coordinates(p, where, float, order=1) for p in planes], axis=1)
 
-    owner = nearest_faces(np.c_[in_crop, seen[:, 2]], mesh.faces, _CROP_SIDE, _CROP_SIDE)
-    nearest = np.where(owner < 0, np.inf, seen[mesh.faces, 2].mean(axis=1)[owner])
+    face_index = nearest_faces(np.c_[in_crop, seen[:, 2]], mesh.faces, _CROP_SIDE, _CROP_SIDE)
+    nearest = np.where(face_index < 0, np.inf, seen[mesh.faces, 2].mean(axis=1)[face_index])
     front = ndimage.map_coordinates(nearest, where, order=0, cval=-np.inf)
     assert camera.size is not None
     inside = ((pixels >= 1) & (pixels <= np.subtract(camera.size[::-1], 2))).all(axis=1)
     facing = dots(mesh.vertex_normals, unit(-pose[:3, 3] @ pose[:3, :3] - mesh.vertices)).clip(0)
-    trust = np.interp(facing, _GRAZING, (0, 1)) * (inside & (seen[:, 2] < front + _HIDDEN_MM))
-    return colours, trust, facing
+    visible = inside & (seen[:, 2] < front + _OCCLUSION_MM)
+    return colours, np.interp(facing, _GRAZING, (0, 1)) * visible, facing
 
 
-def _nudge(pixels: np.ndarray, anchors: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Bend the picture a little, so that its eyes and mouth land on the neutral head's."""
-    reach = 0.5 * anchors.var(axis=0).sum()
+def _warp_to_landmarks(pixels: np.ndarray, anchors: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Warp `pixels` smoothly, so that the head's eyes and mouth land on those in the photo."""
+    bandwidth = 0.5 * anchors.var(axis=0).sum()
 
-    def pull(points: np.ndarray) -> np.ndarray:
-        return np.exp(-np.square(points[:, None] - anchors).sum(axis=2) / reach)
+    def kernel(points: np.ndarray) -> np.ndarray:
+        return np.exp(-np.square(points[:, None] - anchors).sum(axis=2) / bandwidth)
 
-    return pixels + pull(pixels) @ np.linalg.solve(
-        pull(anchors) + 0.1 * np.eye(5), targets - anchors
-    )
+    weights = np.linalg.solve(kernel(anchors) + 0.1 * np.eye(5), targets - anchors)
+    return pixels + kernel(pixels) @ weights
 
 
-def _spread(mesh: Mesh, colours: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """Colours that change slowly over the surface, and far from trusted ones become the usual."""
+def _inpaint(mesh: Mesh, colours: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """Diffuse confident colours over the mesh. Far from any, the colour tends to their median."""
     ends = mesh.faces.ravel(), np.roll(mesh.faces, 1, axis=1).ravel()
-    links = sparse.coo_array((np.ones(mesh.faces.size), ends), shape=(len(trust),) * 2)
-    usual = np.median(colours[trust > 0.5], axis=0) if trust.max() > 0.5 else _CLAY
-    system = sparse.csgraph.laplacian(links + links.T) + sparse.diags_array(trust + 0.1)
-    return spsolve(system.tocsc(), trust[:, None] * colours + 0.1 * usual)
+    edges = sparse.coo_array((np.ones(mesh.faces.size), ends), shape=(len(confidence),) * 2)
+    median = np.median(colours[confidence > 0.5], axis=0) if confidence.max() > 0.5 else _CLAY
+    system = sparse.csgraph.laplacian(edges + edges.T) + sparse.diags_array(confidence + 0.1)
+    return spsolve(system.tocsc(), confidence[:, None] * colours + 0.1 * median)
 
 
 def _subdivide(mesh: Mesh) -> tuple[Mesh, sparse.csr_array]:
-    """Each face in four, and the matrix that carries values over. Old vertices come first."""
+    """Split each triangle in four. Also return the matrix that interpolates vertex values.
+
+    The old vertices keep their indices.
+    """
     count = len(mesh.vertices)
     sides = np.sort([mesh.faces, np.roll(mesh.faces, -1, axis=1)], axis=0).astype(np.int64)
     keys, middles = np.unique(sides[0] * count + sides[1], return_inverse=True)
@@ -151,21 +143,22 @@ def _subdivide(mesh: Mesh) -> tuple[Mesh, sparse.csr_array]:
     return Mesh(vertices=step @ mesh.vertices, faces=faces.astype(np.int32)), step
 
 
-def _lay(
+def _draw(
     picture: np.ndarray, mesh: Mesh, pixels: np.ndarray, turn: np.ndarray, *, opacity: float
 ) -> np.ndarray:
-    """Draw a mesh whose vertices fall on `pixels`: in its colours, or else as lit clay."""
+    """Draw a mesh whose vertices project to `pixels`: in its colours, or else shaded like clay."""
     height, width = picture.shape[:2]
     doubled = pixels.astype(float) * 2 + 0.5
-    owner = nearest_faces(doubled, mesh.faces, 2 * height, 2 * width)
-    rows, columns = np.nonzero(owner >= 0)
-    corners = mesh.faces[owner[rows, columns]]
-    arms = (doubled[:, 0] + 1j * doubled[:, 1])[corners] - (columns + 1j * rows)[:, None]
-    shares = np.abs((np.roll(arms, 1, axis=1).conj() * np.roll(arms, 2, axis=1)).imag) + 1e-12
+    face_index = nearest_faces(doubled, mesh.faces, 2 * height, 2 * width)
+    rows, columns = np.nonzero(face_index >= 0)
+    corners = mesh.faces[face_index[rows, columns]]
+    offsets = (doubled[:, 0] + 1j * doubled[:, 1])[corners] - (columns + 1j * rows)[:, None]
+    areas = (np.roll(offsets, 1, axis=1).conj() * np.roll(offsets, 2, axis=1)).imag
+    weights = np.abs(areas) + 1e-12  # Barycentric coordinates, once normalised.
 
     light = np.abs(mesh.vertex_normals @ turn.T @ [0.25, 0.35, 0.9])[:, None]
     shaded = _CLAY * (0.2 + 0.8 * light) if mesh.colours is None else mesh.colours
-    colours = np.einsum("nc,nci->ni", shares / shares.sum(axis=1, keepdims=True), shaded[corners])
+    colours = np.einsum("nc,nci->ni", weights / weights.sum(axis=1, keepdims=True), shaded[corners])
     large = picture.repeat(2, axis=0).repeat(2, axis=1)
     large[rows, columns] = np.rint(opacity * colours + (1 - opacity) * large[rows, columns])
     return cv2.resize(large, (width, height), interpolation=cv2.INTER_AREA)

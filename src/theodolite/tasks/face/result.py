@@ -1,4 +1,4 @@
-"""A head, and where it was seen."""
+"""`FaceResult`: a predicted head, its pose in each photo, and its files."""
 
 import io
 import json
@@ -11,13 +11,11 @@ import cv2
 import numpy as np
 
 from theodolite.core.files import PathLike, refuse_overwriting, write_atomically, writing
-from theodolite.geometry.camera import Camera
 from theodolite.geometry.mesh import Mesh
-from theodolite.io.calibration.intrinsics import Origin
 from theodolite.io.images import encode_png
 from theodolite.io.meshes import MESH_SUFFIXES, encode_mesh
 from theodolite.tasks.face import painting
-from theodolite.tasks.face.placement import angles_deg
+from theodolite.tasks.face.head_pose import HeadView
 
 FORMAT_VERSION = 1
 
@@ -25,65 +23,42 @@ _PORTRAIT_SIDE = 512
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class View:
-    """The head in one photo."""
-
-    photo: str
-    points: np.ndarray
-    """(5, 2) pixels of the upright photo: the eyes, the nose's tip and the mouth's corners."""
-    score: float
-    """How sure the finder was, from 0 to 1."""
-    camera: Camera
-    camera_origin: Origin
-    """With "guess", the head's distance is a guess too."""
-    camera_from_head: np.ndarray
-    """(4, 4), in millimetres. The camera has x right, y down and z forward."""
-    yaw_deg: float = field(init=False)
-    """Positive when the head looks to the picture's right."""
-    pitch_deg: float = field(init=False)
-    """Positive when it looks down."""
-    roll_deg: float = field(init=False)
-    """Positive when it leans anticlockwise."""
-
-    def __post_init__(self) -> None:
-        vars(self).update(angles_deg(self.camera_from_head))
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
 class FaceResult(Mesh):
     """A neutral head in millimetres, with y up, facing +z, in the head model's vertex order."""
 
     identity: np.ndarray
-    """(M,) float32 coefficients. They make the head in metres, before `scale`."""
+    """(M,) float32 coefficients of the head model. They give the head in metres, before `scale`."""
     landmarks7: np.ndarray
-    """(7, 3): the eyes' corners from the picture's left, the nose's base, the mouth's corners."""
+    """(7, 3) landmarks: four eye corners from the left, the nose base, and the mouth corners."""
     landmarks68: np.ndarray | None
-    """(68, 3) in iBUG order, if the head model has them."""
+    """(68, 3) landmarks in iBUG order, if the head model has them."""
     head_model: str
+    """The name of the head model."""
     pupil_distance_mm: float
+    """The distance between this head's pupils."""
     size_is_measured: bool
-    """Whether the pupils' distance was given. If not, the size is an estimate from appearance."""
+    """Whether that distance was given. If not, the size is estimated from appearance."""
     scale: float
-    """What the estimate was multiplied by to reach that distance."""
-    views: tuple[View, ...]
-    """One for each photo that was used."""
+    """The factor by which the predicted head was scaled to reach that distance."""
+    views: tuple[HeadView, ...]
+    """The detection and the pose in each photo that was used."""
     spread_mm: float | None = None
-    """Of several photos: how far the face from each lies from this one, as a root mean square."""
+    """With several photos: the root mean square distance of their faces from the fused one."""
     skipped: dict[str, str] = field(default_factory=dict)
-    """Why photos were not used."""
+    """The error for each photo that could not be used."""
     sources: tuple[Path, ...] = ()
-    """Files that `save` will not write over."""
+    """The input files, which `save` will not overwrite."""
     _points5: np.ndarray = field(repr=False)
-    _shots: tuple[painting.Shot, ...] = field(repr=False)
-    """The one that faces the camera best comes first."""
+    _photos: tuple[tuple[HeadView, painting.PhotoCrops], ...] = field(repr=False)
+    """The photos that colour the head, the most frontal first."""
 
     @cached_property
     def painted(self) -> Mesh:
-        """A finer copy with the photos' colours, light included. Unseen parts are filled in."""
-        return painting.paint(self, self._points5, self._shots)
+        """A finer mesh with the photos' colours and lighting. Unseen parts are inpainted."""
+        return painting.paint(self, self._points5, self._photos)
 
     def figures(self) -> dict[str, Any]:
-        """The size and the poses as plain values: what `pose.json` holds."""
+        """The size and the poses as plain values, as `pose.json` holds them."""
         names = "head_model", "pupil_distance_mm", "size_is_measured", "scale", "spread_mm"
         views = [
             {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in asdict(view).items()}
@@ -92,9 +67,18 @@ class FaceResult(Mesh):
         figures = {name: getattr(self, name) for name in names}
         return {"format": FORMAT_VERSION, **figures, "views": views, "skipped": self.skipped}
 
+    def summary(self) -> str:
+        """One line of text: the head's size, and its pose or how well its photos agree."""
+        how = "as given" if self.size_is_measured else "estimated"
+        size, view = f"pupils {self.pupil_distance_mm:.1f} mm apart ({how})", self.views[0]
+        if self.spread_mm is not None:
+            return f"{size}; {len(self.views)} pictures, which agree within {self.spread_mm:.1f} mm"
+        yaw, pitch, roll = map(round, (view.yaw_deg, view.pitch_deg, view.roll_deg))
+        return f"{size}; yaw {yaw}, pitch {pitch}, roll {roll} degrees"
+
     def picture(self) -> np.ndarray:
-        """The head laid over the photo, and beside that in colour and in profile, as RGB."""
-        photo = painting.overlay(self, self._shots[0])
+        """Draw an RGB preview: the head over the photo, the coloured head, and a profile."""
+        photo = painting.overlay(self, *self._photos[0])
         heads = [(self.painted, 0.45), (self, -1.35)]
         beside = np.vstack([painting.portrait(m, _PORTRAIT_SIDE, yaw=yaw) for m, yaw in heads])
         height = len(photo)
@@ -102,7 +86,7 @@ class FaceResult(Mesh):
         return np.hstack([photo, shrunk])
 
     def save(self, path: PathLike) -> None:
-        """Write the head alone as `.ply`, `.obj`, `.stl` or `.glb`, or else all its files."""
+        """Write the mesh to a `.ply`, `.obj`, `.stl` or `.glb` file, or all files to a folder."""
         path = Path(path)
         if not names_mesh(path):
             return self.save_folder(path)
@@ -110,7 +94,7 @@ class FaceResult(Mesh):
         return write_atomically({path: self._encode(path)})
 
     def save_folder(self, folder: PathLike) -> None:
-        """Write MICA's files into `folder`, and `pose.json`, `preview.png` and `head.glb`."""
+        """Write MICA's files, `pose.json`, `preview.png` and `head.glb` into `folder`."""
         folder = Path(folder)
         arrays = {"identity.npy": self.identity, "kpt7.npy": self.landmarks7}
         if self.landmarks68 is not None:
@@ -124,7 +108,7 @@ class FaceResult(Mesh):
         refuse_overwriting([folder / name for name in contents], self.sources)
         write_atomically({folder / name: data for name, data in contents.items()})
         if self.landmarks68 is None:
-            with writing(stale := folder / "kpt68.npy"):  # It would be another head's.
+            with writing(stale := folder / "kpt68.npy"):  # Left by an earlier head.
                 stale.unlink(missing_ok=True)
 
     def _encode(self, path: Path) -> bytes:
@@ -137,12 +121,12 @@ class FaceResult(Mesh):
 
 
 def names_mesh(path: Path) -> bool:
-    """Whether `path` is meant for a mesh, and not for a folder."""
+    """Whether `path` names a mesh file rather than a folder."""
     return path.suffix.lower() in MESH_SUFFIXES and not path.is_dir()
 
 
 def encode_array(array: np.ndarray) -> bytes:
-    """An `.npy` file."""
+    """Encode an array as the bytes of an `.npy` file."""
     buffer = io.BytesIO()
     np.save(buffer, array)
     return buffer.getvalue()

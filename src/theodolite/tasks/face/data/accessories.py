@@ -1,4 +1,4 @@
-"""What a head model lacks: teeth, hair, glasses and shoulders. All in its metres."""
+"""Meshes that a head model lacks: teeth, hair, glasses and shoulders. Lengths are in metres."""
 
 from typing import Any
 
@@ -8,11 +8,11 @@ import numpy as np
 from theodolite.synthetic.textures import random_texture
 from theodolite.synthetic.tracing import Piece
 from theodolite.synthetic.worlds import shapes
-from theodolite.tasks.face.data.skin import grain
+from theodolite.tasks.face.data.skin import cached_noise
 
 
 def mouth(vertices: np.ndarray, seven: np.ndarray, rng: np.random.Generator) -> list[Piece]:
-    """The upper teeth, and darkness behind them, for a neutral head with these landmarks."""
+    """Make the upper teeth and a dark mouth cavity, for a neutral head with these landmarks."""
     middle = seven[5:].mean(axis=0)
     lips = (np.abs(vertices[:, :2] - middle[:2]) < 0.012).all(axis=1)
     front = vertices[lips, 2].max(initial=middle[2]) - rng.uniform(0.0135, 0.016)
@@ -32,7 +32,7 @@ def mouth(vertices: np.ndarray, seven: np.ndarray, rng: np.random.Generator) -> 
 def hair(
     vertices: np.ndarray, seven: np.ndarray, colour: np.ndarray, rng: np.random.Generator
 ) -> Piece:
-    """Locks that run from the crown over the skull, and then hang. Now and then it is a cap."""
+    """Make hair that follows the skull from the crown and then hangs down, or sometimes a cap."""
     eyes = seven[:4].mean(axis=0)
     centre = eyes + np.array([0, 0.015, -0.072])
     around = np.linspace(-np.pi, np.pi, 96, endpoint=False)
@@ -58,7 +58,7 @@ def hair(
     points[..., 1] -= 0.09 * (down - slope)
     locks = shapes.grid(points, closed=True)
 
-    strands = cv2.blur(grain(rng, 0.5), (1, int(np.exp(rng.uniform(1, 4.5)))))
+    strands = cv2.blur(cached_noise(rng, 0.5), (1, int(np.exp(rng.uniform(1, 4.5)))))
     texture = np.exp(rng.uniform(0.1, 0.3) * strands / strands.std())[..., None] * np.sqrt(colour)
     if rng.random() < 0.12:
         texture = random_texture(rng, faces=False)
@@ -74,7 +74,7 @@ def hair(
 
 
 def glasses(seven: np.ndarray, rng: np.random.Generator) -> list[Piece]:
-    """Rims and temples, and sometimes dark lenses."""
+    """Make a pair of glasses, sometimes with dark lenses."""
     colour, dark = rng.uniform(0.05, 0.4) * rng.uniform(0.6, 1, 3), rng.random() < 0.25
     half, wire = rng.uniform([0.023, 0.013], [0.029, 0.023]), rng.uniform(0.0006, 0.0028)
     turn = np.linspace(0, 2 * np.pi, 25)
@@ -102,7 +102,7 @@ def glasses(seven: np.ndarray, rng: np.random.Generator) -> list[Piece]:
 
 
 def shoulders(seven: np.ndarray, tone: np.ndarray, rng: np.random.Generator) -> list[Piece]:
-    """A neck of this `tone`, and a dressed chest."""
+    """Make a neck with the skin colour `tone`, and a clothed chest."""
     x, y, z = seven.mean(axis=0)
     neck = np.array([x, y - 0.14, z - 0.085])
     cloth: dict[str, Any] = {"colour": rng.uniform(0.05, 1) * rng.uniform(0.7, 1, 3)}

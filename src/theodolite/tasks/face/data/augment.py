@@ -1,4 +1,4 @@
-"""Training pictures, pasted together from cut-out heads and backdrops."""
+"""Training images, composited from cutout heads and backgrounds."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,63 +6,65 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from theodolite.networks.dinov2 import PATCH
+from theodolite.networks.config import STRIDE
 from theodolite.synthetic.photography import degrade
-from theodolite.tasks.face.alignment import fit_similarity, template, transform
-from theodolite.tasks.face.token_mapper import detector as finder
-from theodolite.tasks.face.token_mapper import network as token_mapper
-from theodolite.tasks.face.token_mapper.runner import face_size
+from theodolite.tasks.face.alignment import face_size, fit_similarity, template, transform
+from theodolite.tasks.face.token_mapper.runner import (
+    DETECTOR_SIDE,
+    DETECTOR_ZOOM,
+    MAPPER_ZOOM,
+    TOKEN_CENTRES,
+)
 
-_TOKENS = finder.token_centres(finder.SIDE // PATCH, finder.SIDE // PATCH).numpy()
 _MIRRORED = [1, 0, 2, 4, 3]
 
 
-class CutOut(NamedTuple):
-    """A head with its neck and shoulders."""
+class HeadCutout(NamedTuple):
+    """An image of a head with its neck and shoulders, and its five points."""
 
     picture: np.ndarray
-    """(S, S, 4) uint8 RGB and cover."""
+    """(S, S, 4) uint8 RGBA."""
     points: np.ndarray
-    """(5, 2) in its pixels. NaN for a head seen from behind."""
+    """(5, 2) pixels. NaN for a head seen from behind."""
 
-    def mirrored(self) -> "CutOut":
+    def mirrored(self) -> "HeadCutout":
         points = self.points[_MIRRORED] * [-1, 1] + [self.picture.shape[1] - 1, 0]
-        return CutOut(cv2.flip(self.picture, 1), points)
+        return HeadCutout(cv2.flip(self.picture, 1), points)
 
 
 def mapper_crop(
-    head: CutOut, backdrops: Sequence[np.ndarray], side: int, rng: np.random.Generator
+    head: HeadCutout, backdrops: Sequence[np.ndarray], side: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """The face aligned by points that are as wrong as the finder's, as some camera saw it."""
+    """Make a mapper's training crop, with simulated detection errors and camera degradation."""
     error = face_size(head.points) * rng.uniform(0.01, 0.07)
     points = head.points + rng.normal(0, error, (5, 2)) + rng.normal(0, error / 2, 2)
     crop = _backdrop(backdrops, side, rng)
-    _paste(crop, head.picture, fit_similarity(points, template(side, token_mapper.ZOOM)), rng)
+    _paste(crop, head.picture, fit_similarity(points, template(side, MAPPER_ZOOM)), rng)
     if rng.random() < 0.1:
-        _hide_part(crop, backdrops, rng.uniform(0, side, 2), side / 7, rng)
+        _occlude(crop, backdrops, rng.uniform(0, side, 2), side / 7, rng)
     if rng.random() < 0.1:
         small = int(side * rng.uniform(0.25, 0.7))
         crop = cv2.resize(crop, (small, small), interpolation=cv2.INTER_AREA)
         crop = cv2.resize(crop, (side, side))
-    if rng.random() < 0.15:  # The photo's edge.
+    if rng.random() < 0.15:  # Imitate a crop that extends beyond the photo.
         np.rot90(crop, int(rng.integers(4)))[: int(rng.uniform(0, 0.15) * side)] = 0
     return degrade(crop, rng, strength=rng.uniform(0.2, 1))
 
 
 def photo_crop(
-    photo: CutOut, backdrops: Sequence[np.ndarray], side: int, rng: np.random.Generator
+    photo: HeadCutout, backdrops: Sequence[np.ndarray], side: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """As `mapper_crop`, but half the time with the photo's own hair and wall."""
+    """Like `mapper_crop`, but keep the photo's own hair and background half of the time."""
     if rng.random() < 0.5:
         photo = photo._replace(picture=cv2.cvtColor(photo.picture[..., :3], cv2.COLOR_RGB2RGBA))
     return mapper_crop(photo, backdrops, side, rng)
 
 
-def finder_scene(
-    heads: Sequence[CutOut], backdrops: Sequence[np.ndarray], rng: np.random.Generator
+def detector_scene(
+    heads: Sequence[HeadCutout], backdrops: Sequence[np.ndarray], rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """A close look at a face or at something else, or a wide view, with its tokens' labels."""
-    side, close = finder.SIDE, rng.random() < 0.5
+    """Make a detector's training image, a close-up or a wide view, with its tokens' labels."""
+    side, close = DETECTOR_SIDE, rng.random() < 0.5
     scene = _backdrop(backdrops, side, rng)
     faces: list[np.ndarray] = []
     for _ in range(int(rng.random() < 0.8) if close else rng.choice(4, p=[0.2, 0.4, 0.2, 0.2])):
@@ -71,15 +73,17 @@ def finder_scene(
         scene_from_head = _placement(head, close, rng)
         points = transform(scene_from_head, head.points)
         centre = transform(scene_from_head, np.full(2, len(head.picture) / 2))
-        reach = 0.3 * len(head.picture) * np.hypot(*scene_from_head[0, :2])
-        if any(np.hypot(*(centre - face.mean(axis=0))) < reach + face_size(face) for face in faces):
+        radius = 0.3 * len(head.picture) * np.hypot(*scene_from_head[0, :2])
+        if any(
+            np.hypot(*(centre - face.mean(axis=0))) < radius + face_size(face) for face in faces
+        ):
             continue
         _paste(scene, head.picture, scene_from_head, rng)
         if np.isfinite(points).all():
             faces.append(points)
         if rng.random() < 0.3:
-            _hide_part(scene, backdrops, rng.normal(centre, 0.8 * reach), 0.4 * reach, rng)
-    if close and rng.random() < 0.45:  # A small face, enlarged.
+            _occlude(scene, backdrops, rng.normal(centre, 0.8 * radius), 0.4 * radius, rng)
+    if close and rng.random() < 0.45:  # Imitate a small face that was enlarged.
         small = int(side * np.exp(rng.uniform(np.log(0.2), 0)))
         scene = cv2.resize(scene, (small, small), interpolation=cv2.INTER_AREA)
         scene = cv2.resize(degrade(scene, rng), (side, side))
@@ -91,31 +95,31 @@ def finder_scene(
 
 
 def token_labels(faces: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    """The `labels` and `points` that `finder_loss` takes, for faces of (5, 2) points each."""
+    """Make the `labels` and `points` that `detector_loss` takes, from each face's (5, 2) points."""
     if not len(faces):
-        points = np.zeros((len(_TOKENS), 5, 2), np.float32)
-        return {"labels": np.zeros(len(_TOKENS), np.int8), "points": points}
+        points = np.zeros((len(TOKEN_CENTRES), 5, 2), np.float32)
+        return {"labels": np.zeros(len(TOKEN_CENTRES), np.int8), "points": points}
     stacked = np.array(faces, np.float32)
-    radii = np.maximum([1.5 * face_size(face) for face in faces], 0.75 * PATCH)
-    apart = np.linalg.norm(_TOKENS[:, None] - stacked.mean(axis=1), axis=2) / radii
-    labels = np.select([apart.min(axis=1) < 1, apart.min(axis=1) < 1.6], [1, -1], 0)
-    return {"labels": labels.astype(np.int8), "points": stacked[apart.argmin(axis=1)]}
+    radii = np.maximum([1.5 * face_size(face) for face in faces], 0.75 * STRIDE)
+    distances = np.linalg.norm(TOKEN_CENTRES[:, None] - stacked.mean(axis=1), axis=2) / radii
+    labels = np.select([distances.min(axis=1) < 1, distances.min(axis=1) < 1.6], [1, -1], 0)
+    return {"labels": labels.astype(np.int8), "points": stacked[distances.argmin(axis=1)]}
 
 
-def _placement(head: CutOut, close: bool, rng: np.random.Generator) -> np.ndarray:
-    """The (2, 3) map of a head into a scene."""
-    usual = template(len(head.picture), 0.6)
-    points = head.points if np.isfinite(head.points).all() else usual
-    wanted = template(finder.SIDE, finder.ZOOM)
+def _placement(head: HeadCutout, close: bool, rng: np.random.Generator) -> np.ndarray:
+    """Draw the (2, 3) transform that places a head in a scene."""
+    fallback = template(len(head.picture), 0.6)
+    points = head.points if np.isfinite(head.points).all() else fallback
+    target = template(DETECTOR_SIDE, DETECTOR_ZOOM)
     if close:
-        doubt = rng.choice([0.06, 0.2])
-        size = face_size(wanted) * np.exp(rng.normal(0, doubt))
-        centre = wanted.mean(axis=0) + rng.normal(0, 35 * doubt, 2)
-        upright = fit_similarity(points, wanted)
-        roll = np.arctan2(upright[1, 0], upright[0, 0]) + rng.normal(0, doubt)
+        jitter = rng.choice([0.06, 0.2])
+        size = face_size(target) * np.exp(rng.normal(0, jitter))
+        centre = target.mean(axis=0) + rng.normal(0, 35 * jitter, 2)
+        upright = fit_similarity(points, target)
+        roll = np.arctan2(upright[1, 0], upright[0, 0]) + rng.normal(0, jitter)
     else:
         size = np.exp(rng.uniform(np.log(4.5), np.log(48)))
-        centre, roll = rng.uniform(0.08, 0.92, 2) * finder.SIDE, rng.normal(0, 0.25)
+        centre, roll = rng.uniform(0.08, 0.92, 2) * DETECTOR_SIDE, rng.normal(0, 0.25)
     if rng.random() < 0.1:
         roll += rng.uniform(-np.pi, np.pi)
     cos, sin = size / face_size(points) * np.array([np.cos(roll), np.sin(roll)])
@@ -144,22 +148,22 @@ def _paste(
         picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         shift = transform(canvas_from_picture, np.full(2, 0.5))
         canvas_from_picture = np.c_[2 * canvas_from_picture[:, :2], shift]
-    # Below the cut-out the body goes on for a while.
+    # Extend the body below the cutout.
     picture = cv2.copyMakeBorder(picture, 0, len(picture) // 3, 0, 0, cv2.BORDER_REPLICATE)
     how = cv2.INTER_CUBIC if rng.random() < 0.3 else cv2.INTER_LINEAR
     layer = cv2.warpAffine(picture, canvas_from_picture, canvas.shape[1::-1], flags=how)
-    cover = cv2.extractChannel(layer, 3).astype(np.float32)
-    canvas[:] = cv2.blendLinear(cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), canvas, cover, 255 - cover)
+    alpha = cv2.extractChannel(layer, 3).astype(np.float32)
+    canvas[:] = cv2.blendLinear(cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), canvas, alpha, 255 - alpha)
 
 
-def _hide_part(
+def _occlude(
     canvas: np.ndarray,
     backdrops: Sequence[np.ndarray],
     centre: np.ndarray,
     radius: float,
     rng: np.random.Generator,
 ) -> None:
-    """Put something in front: a hand, a cup, a microphone."""
+    """Draw a random ellipse in front, to imitate a hand, a cup or a microphone."""
     mask = np.zeros(canvas.shape[:2], np.uint8)
     axes = 2 * radius * rng.uniform([0.3, 0.7], [1, 1.8])
     cv2.ellipse(mask, (centre.tolist(), axes.tolist(), rng.uniform(0, 180)), 1, -1)

@@ -1,6 +1,5 @@
-"""The heads, photos and backdrops that the default networks train on, kept in the cache."""
+"""The cached heads, photos and backgrounds that the default networks train on."""
 
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -11,72 +10,60 @@ from theodolite.core.cache import cache_folder, fingerprint
 from theodolite.synthetic.photography import develop
 from theodolite.synthetic.textures import random_texture
 from theodolite.synthetic.worlds import random_world
-from theodolite.tasks.face.config import DataConfig
-from theodolite.tasks.face.data.augment import CutOut
-from theodolite.tasks.face.data.studio import Studio
-from theodolite.tasks.face.data.subjects import Sitter, find_sitters
+from theodolite.tasks.face.config import FaceDataConfig
+from theodolite.tasks.face.data.augment import HeadCutout
+from theodolite.tasks.face.data.head_renderer import HeadRenderer
+from theodolite.tasks.face.data.subjects import TrainingSubject, find_subjects
 from theodolite.tasks.face.head_models.linear import HeadModel
 from theodolite.training.prepared import prepare_files, read_prepared
 from theodolite.training.randomness import keyed_generator
 
 VERSION = 1
 """Part of the cache's key: raise it when a change here or in `synthetic` changes the pictures."""
-_MOST_UNSEEN = 400
+_MAX_VALIDATION_HEADS = 400
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Sources:
-    """Everything that a `DataConfig` names. Validation shares no head and no person."""
+class FaceSources:
+    """The files that a `FaceDataConfig` names. Validation has its own heads and people."""
 
-    side: int
-    heads: list[Path]
-    unseen_heads: list[Path]
-    sitters: list[Sitter]
-    unseen_sitters: list[Sitter]
-    backdrops: tuple[Path, ...]
+    def __init__(self, data: FaceDataConfig, head: HeadModel) -> None:
+        self.side, self.head = data.side, head
+        people = [] if data.root is None else find_subjects(data.root)
+        can_split = data.held_out and len(people) >= 8
+        self.validation_subjects = people[:: round(1 / data.held_out)] if can_split else []
+        self.subjects = [person for person in people if person not in self.validation_subjects]
 
-    @classmethod
-    def find(cls, data: DataConfig, head: HeadModel) -> "Sources":
-        """List the photos, and name what is to be generated."""
-        sitters = [] if data.root is None else find_sitters(data.root)
-        unseen = sitters[:: round(1 / data.held_out)] if data.held_out else []
-        unseen = unseen if len(sitters) >= 8 else []
-        sitters = [sitter for sitter in sitters if sitter not in unseen]
-        skins = [fingerprint(s.photos[0]) for s in sitters if s.outline is not None]
+        skins = [fingerprint(s.photos[0]) for s in self.subjects if s.outline is not None]
         model = head.name, np.round(head.fingerprint, 1).tolist()
         folder = cache_folder("heads", version=VERSION, side=data.side, head=model, skins=skins)
-        scenery = cache_folder("backdrops", version=VERSION, side=data.side)
-        held = range(min(max(data.generated // 4, 1), _MOST_UNSEEN))
-        return cls(
-            side=data.side,
-            heads=[folder / f"{index:06}.npz" for index in range(data.generated)],
-            unseen_heads=[folder / f"unseen-{index:06}.npz" for index in held],
-            sitters=sitters,
-            unseen_sitters=unseen,
-            backdrops=tuple(scenery / f"{index:06}.npz" for index in range(data.backdrops)),
-        )
+        validation = min(max(data.generated // 4, 1), _MAX_VALIDATION_HEADS)
+        self.heads = [folder / f"{index:06}.npz" for index in range(data.generated)]
+        self.validation_heads = [folder / f"unseen-{index:06}.npz" for index in range(validation)]
+        folder = cache_folder("backdrops", version=VERSION, side=data.side)
+        self.backdrops = tuple(folder / f"{index:06}.npz" for index in range(data.backdrops))
 
-    def prepare(self, head: HeadModel) -> None:
-        """Make what is not in the cache yet."""
-        people, paths = [*self.sitters, *self.unseen_sitters], [*self.heads, *self.unseen_heads]
+    def prepare(self) -> None:
+        """Generate the files that are not in the cache yet."""
+        people = self.subjects + self.validation_subjects
         photos = [person.path(self.side) for person in people]
-        prepare_files(photos, lambda i: people[i].cut_outs(self.side), what="people's photos")
+        prepare_files(photos, lambda i: people[i].cutouts(self.side), what="people's photos")
         prepare_files(self.backdrops, self._backdrop, what="backdrops")
-        studio = cache(lambda: Studio(head, self.sitters))
-        prepare_files(
-            paths,
-            lambda i: studio().render(keyed_generator(paths[i].stem), self.side),
-            what="heads",
-        )
+        renderer = cache(lambda: HeadRenderer(self.head, self.subjects))
+        paths = self.heads + self.validation_heads
 
-    def photos(self, sitter: Sitter) -> list[CutOut]:
-        """A person's photos, framed as the renders are."""
-        return _photos(sitter.path(self.side))
+        def render(index: int) -> dict[str, np.ndarray]:
+            return renderer().render(keyed_generator(paths[index].stem), self.side)
+
+        prepare_files(paths, render, what="heads")
+
+    def photos(self, subject: TrainingSubject) -> list[HeadCutout]:
+        """Read a person's photos, framed like the renders."""
+        return _photos(subject.path(self.side))
 
     @property
-    def scenery(self) -> list[np.ndarray]:
-        """Square RGB pictures with no face in them."""
-        return _scenery(self.backdrops)
+    def backgrounds(self) -> list[np.ndarray]:
+        """Square RGB background images without faces."""
+        return _backgrounds(self.backdrops)
 
     def _backdrop(self, index: int) -> dict[str, np.ndarray]:
         rng = keyed_generator("backdrop", index)
@@ -86,18 +73,18 @@ class Sources:
         return {"picture": develop(view.light)}
 
 
-def read_head(path: Path) -> tuple[CutOut, np.ndarray]:
-    """A rendered head, and its coefficients."""
+def read_head(path: Path) -> tuple[HeadCutout, np.ndarray]:
+    """Read a rendered head and its coefficients."""
     stored = read_prepared(path)
-    return CutOut(stored["picture"], stored["points"]), stored["identity"]
+    return HeadCutout(stored["picture"], stored["points"]), stored["identity"]
 
 
 @lru_cache(maxsize=200)
-def _photos(path: Path) -> list[CutOut]:
+def _photos(path: Path) -> list[HeadCutout]:
     stored = read_prepared(path)
-    return [CutOut(*pair) for pair in zip(stored["pictures"], stored["points"], strict=True)]
+    return [HeadCutout(*pair) for pair in zip(stored["pictures"], stored["points"], strict=True)]
 
 
 @lru_cache(maxsize=1)
-def _scenery(paths: tuple[Path, ...]) -> list[np.ndarray]:
+def _backgrounds(paths: tuple[Path, ...]) -> list[np.ndarray]:
     return [read_prepared(path)["picture"] for path in paths]

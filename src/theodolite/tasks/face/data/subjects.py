@@ -1,4 +1,4 @@
-"""Real people's photos for training: no shape is known, but a person has only one."""
+"""Real photos for training. Their shapes are unknown, but all photos of a person share one."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -6,75 +6,74 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 
 from theodolite.core.cache import cache_folder, fingerprint
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.io.images import read_image
-from theodolite.io.model_file import ModelFile
 from theodolite.tasks.face.alignment import fit_similarity, template, transform, warp
-from theodolite.tasks.face.data.datasets import find_people
-from theodolite.tasks.face.token_mapper.runner import DEFAULT_WEIGHTS, Finder
+from theodolite.tasks.face.data.folders import find_people
+from theodolite.tasks.face.loading import load_detector
 
 OUTLINES = "london_neutral_points189.npz"
-"""The London set's own points on each person's `neutral` photo, by the name of their folder."""
+"""The London set's landmarks for each person's `neutral` photo, by the name of their folder."""
 
 _FIVE_OF_189 = [[18, 22], [23, 27], [54, 60], [87, 87], [93, 93]]
-_MOST_PHOTOS = 16
+_MAX_PHOTOS = 16
 _ZOOM = 0.6
+_cached_detector = cache(load_detector)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Sitter:
-    """One person. Where there is an `outline`, it is of the first photo."""
+class TrainingSubject:
+    """The photos of one person."""
 
     photos: tuple[Path, ...]
     outline: np.ndarray | None = None
-    """(189, 2) in pixels."""
+    """(189, 2) landmarks in the first photo, in pixels, if known."""
 
     def path(self, side: int) -> Path:
-        """Where the `cut_outs` are kept."""
-        folder = cache_folder("sitters", side=side, outlined=self.outline is not None, version=1)
+        """The cache file of the `cutouts`."""
+        folder = cache_folder("subjects", side=side, outlined=self.outline is not None, version=1)
         return folder / f"{fingerprint(*self.photos)}.npz"
 
-    def cut_outs(self, side: int) -> dict[str, np.ndarray]:
-        """(K, side, side, 4) `pictures` framed as the renders are, and their (K, 5, 2) `points`."""
+    def cutouts(self, side: int) -> dict[str, np.ndarray]:
+        """Make (K, side, side, 4) `pictures`, framed like the renders, and (K, 5, 2) `points`."""
         pictures, points = [], []
         for path in self.photos:
             photo = read_image(path)
-            cover = np.full(photo.shape[:2], 255, np.uint8)
+            alpha = np.full(photo.shape[:2], 255, np.uint8)
             if self.outline is None:
                 five = _largest_face(photo, path)
             else:
                 outline = _track(self.outline, read_image(self.photos[0]), photo)
                 five = outline[_FIVE_OF_189].mean(axis=1)
                 hull = cv2.convexHull(outline.astype(np.int32))
-                cover[:] = cv2.blur(cv2.fillConvexPoly(0 * cover, hull, 255), (9, 9))
+                alpha[:] = cv2.blur(cv2.fillConvexPoly(0 * alpha, hull, 255), (9, 9))
             crop_from_photo = fit_similarity(five, template(side, _ZOOM))
-            # Doubled and then halved, so that a crop of any zoom is sharp and does not alias.
+            # Warp at twice the size and then halve, so that the crop is sharp and does not alias.
             doubled = 2 * crop_from_photo + [0, 0, 0.5]
-            large = warp(np.dstack([photo, cover]), doubled, 2 * side, smooth=True)
+            large = warp(np.dstack([photo, alpha]), doubled, 2 * side, smooth=True)
             pictures.append(cv2.resize(large, (side, side), interpolation=cv2.INTER_AREA))
             points.append(transform(crop_from_photo, five))
         return {"pictures": np.stack(pictures), "points": np.array(points, np.float32)}
 
 
-def find_sitters(root: str) -> list[Sitter]:
-    """A sitter for each folder of photos in `root`."""
+def find_subjects(root: str) -> list[TrainingSubject]:
+    """List one subject for each folder of photos in `root`."""
     people, outlines = find_people(root), {}
     if (path := Path(root).expanduser() / OUTLINES).exists():
         with reading(path, "outlines of faces", ValueError), np.load(path) as arrays:
             outlines = dict(arrays)
-    sitters = []
+    subjects = []
     for person in people:
-        photos = sorted(person.photos, key=lambda photo: photo.stem != "neutral")[:_MOST_PHOTOS]
+        photos = sorted(person.photos, key=lambda photo: photo.stem != "neutral")[:_MAX_PHOTOS]
         outline = outlines.get(person.name) if photos[0].stem == "neutral" else None
-        sitters.append(Sitter(photos=tuple(photos), outline=outline))
-    return sitters
+        subjects.append(TrainingSubject(photos=tuple(photos), outline=outline))
+    return subjects
 
 
 def _track(points: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Follow points into another photo of the same sitting, by optical flow."""
+    """Track points into another photo from the same sitting, by optical flow."""
     before, after = (cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY) for photo in (first, second))
     sizes = np.divide(after.shape, before.shape)[::-1]
     tracker = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
@@ -84,12 +83,7 @@ def _track(points: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndar
 
 
 def _largest_face(photo: np.ndarray, path: Path) -> np.ndarray:
-    faces, _ = _shipped_finder()(photo)
+    faces, _ = _cached_detector("cpu")(photo)
     if not len(faces):
         raise TheodoliteError(f"no face was found in {path}; take it out of the training data.")
     return faces[faces.var(axis=1).sum(axis=1).argmax()]
-
-
-@cache
-def _shipped_finder() -> Finder:
-    return Finder(ModelFile.read(DEFAULT_WEIGHTS).parts["finder"], torch.device("cpu"))

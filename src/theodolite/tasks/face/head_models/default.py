@@ -1,4 +1,4 @@
-"""The default head model: the principal components of the adults that `anny`'s data can make."""
+"""The default head model: a PCA of adult heads that are sampled from the `anny` body model."""
 
 import re
 from collections import defaultdict
@@ -18,13 +18,13 @@ MODES = 100
 _VERSION = 1
 _ADULTS = 400
 _NECK_HEIGHT = 0.575
-_GROWTH = 1.08
-"""The figure's head is small: this brings its outer eye corners to people's 91 mm apart."""
-_SIZE_SPREAD = 0.02
-_SEVEN = [4854, 67, 6851, 11472, 343, 402, 7162]
+_SCALE = 1.08
+"""Anny's head is small. This brings its outer eye corners to the human average, 91 mm apart."""
+_SIZE_STD = 0.02
+_LANDMARKS7 = [4854, 67, 6851, 11472, 343, 402, 7162]
 _NOSE_TIP = 5054
 _EYEBALLS = "helper-l-eye", "helper-r-eye"
-_SLIDER_SPREADS = {
+_SLIDER_STDS = {
     **dict.fromkeys(("eyebrows", "eyes", "nose", "mouth", "cheek", "chin", "ears"), 0.2),
     **dict.fromkeys(("head", "forehead", "neck", "asym"), 0.1),
 }
@@ -42,7 +42,10 @@ _OPPOSITES = {
 
 @cache
 def default_head() -> HeadModel:
-    """The model, with its origin amid the seven landmarks. The first call ever takes seconds."""
+    """Load the default head model. Its origin is the centre of its seven landmarks.
+
+    The first call builds and caches it, which takes a few seconds.
+    """
     path = cache_folder("head", anny=anny.VERSION, version=_VERSION) / "head.npz"
     prepare_files([path], lambda _: _build(), what="head models")
     arrays = read_prepared(path)
@@ -64,14 +67,14 @@ def _build() -> dict[str, np.ndarray]:
     quads = np.searchsorted(kept, mesh.quads[wanted])
 
     def centred(figure: np.ndarray) -> np.ndarray:
-        return _GROWTH * (figure[kept] - figure[_SEVEN].mean(axis=0, dtype=float))
+        return _SCALE * (figure[kept] - figure[_LANDMARKS7].mean(axis=0, dtype=float))
 
     adults = centred(mesh.vertices) + np.stack([centred(anny.blend(one)) for one in _adults()])
     mean = adults.mean(axis=0)
     sliders = [centred(anny.blend(shares)) for shares in _sliders()]
-    variations = np.vstack([(adults - mean) / np.sqrt(_ADULTS), sliders, [_SIZE_SPREAD * mean]])
+    variations = np.vstack([(adults - mean) / np.sqrt(_ADULTS), sliders, [_SIZE_STD * mean]])
 
-    marks = np.searchsorted(kept, [*_SEVEN, _NOSE_TIP])
+    marks = np.searchsorted(kept, [*_LANDMARKS7, _NOSE_TIP])
     eyeballs = np.isin(kept, mesh.quads[np.isin(mesh.groups, _EYEBALLS)])
     skin = np.isin(kept, mesh.quads[(mesh.groups == "body") & (anny.body_parts(mesh) == "head")])
     face = skin & in_face(mean, mean[marks[:7]], reach=1.45)
@@ -85,7 +88,7 @@ def _build() -> dict[str, np.ndarray]:
         "face_mask": face,
         "eyeball_mask": eyeballs,
         "ear_mask": ears[kept, 1] > 0.9 * ears.max(),
-        "expression_basis": np.stack([_GROWTH * moved[kept] for moved in expressions.values()]),
+        "expression_basis": np.stack([_SCALE * moved[kept] for moved in expressions.values()]),
         "expression_names": np.array(list(expressions)),
     }
 
@@ -106,21 +109,21 @@ def _adults() -> list[dict[str, float]]:
 
 
 def _sliders() -> list[dict[str, float]]:
-    """One standard deviation of each feature: from a target to its opposite, on both sides."""
+    """The blend shape weights that change each facial feature by one standard deviation."""
     sliders: dict[str, dict[str, float]] = defaultdict(dict)
-    for folder, spread in _SLIDER_SPREADS.items():
+    for folder, std in _SLIDER_STDS.items():
         for target in anny.target_names(folder):
             if not _NOT_IDENTITY.search(target):
                 feature, _, end = re.sub("/[lr]-", "/", target).rpartition("-")
-                share = -spread / 2 if end in _OPPOSITES else spread / 2
+                share = -std / 2 if end in _OPPOSITES else std / 2
                 sliders[f"{feature}-{_OPPOSITES.get(end, end)}"][target] = share
     return list(sliders.values())
 
 
 def _principal_modes(variations: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(`MODES`, V, 3) from (N, V, 3) independent variations of unit variance."""
+    """Compute (`MODES`, V, 3) principal components of (N, V, 3) variations of unit variance."""
     weighted = (variations * weights[:, None]).reshape(len(variations), -1)
     mixtures = np.linalg.eigh(weighted @ weighted.T).eigenvectors[:, : -MODES - 1 : -1]
-    # An eigenvector's sign is the library's whim; fix it, so that coefficients travel.
+    # An eigenvector's sign is arbitrary. Fix it, so that coefficients mean the same everywhere.
     signs = np.sign(np.cos(np.arange(len(mixtures)) ** 2.0) @ mixtures)
     return np.tensordot((mixtures * signs).T, variations, 1).astype(np.float32)

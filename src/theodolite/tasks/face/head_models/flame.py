@@ -7,9 +7,10 @@ from torch import Tensor, nn
 
 EXPRESSIONS = 100
 JOINTS = ("root", "neck", "jaw", "left eye", "right eye")
-BODY: tuple[str, ...]
-BODY = ("v_template", "faces_tensor", "shapedirs", "posedirs", "J_regressor", "parents")
-BODY += ("lbs_weights",)
+BODY: tuple[str, ...] = (
+    *("v_template", "faces_tensor", "shapedirs", "posedirs"),
+    *("J_regressor", "parents", "lbs_weights"),
+)
 LANDMARKS = tuple(
     f"{kind}_{part}"
     for kind in ("lmk", "dynamic_lmk", "full_lmk")
@@ -18,10 +19,10 @@ LANDMARKS = tuple(
 
 
 class Flame(nn.Module):
-    """Differentiable heads in metres, with y up, facing +z.
+    """The differentiable FLAME model. Its heads are in metres, with y up, facing +z.
 
     Args:
-        tensors: those of `BODY` and, if there are any, of `LANDMARKS`, as in MICA's checkpoint.
+        tensors: the tensors named in `BODY`, and optionally `LANDMARKS`, as in MICA's checkpoint.
     """
 
     v_template: Tensor
@@ -41,12 +42,12 @@ class Flame(nn.Module):
     def forward(
         self, shape: Tensor, expression: Tensor | None = None, rotations: Tensor | None = None
     ) -> Tensor:
-        """(N, V, 3) vertices. What is not given is zero.
+        """Compute (N, V, 3) vertices. Parameters that are not given are zero.
 
         Args:
-            shape: (N, up to 300) coefficients.
-            expression: (N, up to 100).
-            rotations: (N, 5, 3) axes times angles, of the `JOINTS`, each relative to its parent.
+            shape: (N, up to 300) identity coefficients.
+            expression: (N, up to 100) expression coefficients.
+            rotations: (N, 5, 3) axis-angle rotations of the `JOINTS`, each relative to its parent.
         """
         directions = self.shapedirs.permute(2, 0, 1)
         shaped = self.v_template + torch.tensordot(shape, directions[: shape.shape[1]], dims=1)
@@ -56,24 +57,24 @@ class Flame(nn.Module):
         if rotations is None:
             return shaped
 
-        turns, joints = rotation_matrices(rotations), self.J_regressor @ shaped
-        bends = (turns[:, 1:] - torch.eye(3).to(turns)).flatten(1)
-        corrected = shaped + (bends @ self.posedirs).view_as(shaped)
-        chained, places = [turns[:, 0]], [joints[:, 0]]
+        matrices, joints = rotation_matrices(rotations), self.J_regressor @ shaped
+        pose_features = (matrices[:, 1:] - torch.eye(3).to(matrices)).flatten(1)
+        corrected = shaped + (pose_features @ self.posedirs).view_as(shaped)
+        chained, positions = [matrices[:, 0]], [joints[:, 0]]
         for joint, parent in enumerate(self.parents.tolist()[1:], start=1):
             bone = joints[:, joint] - joints[:, parent]
-            chained.append(chained[parent] @ turns[:, joint])
-            places.append(places[parent] + torch.einsum("nij,nj->ni", chained[parent], bone))
-        arms = corrected[:, None] - joints[:, :, None]
-        moved = arms @ torch.stack(chained, 1).mT + torch.stack(places, 1)[:, :, None]
+            chained.append(chained[parent] @ matrices[:, joint])
+            positions.append(positions[parent] + torch.einsum("nij,nj->ni", chained[parent], bone))
+        offsets = corrected[:, None] - joints[:, :, None]
+        moved = offsets @ torch.stack(chained, 1).mT + torch.stack(positions, 1)[:, :, None]
         return torch.einsum("vj,njvi->nvi", self.lbs_weights, moved)
 
     def landmarks68(self, vertices: Tensor) -> Tensor:
-        """(N, 68, 3): the iBUG points, fixed on the surface."""
+        """Return the (N, 68, 3) iBUG landmarks, at fixed places on the surface."""
         return self._on_surface(vertices, "full_lmk", torch.zeros(len(vertices), dtype=torch.long))
 
     def visible_landmarks(self, vertices: Tensor, rotations: Tensor) -> Tensor:
-        """(N, 68, 3), of which the first 17 slide along the jaw to stay on the head's outline."""
+        """Return (N, 68, 3) landmarks. The first 17 slide along the jaw to follow the contour."""
         root, neck = rotation_matrices(rotations[:, :2]).unbind(1)
         across = (root @ neck)[:, :, 0]
         yaw = torch.atan2(-across[:, 2], across[:, :2].norm(dim=1))
@@ -84,16 +85,16 @@ class Flame(nn.Module):
         return torch.cat([outline, self._on_surface(vertices, "lmk", None)], dim=1)
 
     def _on_surface(self, vertices: Tensor, kind: str, rows: Tensor | None) -> Tensor:
-        """Each head's landmarks by its row of a table, or by a table that has no rows."""
-        faces, shares = (self.get_buffer(f"{kind}_{p}")[rows] for p in ("faces_idx", "bary_coords"))
+        """Interpolate landmarks on the surface. `rows` picks each head's row of the embedding."""
+        faces, bary = (self.get_buffer(f"{kind}_{p}")[rows] for p in ("faces_idx", "bary_coords"))
         heads = torch.arange(len(vertices), device=vertices.device)[:, None, None]
-        return (vertices[heads, self.faces_tensor[faces]] * shares[..., None]).sum(dim=2)
+        return (vertices[heads, self.faces_tensor[faces]] * bary[..., None]).sum(dim=2)
 
 
 def rotation_matrices(rotations: Tensor) -> Tensor:
-    """(..., 3, 3) from (..., 3) axes times angles, by Rodrigues' formula. Smooth at zero."""
+    """Convert (..., 3) axis-angle rotations to (..., 3, 3) matrices. It is smooth at zero."""
     x, y, z = rotations.unbind(-1)
     zero = torch.zeros_like(x)
     cross = torch.stack([zero, -z, y, z, zero, -x, -y, x, zero], dim=-1).unflatten(-1, (3, 3))
-    turns = rotations.norm(dim=-1)[..., None, None] / torch.pi
-    return torch.eye(3).to(x) + turns.sinc() * cross + (turns / 2).sinc() ** 2 / 2 * cross @ cross
+    angle = rotations.norm(dim=-1)[..., None, None] / torch.pi
+    return torch.eye(3).to(x) + angle.sinc() * cross + (angle / 2).sinc() ** 2 / 2 * cross @ cross

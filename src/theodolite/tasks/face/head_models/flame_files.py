@@ -1,4 +1,4 @@
-"""Read FLAME's own files, of 2020 or 2023, without chumpy and without running their code."""
+"""Read the files of FLAME 2020 or 2023, without chumpy and without running pickled code."""
 
 import io
 import warnings
@@ -16,35 +16,40 @@ from theodolite.tasks.face.head_models.flame import EXPRESSIONS, JOINTS, LANDMAR
 from theodolite.tasks.face.head_models.linear import HeadModel, Landmarks, assemble
 
 LANDMARK_FILE, MASK_FILE = "landmark_embedding.npy", "FLAME_masks.pkl"
-_USUAL = ("generic_model.pkl", "flame2023_open.pkl", "flame2023.pkl")
+_STANDARD_NAMES = ("generic_model.pkl", "flame2023_open.pkl", "flame2023.pkl")
 _FAILURES = LookupError, ValueError, TypeError, AttributeError
 
 
-class _Inert:
-    """Stands in for a chumpy or SciPy object, and only keeps its state."""
+class _PickledState:
+    """Replaces a pickled chumpy or SciPy object, and only stores its state."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.state = state
 
 
 def _tensor_storage(data: bytes) -> Any:
-    """Stands in for PyTorch's own helper, which unpickles whatever it is given."""
+    """Load a pickled tensor storage safely. PyTorch's own helper could run code."""
     return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
 
 
-_IN_MODELS = dict.fromkeys(
-    ("chumpy.ch.Ch", "scipy.sparse.csc.csc_matrix", "scipy.sparse._csc.csc_matrix"), _Inert
+def _rebuild_tensor(storage: Any, offset: int, size: Any, stride: Any, *_: object) -> Tensor:
+    """Make a pickled tensor from its storage. A view outside the storage raises."""
+    return torch.empty(0, dtype=storage.dtype).set_(storage).as_strided(size, stride, offset)
+
+
+_ALLOWED_IN_MODELS = dict.fromkeys(
+    ("chumpy.ch.Ch", "scipy.sparse.csc.csc_matrix", "scipy.sparse._csc.csc_matrix"), _PickledState
 )
-_IN_LANDMARKS = {
+_ALLOWED_IN_LANDMARKS = {
     "torch.storage._load_from_bytes": _tensor_storage,
-    "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
+    "torch._utils._rebuild_tensor_v2": _rebuild_tensor,
 }
 
 
 def read_flame(source: str | Path) -> Flame:
-    """FLAME from its `.pkl` or its folder, with the landmarks if their file is beside it."""
+    """Read FLAME from its `.pkl` file or its folder, with landmarks if their file is beside it."""
     path = _model_file(Path(source).expanduser())
-    stored = read_pickle(path, "FLAME", admitted=_IN_MODELS)
+    stored = read_pickle(path, "FLAME", admitted=_ALLOWED_IN_MODELS)
     with reading(path, "FLAME", *_FAILURES):
         template, count = _dense(stored["v_template"]), len(_dense(stored["v_template"]))
         arrays = {
@@ -58,7 +63,7 @@ def read_flame(source: str | Path) -> Flame:
         }
         tensors = {name: _tensor(array) for name, array in arrays.items()}
     if file := _beside(path, LANDMARK_FILE):
-        points = read_pickled_npy(file, "FLAME's landmarks", admitted=_IN_LANDMARKS)
+        points = read_pickled_npy(file, "FLAME's landmarks", admitted=_ALLOWED_IN_LANDMARKS)
         with reading(file, "FLAME's landmarks", *_FAILURES):
             for name in LANDMARKS:
                 tensors[name] = _tensor(points[f"static_{name}" if name[0] == "l" else name])
@@ -66,7 +71,7 @@ def read_flame(source: str | Path) -> Flame:
 
 
 def read_regions(source: str | Path) -> dict[str, np.ndarray]:
-    """The vertices of "face", "nose" and so on. Empty if their file is not beside the model."""
+    """Read the vertex indices of FLAME's regions, such as "face". Empty if their file is absent."""
     if not (file := _beside(_model_file(Path(source).expanduser()), MASK_FILE)):
         return {}
     with reading(file, "FLAME's masks", *_FAILURES):
@@ -75,7 +80,7 @@ def read_regions(source: str | Path) -> dict[str, np.ndarray]:
 
 
 def read_flame_head(source: Path) -> HeadModel:
-    """FLAME's file or folder as a head model."""
+    """Read FLAME's file or folder as a linear head model."""
     path = _model_file(source)
     flame, regions = read_flame(path), read_regions(path)
     with reading(path, "FLAME, with the landmarks and masks beside it", *_FAILURES):
@@ -91,7 +96,7 @@ def read_flame_head(source: Path) -> HeadModel:
 
 
 def flame_head(flame: Flame, regions: Mapping[str, np.ndarray], *, name: str) -> HeadModel:
-    """The unposed part of FLAME. Without `regions`, eyeballs are what the eyes' joints move."""
+    """Convert FLAME to a linear model. Without `regions`, skinning weights give the eyeballs."""
     arrays = {key: value.numpy() for key, value in flame.state_dict().items()}
     mean, triangles = arrays["v_template"], arrays["faces_tensor"]
     basis = np.ascontiguousarray(arrays["shapedirs"].transpose(2, 0, 1))
@@ -106,8 +111,8 @@ def flame_head(flame: Flame, regions: Mapping[str, np.ndarray], *, name: str) ->
     landmarks68 = None
     if flame.has_landmarks:
         corners = triangles[arrays["full_lmk_faces_idx"].reshape(68)]
-        shares = arrays["full_lmk_bary_coords"].reshape(68, 3)
-        landmarks68 = Landmarks.at(corners, len(mean), shares)
+        barycentric = arrays["full_lmk_bary_coords"].reshape(68, 3)
+        landmarks68 = Landmarks.at(corners, len(mean), barycentric)
     moved_by_eyes = arrays["lbs_weights"][:, -2:].sum(axis=1) > 0.5
     eyeballs = mask("left_eyeball", "right_eyeball") if regions else None
     return assemble(
@@ -128,21 +133,22 @@ def _model_file(path: Path) -> Path:
         return path
     models = [file for file in path.glob("[!.]*") if file.suffix.lower() == ".pkl"]
     models = sorted(file for file in models if file.name.lower() != MASK_FILE.lower())
-    if len(usual := [file for file in models if file.name.lower() in _USUAL] or models) == 1:
-        return usual[0]
-    found = f"several models ({', '.join(file.name for file in usual)})" if usual else "no model"
+    models = [file for file in models if file.name.lower() in _STANDARD_NAMES] or models
+    if len(models) == 1:
+        return models[0]
+    found = f"several models ({', '.join(file.name for file in models)})" if models else "no model"
     raise TheodoliteError(f"{path} holds {found}; name FLAME's .pkl file itself.")
 
 
 def _beside(model: Path, name: str) -> Path | None:
-    """A file in the model's folder, or in one that a download was unpacked into there."""
+    """Find a file in the model's folder, or in a subfolder that is named after the file."""
     places = model.with_name(name), model.parent / Path(name).stem / name
     return next((place for place in places if place.is_file()), None)
 
 
 def _dense(value: Any) -> np.ndarray:
-    """An array, or the one that a chumpy object or a matrix of compressed columns holds."""
-    if not isinstance(value, _Inert):
+    """Convert an array, a chumpy object or a sparse CSC matrix to a dense array."""
+    if not isinstance(value, _PickledState):
         return np.asarray(value)
     if "x" in (state := value.state):
         return np.asarray(state["x"])

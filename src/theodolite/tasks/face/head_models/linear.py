@@ -1,6 +1,5 @@
 """Linear models of the human head. All are in metres, with y up, facing +z."""
 
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,30 +12,31 @@ from scipy.spatial.distance import cdist
 
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.files import PathLike
+from theodolite.tasks.face.data.folders import NPZ_FAILURES
 
-SEVEN_OF_68 = [36, 39, 42, 45, 33, 48, 54]
+LANDMARKS7_OF_68 = [36, 39, 42, 45, 33, 48, 54]
 NOSE_TIP_OF_68 = 30
 _METRES = {"m": 1.0, "dm": 0.1, "cm": 0.01, "mm": 0.001}
-_SEVEN_FROM_NOSE_TIP = 0.001 * np.array(
+_LANDMARKS7_FROM_NOSE_TIP = 0.001 * np.array(
     [
         *([-45, 39, -35], [-17, 36, -30], [17, 36, -30], [45, 39, -35]),
         *([0, -13, -12], [-26, -34, -24], [26, -34, -24]),
     ]
 )
-"""On the default mean head."""
+"""Offsets in metres, measured on the default mean head."""
 _FACE_RADIUS = 0.095
 
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """Points fixed on a head, each a weighted sum of vertices. Call it with (..., V, 3) heads."""
+    """Landmarks as weighted sums of vertices. Call it on (..., V, 3) heads to get (..., L, 3)."""
 
     weights: np.ndarray
-    """(L, V) float32."""
+    """(L, V) float32 weight of each vertex in each landmark."""
 
     @classmethod
     def at(cls, indices: Any, count: int, shares: Any = None) -> Self:
-        """At (L,) of a head's `count` vertices, or between (L, K) of them, by default midway."""
+        """Place landmarks at (L,) of `count` vertices, or between (L, K), weighted by `shares`."""
         indices = np.reshape(indices, (len(indices), -1))
         shares = 1 / indices.shape[1] if shares is None else shares
         weights = np.zeros((len(indices), count), np.float32)
@@ -52,50 +52,56 @@ class Landmarks:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class HeadModel:
-    """A head is `mean` plus a weighted sum of `identity_basis`. Left is the picture's left."""
+    """A linear head model: a head is `mean` plus a weighted sum of `identity_basis`.
+
+    Left and right are those of an image that shows the head from the front.
+    """
 
     name: str
+    """Names the model in messages and in weights."""
     mean: np.ndarray
-    """(V, 3) float32."""
+    """(V, 3) float32 vertices of the mean head, in metres, with y up, facing +z."""
     identity_basis: np.ndarray
-    """(M, V, 3) float32, scaled so that people's coefficients are standard normal."""
+    """(M, V, 3) float32 modes, scaled so that people's coefficients are standard normal."""
     triangles: np.ndarray
-    """(F, 3) int32."""
+    """(F, 3) int32 vertex indices."""
     landmarks7: Landmarks
-    """The four eye corners from left to right, the base of the nose, and the mouth's corners."""
+    """The four eye corners from left to right, the nose base, and the mouth corners."""
     points5: Landmarks
-    """What the finder finds: the middle of each eye, the nose's tip, and the mouth's corners."""
+    """The points that the detector finds: the eye centres, the nose tip and the mouth corners."""
     face_mask: np.ndarray
-    """(V,) bool."""
+    """(V,) bool mask of the face's vertices."""
     eyeball_mask: np.ndarray
-    """(V,) bool, of both eyes."""
+    """(V,) bool mask of both eyeballs."""
     ear_mask: np.ndarray | None = None
+    """(V,) bool mask of both ears, if known."""
     landmarks68: Landmarks | None = None
-    """In iBUG order."""
+    """The 68 iBUG landmarks, if known."""
     expression_basis: np.ndarray | None = None
-    """(E, V, 3) float32."""
+    """(E, V, 3) float32 blend shapes, if the model has any."""
     expression_names: tuple[str, ...] = ()
-    """With names, as ARKit has them, weights run from 0 to 1. Without, they are standard normal."""
+    """The blend shapes' ARKit names. Named ones have weights from 0 to 1, others standard
+    normal."""
 
     @property
     def modes(self) -> int:
-        """How many coefficients make a head: M."""
+        """The number of identity coefficients, M."""
         return len(self.identity_basis)
 
     def vertices(self, identity: np.ndarray, expression: np.ndarray | None = None) -> np.ndarray:
-        """(..., V, 3) heads from (..., M) coefficients, and from (..., E) weights if given."""
+        """Make (..., V, 3) heads from (..., M) coefficients and optional (..., E) expressions."""
         heads = self.mean + np.tensordot(np.asarray(identity, np.float32), self.identity_basis, 1)
         if expression is None or self.expression_basis is None:
             return heads
         return heads + np.tensordot(np.asarray(expression, np.float32), self.expression_basis, 1)
 
     def truncated(self, modes: int) -> Self:
-        """The same model with its first `modes` modes alone."""
+        """Return a copy with only the first `modes` modes."""
         return replace(self, identity_basis=self.identity_basis[:modes])
 
     @cached_property
     def pupils(self) -> Landmarks:
-        """The front of each eyeball or, in a model without any, the middle of each eye."""
+        """The two pupils: the front of each eyeball or, without eyeballs, each eye's centre."""
         rows = []
         left = self.mean[:, 0] < self.landmarks7(self.mean)[:4, 0].mean()
         for eye in (self.eyeball_mask & left, self.eyeball_mask & ~left):
@@ -107,9 +113,9 @@ class HeadModel:
 
     @cached_property
     def fingerprint(self) -> list[float]:
-        """The sizes, and a few projections of the mean and the basis.
+        """A few numbers that identify the model: its sizes, and projections of its arrays.
 
-        Unlike a hash they change little when the arrays are rounded, so compare by `matches`.
+        Unlike a hash, they change little when the arrays are rounded. Compare them with `matches`.
         """
         shapes = np.concatenate([self.mean[None], self.identity_basis]).reshape(self.modes + 1, -1)
         probes = np.cos(np.arange(shapes.shape[1])[:, None] ** 2 * np.sqrt([2, 3, 5, 7]))
@@ -119,11 +125,11 @@ class HeadModel:
         return [len(self.mean), self.modes, *np.r_[unit[0], mixed, sizes].round(4).tolist()]
 
     def record(self) -> dict[str, Any]:
-        """What weights keep of the model that they were trained for, as plain values."""
+        """The name and fingerprint, which weights store to identify their head model."""
         return {"name": self.name, "fingerprint": self.fingerprint}
 
     def matches(self, record: Mapping[str, Any]) -> bool:
-        """Whether a `record` is of this model, under whatever name."""
+        """Whether a stored `record` describes this model. The name is ignored."""
         theirs = record["fingerprint"]
         return len(theirs) == len(self.fingerprint) and np.allclose(
             theirs, self.fingerprint, rtol=0, atol=0.02
@@ -131,7 +137,7 @@ class HeadModel:
 
 
 def five_points(landmarks7: Landmarks, nose_tip: Landmarks) -> Landmarks:
-    """A model's `points5`: between each eye's corners, `nose_tip`, and the mouth's corners."""
+    """Derive a model's `points5` from its seven landmarks and its nose tip."""
     seven = landmarks7.weights
     eyes = (seven[[0, 2]] + seven[[1, 3]]) / 2
     return Landmarks(np.vstack([eyes, nose_tip.weights, seven[5:]]))
@@ -148,7 +154,7 @@ def assemble(
     landmarks7: Landmarks | None = None,
     **rest: Any,
 ) -> HeadModel:
-    """A head model from what a file holds. Landmarks and a face that it lacks are estimated.
+    """Build a head model from a file's arrays. Missing landmarks and face masks are estimated.
 
     Raises:
         ValueError: if the arrays do not fit together.
@@ -162,9 +168,9 @@ def assemble(
     foremost = mean[:, 2].argmax()
     nose_tip = Landmarks.at([foremost], len(mean))
     if landmarks68 is not None:
-        landmarks7, nose_tip = landmarks68[SEVEN_OF_68], landmarks68[[NOSE_TIP_OF_68]]
+        landmarks7, nose_tip = landmarks68[LANDMARKS7_OF_68], landmarks68[[NOSE_TIP_OF_68]]
     elif landmarks7 is None:
-        gaps = cdist(mean[foremost] + _SEVEN_FROM_NOSE_TIP, mean) + eyeball_mask
+        gaps = cdist(mean[foremost] + _LANDMARKS7_FROM_NOSE_TIP, mean) + eyeball_mask
         landmarks7 = Landmarks.at(linear_sum_assignment(gaps)[1], len(mean))
     if face_mask is None:
         middle = landmarks7(mean)[[1, 2, 4]].T @ [0.15, 0.15, 0.7]
@@ -183,7 +189,7 @@ def assemble(
 
 
 def read_head_model(source: PathLike) -> HeadModel:
-    """The model in an `.npz` file, or FLAME from its `.pkl` file or its folder."""
+    """Read a head model from an `.npz` file, or from FLAME's `.pkl` file or folder."""
     path = Path(source).expanduser()
     if path.is_dir() and len(own := sorted(path.glob("*.npz"))) == 1 and not [*path.glob("*.pkl")]:
         path = own[0]
@@ -191,8 +197,7 @@ def read_head_model(source: PathLike) -> HeadModel:
         from theodolite.tasks.face.head_models.flame_files import read_flame_head
 
         return read_flame_head(path)
-    failures = ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile
-    with reading(path, "a head model", *failures), np.load(path) as arrays:
+    with reading(path, "a head model", *NPZ_FAILURES), np.load(path) as arrays:
         if missing := {"mean", "identity_basis", "triangles"} - set(arrays):
             raise TheodoliteError(f"{path} is not a head model: it has no '{min(missing)}'.")
         head = _from_arrays(dict(arrays), name=path.stem)

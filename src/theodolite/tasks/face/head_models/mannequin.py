@@ -1,4 +1,4 @@
-"""A crude head model that needs no data, to try training with."""
+"""A crude head model that needs no data, for smoke tests of training."""
 
 from functools import cache
 
@@ -12,7 +12,7 @@ NAME = "mannequin"
 _VERTICES = 1500
 _RADII = np.array([0.076, 0.115, 0.095])
 _MARKS = [(-45, 29), (-17, 27), (17, 27), (45, 29), (0, -22), (-26, -44), (26, -44), (0, -10)]
-"""Where the seven landmarks and the nose's tip lie, in millimetres, seen from the front."""
+"""The seven landmarks and the nose tip, in millimetres, seen from the front."""
 
 
 @cache

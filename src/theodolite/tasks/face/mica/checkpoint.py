@@ -1,4 +1,4 @@
-"""Read the checkpoints of the published MICA and ArcFace code, and describe MICA in our files."""
+"""Read the published MICA and ArcFace checkpoints, and store MICA in our model files."""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -16,31 +16,28 @@ from theodolite.tasks.face.head_models.flame import Flame
 from theodolite.tasks.face.head_models.flame_files import flame_head
 from theodolite.tasks.face.head_models.linear import HeadModel, Landmarks
 
-SUFFIXES = (".tar", ".pth", ".pt")
 _KIND = "a MICA or ArcFace checkpoint"
 _FAILURES = LookupError, ValueError, TypeError, AttributeError
 
 
-def read_published(path: Path) -> ModelFile:
-    """`mica.tar` as a model file with its head, or ArcFace's start file as a lone "encoder"."""
+def read_published(path: Path) -> Mapping[str, Part]:
+    """Read `mica.tar` as a mapper and a head model, or ArcFace's weights as a part "encoder"."""
     stored = read_torch_file(path, _KIND)
     with reading(path, _KIND, *_FAILURES):
         if "arcface" not in stored:
             if "features.weight" not in (weights := _tensors(stored)):
                 raise ValueError("it holds neither network")
-            return ModelFile(
-                task="face", parts={"encoder": Part(weights=_under("arcface", weights))}
-            )
+            return {"encoder": Part(weights=_with_prefix("arcface", weights))}
         rest = _tensors(stored["flameModel"])
         generator = {k.removeprefix("generator."): v for k, v in rest.items()}
         head = flame_head(Flame(generator), {}, name=f"FLAME (in {path.name})")
-        weights = _under("arcface", _tensors(stored["arcface"]))
+        weights = _with_prefix("arcface", _tensors(stored["arcface"]))
         weights |= {key: value for key, value in rest.items() if key.startswith("regressor.")}
-        return describe_mica(weights, head)
+        return describe_mica(weights, head).parts
 
 
 def describe_mica(weights: Mapping[str, Tensor], head: HeadModel) -> ModelFile:
-    """A model file that needs no other: like `mica.tar`, it contains the head model."""
+    """Make a model file for MICA. Like `mica.tar`, it contains the head model."""
 
     def count(prefix: str) -> int:
         return len({k.removeprefix(prefix).split(".")[0] for k in weights if k.startswith(prefix)})
@@ -59,7 +56,7 @@ def describe_mica(weights: Mapping[str, Tensor], head: HeadModel) -> ModelFile:
 
 
 def unpack_head(part: Part) -> HeadModel:
-    """The head model in a model file."""
+    """Read the head model that a model file contains."""
     arrays: dict[str, Any] = {name: tensor.numpy() for name, tensor in part.weights.items()}
     arrays |= {n: Landmarks(a) for n, a in arrays.items() if n.startswith(("landmarks", "points"))}
     return HeadModel(name=part.architecture["name"], **arrays)
@@ -79,5 +76,5 @@ def _tensors(state: Mapping[str, Any]) -> dict[str, Tensor]:
     return {name.removeprefix("module."): value for name, value in state.items()}
 
 
-def _under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _with_prefix(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}.{name}": value for name, value in weights.items()}

@@ -1,4 +1,4 @@
-"""The improved ResNet of ArcFace, which MICA uses to tell people apart."""
+"""ArcFace's improved ResNet (iResNet), which is MICA's identity encoder."""
 
 from typing import Self
 
@@ -10,8 +10,8 @@ from theodolite.tasks.face.alignment import SIDE
 EMBEDDING = 512
 
 
-class Block(nn.Module):
-    """A residual block that begins with a norm, and has no activation after the sum."""
+class IBasicBlock(nn.Module):
+    """A residual block that begins with batch norm, and has no activation after the sum."""
 
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
@@ -31,10 +31,10 @@ class Block(nn.Module):
 
 
 class IResNet(nn.Module):
-    """By default iResNet-100. Only its last stage and what follows it learn.
+    """The identity encoder, by default iResNet-100. All but its last stage and head are frozen.
 
     Args:
-        frozen_statistics: whether the norms of the frozen part stay in evaluation mode.
+        frozen_statistics: whether the frozen part's batch norms stay in evaluation mode.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class IResNet(nn.Module):
         return self
 
     def forward(self, crops: Tensor) -> Tensor:
-        """(N, 3, 112, 112) RGB from -1 to 1, to (N, 512) unit vectors."""
+        """Embed (N, 3, 112, 112) RGB crops from -1 to 1 as (N, 512) unit vectors."""
         x = crops
         for module in (*self._frozen(), self.layer4, self.bn2):
             x = module(x)
@@ -81,5 +81,5 @@ class IResNet(nn.Module):
 
 
 def _stage(inputs: int, outputs: int, blocks: int) -> nn.Sequential:
-    rest = (Block(outputs, outputs, 1) for _ in range(blocks - 1))
-    return nn.Sequential(Block(inputs, outputs, 2), *rest)
+    rest = (IBasicBlock(outputs, outputs, 1) for _ in range(blocks - 1))
+    return nn.Sequential(IBasicBlock(inputs, outputs, 2), *rest)

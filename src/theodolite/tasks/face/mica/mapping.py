@@ -1,4 +1,4 @@
-"""MICA's mapping network: from a vector that tells people apart to a head's coefficients."""
+"""MICA's mapping network, from an identity embedding to a head model's coefficients."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ SLOPE = 0.2
 
 
 class MappingNetwork(nn.Module):
-    """`layers` + 1 hidden layers. With more than five, the input is given again half way."""
+    """An MLP with `layers` + 1 hidden layers. If `layers` > 5, the input skips to the middle."""
 
     def __init__(
         self, inputs: int = 512, outputs: int = 300, *, width: int = 300, layers: int = 3
@@ -24,7 +24,7 @@ class MappingNetwork(nn.Module):
             self.output.weight *= 0.25
 
     def forward(self, embedding: Tensor) -> Tensor:
-        """(N, inputs) to (N, outputs)."""
+        """Map (N, inputs) embeddings to (N, outputs) coefficients."""
         x = embedding
         for number, layer in enumerate(self.network):
             x = torch.cat([embedding, x], dim=-1) if number == self.rejoins else x

@@ -1,4 +1,4 @@
-"""MICA (Zielonka, Bolkart and Thies, 2022): an aligned face in, a neutral head out."""
+"""MICA (Zielonka, Bolkart and Thies, 2022), which predicts a neutral head from an aligned face."""
 
 from typing import NamedTuple
 
@@ -11,17 +11,17 @@ from theodolite.tasks.face.mica.iresnet import EMBEDDING, IResNet
 from theodolite.tasks.face.mica.mapping import MappingNetwork
 
 
-class Heads(NamedTuple):
-    """What MICA makes of a batch."""
+class MicaOutput(NamedTuple):
+    """MICA's predictions for a batch."""
 
     identity: Tensor
     """(N, M) coefficients."""
     vertices: Tensor
-    """(N, V, 3) metres."""
+    """(N, V, 3) vertices in metres."""
 
 
 class Mica(nn.Module):
-    """The encoder and the mapping network, for the first `n_shape` modes of `head`."""
+    """MICA's encoder and mapping network. It predicts the first `n_shape` modes of `head`."""
 
     mean: Tensor
     basis: Tensor
@@ -36,8 +36,8 @@ class Mica(nn.Module):
         self.register_buffer("mean", torch.tensor(head.mean), persistent=False)
         self.register_buffer("basis", basis, persistent=False)
 
-    def forward(self, crops: Tensor) -> Heads:
-        """From (N, 3, 112, 112) RGB between -1 and 1."""
+    def forward(self, crops: Tensor) -> MicaOutput:
+        """Predict heads from (N, 3, 112, 112) aligned RGB crops from -1 to 1."""
         identity = self.regressor(self.arcface(crops)).float()
         with torch.autocast(crops.device.type, enabled=False):  # bfloat16 would round to 0.5 mm.
-            return Heads(identity, self.mean + torch.tensordot(identity, self.basis, dims=1))
+            return MicaOutput(identity, self.mean + torch.tensordot(identity, self.basis, dims=1))

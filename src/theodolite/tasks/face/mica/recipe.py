@@ -16,23 +16,26 @@ from theodolite.io.model_file import ModelFile
 from theodolite.tasks.face.config import FaceConfig
 from theodolite.tasks.face.head_models.flame_files import MASK_FILE
 from theodolite.tasks.face.head_models.linear import read_head_model
+from theodolite.tasks.face.loading import WEIGHTS
 from theodolite.tasks.face.mica.checkpoint import describe_mica
-from theodolite.tasks.face.mica.datasets import Subject, find_sets, read_crop
+from theodolite.tasks.face.mica.datasets import MicaSubject, find_sets, read_crop
 from theodolite.tasks.face.mica.loss import vertex_loss, vertex_weights
 from theodolite.tasks.face.mica.network import Mica
+from theodolite.tasks.face.mica.preparation import with_crops
+from theodolite.tasks.face.painting import portrait
 from theodolite.training.recipe import Data, Draw, Progress, Recipe
 
 logger = logging.getLogger(__name__)
 
 Batch = dict[str, Any]
 
-_PHOTOS_A_PASS = 32
-"""In validation, where a person brings up to 200."""
+_PHOTOS_PER_PASS = 32
+"""Limits memory in validation, where one person has up to 200 photos."""
 _PREVIEW_SIDE = 512
 
 
 class MicaRecipe(Recipe[FaceConfig]):
-    """The published recipe. A sample is a person: several photos, and one head."""
+    """MICA's published training recipe. A sample is one person: several photos, and one head."""
 
     task = "face"
 
@@ -44,13 +47,10 @@ class MicaRecipe(Recipe[FaceConfig]):
                 "model that they were fitted with, FLAME 2020, with --head-model."
             )
         if config.mica.k * config.batch.size < 2 * config.batch.accumulate:
-            raise TheodoliteError("the encoder's norms need two photos a pass; raise mica.k.")
+            raise TheodoliteError("batch normalisation needs two photos per pass; raise mica.k.")
         self.head = read_head_model(config.head_model)
-        if (
-            config.mica.use_mask
-            and self.head.name.startswith("FLAME")
-            and self.head.ear_mask is None
-        ):
+        lacks_masks = self.head.name.startswith("FLAME") and self.head.ear_mask is None
+        if config.mica.use_mask and lacks_masks:
             raise TheodoliteError(
                 f"the loss needs {MASK_FILE} beside {config.head_model}; put it there, or set "
                 "mica.use_mask=false."
@@ -76,23 +76,21 @@ class MicaRecipe(Recipe[FaceConfig]):
         return self._validation
 
     def prepare(self) -> None:
-        """Crop whole photos. The lists change in place, since the trainer holds them already."""
-        from theodolite.tasks.face.mica.preparation import with_crops
-
+        """Crop the photos. The lists are changed in place, since the trainer already holds them."""
         for subjects in (self._training, self._validation):
-            subjects[:] = with_crops(subjects, self.config.mica.least_scores, self.config.device)
+            subjects[:] = with_crops(subjects, self.config.mica.min_scores, self.config.device)
         if not self._training:
             raise TheodoliteError(f"no face was found in any photo of {self.config.data.root}.")
-        most: dict[Any, int] = {}
+        limits: dict[Any, int] = {}
         for subject in self._validation:
-            limit = most.get(subject.folder, self.config.mica.validation_photos)
-            most[subject.folder] = min(limit, len(subject.photos))
+            limit = limits.get(subject.folder, self.config.mica.validation_photos)
+            limits[subject.folder] = min(limit, len(subject.photos))
         self._validation[:] = [
-            replace(s, photos=s.photos[: most[s.folder]]) for s in self._validation
+            replace(s, photos=s.photos[: limits[s.folder]]) for s in self._validation
         ]
 
-    def transform(self, item: Subject, draw: Draw | None) -> Batch:
-        """K photos without replacement. Only someone who has fewer gives one twice."""
+    def transform(self, item: MicaSubject, draw: Draw | None) -> Batch:
+        """Draw K photos without replacement. Photos repeat only if the person has fewer."""
         chosen = np.arange(len(item.photos))
         if draw is not None:
             chosen = np.resize(draw.rng.permutation(chosen), self.config.mica.k)
@@ -114,21 +112,19 @@ class MicaRecipe(Recipe[FaceConfig]):
         return self._losses(model(batch["crops"]).vertices, batch).mean()
 
     def measure(self, model: nn.Module, batch: Batch) -> Mapping[str, tuple[Any, Any]]:
-        passes = [model(crops).vertices for crops in batch["crops"].split(_PHOTOS_A_PASS)]
+        passes = [model(crops).vertices for crops in batch["crops"].split(_PHOTOS_PER_PASS)]
         losses, sets = self._losses(torch.cat(passes), batch).cpu().numpy(), np.array(batch["sets"])
         chosen = {"loss": losses} | {f"loss_{name}": losses[sets == name] for name in batch["sets"]}
         return {name: (values.sum(), len(values)) for name, values in chosen.items()}
 
     def summarise(self, means: dict[str, float], memory: dict[str, Any]) -> dict[str, float]:
         before, score = memory.get("smoothed_loss", means["loss"]), means["loss"]
-        if not np.isfinite(score):  # It would stay in the average for good.
+        if not np.isfinite(score):  # NaN would stay in the running average forever.
             return means | {"smoothed_loss": score}
         memory["smoothed_loss"] = before + (score - before) / self.config.mica.running_average
         return means | {"smoothed_loss": memory["smoothed_loss"]}
 
     def preview(self, model: nn.Module, batch: Batch) -> Mapping[str, np.ndarray]:
-        from theodolite.tasks.face.painting import portrait
-
         crop = batch["crops"][:1]
         shown = np.rint(127.5 * (crop[0].permute(1, 2, 0).cpu().numpy() + 1)).astype(np.uint8)
         heads = (model(crop).vertices[0], batch["targets"][0])
@@ -140,9 +136,7 @@ class MicaRecipe(Recipe[FaceConfig]):
         return describe_mica(model.state_dict(), self.head)
 
     def read_weights(self, source: str) -> Mapping[str, Tensor]:
-        from theodolite.tasks.face.loading import read_model
-
-        parts = read_model(source).parts
+        parts = WEIGHTS.parts(source)
         if (mapper := parts.get("mapper")) is None:
             return parts["encoder"].weights if "encoder" in parts else {}
         if self.head.truncated(self.config.mica.n_shape).matches(mapper.architecture["head_model"]):
@@ -151,12 +145,14 @@ class MicaRecipe(Recipe[FaceConfig]):
         return {k: v for k, v in mapper.weights.items() if not k.startswith("regressor.output.")}
 
     def _losses(self, vertices: Tensor, batch: Batch) -> Tensor:
-        """Each person's."""
+        """Compute the loss of each person in the batch."""
         weights = None if self._weights is None else self._weights.to(vertices.device)
         people = zip(vertices.split(batch["counts"]), batch["targets"], strict=True)
         return torch.stack([vertex_loss(heads, target, weights) for heads, target in people])
 
-    def _split(self, sets: dict[str, list[Subject]]) -> tuple[list[Subject], list[Subject]]:
+    def _split(
+        self, sets: dict[str, list[MicaSubject]]
+    ) -> tuple[list[MicaSubject], list[MicaSubject]]:
         mica, root = self.config.mica, self.config.data.root
         sets = {name.upper(): subjects for name, subjects in sets.items()}
         held_out = [name.upper() for name in mica.validation_sets if name.upper() in sets]

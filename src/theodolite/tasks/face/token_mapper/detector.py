@@ -1,40 +1,33 @@
-"""The face finder: each token says whether it lies on a face, and where that face's points are."""
+"""The face detector's network: each token predicts whether it is on a face, and its points."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from theodolite.networks.backbone import build_backbone
-from theodolite.networks.dinov2 import PATCH
-from theodolite.tasks.face.config import FinderConfig
-
-SIDE = 126
-"""Of the pictures that it is trained on, and of a close look at one face."""
-ZOOM = 0.8
-"""Of the alignment template in a close look."""
+from theodolite.networks.backbone import extract_features, out_channels
+from theodolite.networks.config import STRIDE
+from theodolite.tasks.face.config import DetectorConfig
 
 
-class Votes(NamedTuple):
-    """What the T tokens of each picture say, row by row."""
+class TokenPredictions(NamedTuple):
+    """The detector's output for the T tokens of each image, row by row."""
 
     logits: Tensor
-    """(N, T) of lying on a face."""
+    """(N, T) logit that the token is on a face."""
     points: Tensor
-    """(N, T, 5, 2) in pixels."""
+    """(N, T, 5, 2) points of that face, in pixels."""
     log_errors: Tensor
-    """(N, T, 5) how far off, in pixels, the token expects each point to be."""
+    """(N, T, 5) logarithm of each point's expected error in pixels."""
 
 
-class PointFinder(nn.Module):
-    """A few convolutions over DINOv2's tokens. Left frozen, those carry over from renders best."""
+class DetectorNetwork(nn.Module):
+    """A few convolutions over a backbone. A frozen backbone generalises best from renders."""
 
-    def __init__(self, config: FinderConfig) -> None:
+    def __init__(self, backbone: nn.Module, config: DetectorConfig) -> None:
         super().__init__()
-        self.out_layers = sorted({(config.backbone.depth + 1) // 2, config.backbone.depth})
-        self.backbone = build_backbone(config.backbone, self.out_layers)
-        width = config.width
-        self.narrow = nn.Conv2d(len(self.out_layers) * self.backbone.width, width, 1)
+        self.backbone, width = backbone, config.width
+        self.narrow = nn.Conv2d(out_channels(backbone), width, 1)
         self.blocks = nn.ModuleList(
             nn.Sequential(
                 nn.GELU(),
@@ -47,10 +40,10 @@ class PointFinder(nn.Module):
         self.output = nn.Linear(width, 1 + 10 + 5)
 
     def tokens(self, images: Tensor) -> Tensor:
-        """What the backbone makes of (N, H, W, 3) uint8 pictures, with sides in multiples of 14."""
-        return self.backbone(images.permute(0, 3, 1, 2) / 255)
+        """Run the backbone on (N, H, W, 3) uint8 images, with sides in multiples of 14."""
+        return extract_features(self.backbone, images.permute(0, 3, 1, 2) / 255)
 
-    def forward(self, tokens: Tensor) -> Votes:
+    def forward(self, tokens: Tensor) -> TokenPredictions:
         features = self.narrow(tokens)
         for block in self.blocks:
             features = features + block(features)
@@ -58,13 +51,8 @@ class PointFinder(nn.Module):
         with torch.autocast(tokens.device.type, enabled=False):
             outputs = self.output(features.flatten(2).mT.float())
         logits, offsets, log_errors = outputs.split([1, 10, 5], dim=2)
-        centres = token_centres(*features.shape[2:], device=tokens.device)
-        points = centres[:, None] + PATCH * offsets.unflatten(2, (5, 2))
-        return Votes(logits[..., 0], points, log_errors + 2)
-
-
-def token_centres(rows: int, columns: int, *, device: torch.device | None = None) -> Tensor:
-    """(rows * columns, 2) as (x, y) in pixels."""
-    y, x = (torch.arange(n, dtype=torch.float32, device=device) for n in (rows, columns))
-    cells = torch.stack(torch.broadcast_tensors(x, y[:, None]), dim=2).flatten(0, 1)
-    return cells * PATCH + (PATCH - 1) / 2
+        y, x = (torch.arange(n, device=tokens.device).float() for n in features.shape[2:])
+        cells = torch.stack(torch.broadcast_tensors(x, y[:, None]), dim=2).flatten(0, 1)
+        centres = cells * STRIDE + (STRIDE - 1) / 2
+        points = centres[:, None] + STRIDE * offsets.unflatten(2, (5, 2))
+        return TokenPredictions(logits[..., 0], points, log_errors + 2)

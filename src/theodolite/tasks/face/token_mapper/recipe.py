@@ -1,4 +1,4 @@
-"""How the default finder and mapper are trained."""
+"""How the face detector and the default mapper are trained."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -14,18 +14,19 @@ from torch import Tensor, nn
 from theodolite.core.cache import cache_folder, fingerprint
 from theodolite.core.devices import choose_device
 from theodolite.io.model_file import ModelFile, Part
-from theodolite.networks.backbone import describe_backbone
+from theodolite.networks.backbone import build_backbone, describe_backbone
 from theodolite.render.colours import contact_sheet
 from theodolite.tasks.face.alignment import align
 from theodolite.tasks.face.config import FaceConfig
-from theodolite.tasks.face.data import augment as samples
-from theodolite.tasks.face.data.sources import Sources, read_head
-from theodolite.tasks.face.data.subjects import Sitter
+from theodolite.tasks.face.data import augment
+from theodolite.tasks.face.data.sources import FaceSources, read_head
+from theodolite.tasks.face.data.subjects import TrainingSubject
 from theodolite.tasks.face.head_models.linear import HeadModel
-from theodolite.tasks.face.loading import named_head, read_model
-from theodolite.tasks.face.token_mapper import loss as losses
-from theodolite.tasks.face.token_mapper.detector import PointFinder, Votes
-from theodolite.tasks.face.token_mapper.network import ZOOM, TokenMapper
+from theodolite.tasks.face.loading import WEIGHTS, named_head
+from theodolite.tasks.face.token_mapper import loss
+from theodolite.tasks.face.token_mapper.detector import DetectorNetwork, TokenPredictions
+from theodolite.tasks.face.token_mapper.network import TokenMapper
+from theodolite.tasks.face.token_mapper.runner import MAPPER_ZOOM
 from theodolite.training.loading import to_device
 from theodolite.training.prepared import prepare_files, read_prepared
 from theodolite.training.randomness import keyed_generator
@@ -34,41 +35,39 @@ from theodolite.training.recipe import Draw, Progress, Recipe
 Batch = dict[str, Tensor]
 Sample = dict[str, np.ndarray]
 HEADS = 8
+"""Rendered heads per sample, for the mapper."""
 SCENES = 10
-"""In one sample: rendered heads for the mapper, and pictures for the finder."""
+"""Composited images per sample, for the detector."""
 
 
-class Group(NamedTuple):
-    """What one sample is made from."""
+class SampleSources(NamedTuple):
+    """The files that one sample is made from."""
 
     heads: list[Path]
-    sitter: Sitter | None
-    """In validation. Training draws one."""
-    kept: Path | None = None
-    """Where the sample lies with its tokens, if the backbones are frozen."""
+    subject: TrainingSubject | None
+    """The real person in a validation sample. Training draws one at random."""
+    cache_file: Path | None = None
+    """Where the sample is cached with its tokens, if the backbones are frozen."""
 
 
-class Networks(nn.Module):
-    """The mapper and, if it is trained too, the finder. They share nothing but the batches."""
+class FaceNetworks(nn.Module):
+    """The mapper and, if it is trained too, the detector. They share no weights."""
 
-    def __init__(self, config: FaceConfig, head: HeadModel, with_finder: bool) -> None:
+    def __init__(self, mapper: TokenMapper, detector: DetectorNetwork | None) -> None:
         super().__init__()
-        self.mapper = TokenMapper(config.mapper, head.modes)
-        self.finder = PointFinder(config.detector) if with_finder else None
+        self.mapper, self.finder = mapper, detector  # Stored tensors' names begin with "finder".
 
     def tokens(self, batch: Batch) -> Batch:
-        """Those of the crops and of the scenes, with the batch's first two axes."""
-        pairs = (self.mapper, "crops"), (self.finder, "scenes")
-        return {
-            f"{key}_tokens": network.tokens(batch[key].flatten(0, 1)).unflatten(
-                0, (len(batch[key]), -1)
-            )
-            for network, key in pairs
-            if network is not None
-        }
+        """Run the backbones on the crops and the scenes, keeping the batch's first two axes."""
+        tokens = {}
+        for network, key in (self.mapper, "crops"), (self.finder, "scenes"):
+            if network is not None:
+                flat = network.tokens(batch[key].flatten(0, 1))
+                tokens[f"{key}_tokens"] = flat.unflatten(0, batch[key].shape[:2])
+        return tokens
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Votes | None]:
-        """(N, crops, M) coefficients, the rendered heads' first; and the votes of all scenes."""
+    def forward(self, batch: Batch) -> tuple[Tensor, TokenPredictions | None]:
+        """Return (N, crops, M) coefficients, rendered heads first, and the detector's output."""
         tokens = batch if "crops_tokens" in batch else self.tokens(batch)
         crops = tokens["crops_tokens"]
         identities = self.mapper(crops.flatten(0, 1).float()).unflatten(0, crops.shape[:2])
@@ -77,36 +76,47 @@ class Networks(nn.Module):
         return identities, self.finder(tokens["scenes_tokens"].flatten(0, 1).float())
 
 
-class HeadRecipe(Recipe[FaceConfig]):
-    """Rendered heads teach shape, and pairs of real photos teach what to disregard."""
+class TokenMapperRecipe(Recipe[FaceConfig]):
+    """The default recipe. Renders supervise shape, and pairs of real photos teach invariance.
+
+    Its parameter groups are `mapper`, `backbone` (the mapper's) and `finder` (the detector).
+    """
 
     task = "face"
 
     def __init__(self, config: FaceConfig) -> None:
         super().__init__(config)
         self.head = named_head(config.head_model)
-        self.sources = Sources.find(config.data, self.head)
-        usual = config.head_model is None
-        self.with_finder = usual if config.train_detector is None else config.train_detector
-        self.pairs = [sitter for sitter in self.sources.sitters if len(sitter.photos) > 1]
+        self.sources = FaceSources(config.data, self.head)
+        automatic = config.head_model is None
+        self.with_detector = automatic if config.train_detector is None else config.train_detector
+        self.pairs = [subject for subject in self.sources.subjects if len(subject.photos) > 1]
 
-    def build_model(self) -> Networks:
-        return Networks(self.config, self.head, self.with_finder)
+    def build_backbone(self) -> nn.Module:
+        """The mapper's feature extractor. Override this to train with another."""
+        return build_backbone(self.config.mapper.backbone, self.config.mapper.out_layers)
 
-    def training_data(self) -> list[Group]:
+    def build_model(self) -> FaceNetworks:
+        mapper = TokenMapper(self.build_backbone(), self.config.mapper, self.head.modes)
+        config, detector = self.config.detector, None
+        if self.with_detector:
+            detector = DetectorNetwork(build_backbone(config.backbone, config.out_layers), config)
+        return FaceNetworks(mapper, detector)
+
+    def training_data(self) -> list[SampleSources]:
         return self._groups(self.sources.heads, [], self.config.data.views)
 
-    def validation_data(self) -> list[Group]:
-        pairs = [sitter for sitter in self.sources.unseen_sitters if len(sitter.photos) > 1]
-        return self._groups(self.sources.unseen_heads, pairs, 1)
+    def validation_data(self) -> list[SampleSources]:
+        pairs = [subject for subject in self.sources.validation_subjects if len(subject.photos) > 1]
+        return self._groups(self.sources.validation_heads, pairs, 1)
 
     def prepare(self) -> None:
         """Render the heads and, if the backbones are frozen, run them once over every sample."""
-        self.sources.prepare(self.head)
+        self.sources.prepare()
         config, device = self.config, choose_device(self.config.device)
         networks = cache(lambda: self.build_model().to(device).eval())
-        groups = [group for group in (*self.training_data(), *self.validation_data()) if group.kept]
-        paths = [group.kept for group in groups if group.kept]
+        groups = [g for g in self.training_data() + self.validation_data() if g.cache_file]
+        paths = [group.cache_file for group in groups if group.cache_file]
 
         @torch.inference_mode()
         def with_tokens(index: int) -> Sample:
@@ -117,70 +127,73 @@ class HeadRecipe(Recipe[FaceConfig]):
 
         prepare_files(paths, with_tokens, what="samples with their tokens")
 
-    def transform(self, item: Group, draw: Draw | None) -> Sample:
-        if item.kept is not None:
-            return read_prepared(item.kept)
+    def transform(self, item: SampleSources, draw: Draw | None) -> Sample:
+        if item.cache_file is not None:
+            return read_prepared(item.cache_file)
         return self._sample(item, keyed_generator(item.heads[0].stem) if draw is None else draw.rng)
 
-    def _sample(self, item: Group, rng: np.random.Generator) -> Sample:
+    def _sample(self, item: SampleSources, rng: np.random.Generator) -> Sample:
         heads, identities = zip(*map(read_head, item.heads), strict=True)
-        scenery, side, photos = self.sources.scenery, self.config.mapper.side, []
-        crops = [samples.mapper_crop(head, scenery, side, rng) for head in heads]
-        if item.sitter is not None:
-            photos = self.sources.photos(item.sitter)[:2]
+        backgrounds, side, photos = self.sources.backgrounds, self.config.mapper.side, []
+        crops = [augment.mapper_crop(head, backgrounds, side, rng) for head in heads]
+        if item.subject is not None:
+            photos = self.sources.photos(item.subject)[:2]
             crops += [
-                align(photo.picture, photo.points, side=side, zoom=ZOOM)[..., :3]
+                align(photo.picture, photo.points, side=side, zoom=MAPPER_ZOOM)[..., :3]
                 for photo in photos
             ]
         elif self.pairs:
             own = self.sources.photos(self.pairs[rng.integers(len(self.pairs))])
             photos = [own[index] for index in rng.choice(len(own), 2, replace=False)]
             photos = [photo.mirrored() for photo in photos] if rng.random() < 0.5 else photos
-            crops += [samples.photo_crop(photo, scenery, side, rng) for photo in photos]
+            crops += [augment.photo_crop(photo, backgrounds, side, rng) for photo in photos]
         sample = {"crops": np.stack(crops), "identities": np.stack(identities)}
-        if self.with_finder:
-            scenes = [samples.finder_scene([*heads, *photos], scenery, rng) for _ in range(SCENES)]
+        if self.with_detector:
+            scenes = [
+                augment.detector_scene([*heads, *photos], backgrounds, rng) for _ in range(SCENES)
+            ]
             sample |= {key: np.stack([scene[key] for scene in scenes]) for key in scenes[0]}
         return sample
 
     def loss(self, model: nn.Module, batch: Batch, progress: Progress) -> Mapping[str, Tensor]:
-        found, votes = model(batch)
+        found, detected = model(batch)
         with torch.autocast(found.device.type, enabled=False):
-            gauge, rendered = _gauge(self.head, found.device), found[:, :HEADS].flatten(0, 1)
-            terms = losses.shape_loss(gauge, rendered, batch["identities"].flatten(0, 1))
+            distance = _head_distance(self.head, found.device)
+            rendered = found[:, :HEADS].flatten(0, 1)
+            terms = loss.shape_loss(distance, rendered, batch["identities"].flatten(0, 1))
             if found.shape[1] > HEADS:
-                agreement = losses.agreement_loss(gauge, found[:, HEADS:], rendered)
+                agreement = loss.agreement_loss(distance, found[:, HEADS:], rendered)
                 terms["agreement"] = self.config.agreement * agreement
-            if votes is not None:
+            if detected is not None:
                 labels, points = (batch[key].flatten(0, 1) for key in ("labels", "points"))
-                terms |= losses.finder_loss(votes, labels, points)
+                terms |= loss.detector_loss(detected, labels, points)
         return terms
 
     def measure(self, model: nn.Module, batch: Batch) -> Mapping[str, tuple[Any, Any]]:
-        """The error across the face of unseen renders, ours and the mean head's; and the rest."""
-        (found, votes), truth = model(batch), batch["identities"].flatten(0, 1)
-        gauge, rendered = _gauge(self.head, found.device), found[:, :HEADS].flatten(0, 1)
+        """Measure shape error and its mean-head baseline, pair distances and point error."""
+        (found, detected), truth = model(batch), batch["identities"].flatten(0, 1)
+        distance, rendered = _head_distance(self.head, found.device), found[:, :HEADS].flatten(0, 1)
         scores = {
-            "error_mm": gauge(rendered - truth)["surface"].mean(),
-            "mean_head_mm": gauge(truth)["surface"].mean(),
+            "error_mm": distance(rendered - truth)["surface"].mean(),
+            "mean_head_mm": distance(truth)["surface"].mean(),
         }
         if found.shape[1] > HEADS:
-            same, other = losses.pair_distances(gauge, found[:, HEADS:])
+            same, other = loss.pair_distances(distance, found[:, HEADS:])
             scores |= {"same_person_mm": same, "other_person_mm": other}
         measures = {name: (float(score) * len(found), len(found)) for name, score in scores.items()}
-        if votes is not None:
+        if detected is not None:
             on = batch["labels"].flatten(0, 1) == 1
-            misses = (votes.points - batch["points"].flatten(0, 1)).norm(dim=3).mean(dim=2)[on]
-            measures["point_error_px"] = float(misses.sum()), len(misses)
+            errors = (detected.points - batch["points"].flatten(0, 1)).norm(dim=3).mean(dim=2)[on]
+            measures["point_error_px"] = float(errors.sum()), len(errors)
         return measures
 
     def preview(self, model: nn.Module, batch: Batch) -> Mapping[str, np.ndarray]:
-        """The mapper's crops, and the finder's scenes with the points of its surest token."""
-        votes = model(batch)[1]
+        """Show the mapper's crops, and the detector's scenes with its most confident points."""
+        detected = model(batch)[1]
         pictures = {"crops": contact_sheet([*batch["crops"][0].cpu().numpy()], columns=5)}
-        if votes is not None:
+        if detected is not None:
             scenes = batch["scenes"][0].cpu().numpy().copy()
-            for scene, logits, points in zip(scenes, votes.logits, votes.points, strict=True):
+            for scene, logits, points in zip(scenes, detected.logits, detected.points, strict=True):
                 for x, y in points[logits.argmax()].tolist() if logits.max() > 0 else ():
                     cv2.circle(scene, (round(x), round(y)), 2, (0, 255, 0), -1)
             pictures["points"] = contact_sheet([*scenes], columns=5)
@@ -194,13 +207,17 @@ class HeadRecipe(Recipe[FaceConfig]):
         return groups
 
     def export(self, model: nn.Module) -> ModelFile:
-        networks = cast(Networks, model)
-        architecture = {"name": "token_mapper", "settings": asdict(self.config.mapper)}
+        networks = cast(FaceNetworks, model)
+        architecture = {
+            "name": "token_mapper",
+            "settings": asdict(self.config.mapper),
+            "modes": self.head.modes,
+            "head_model": self.head.record(),
+        }
         parts = {
             "mapper": Part(
                 weights=networks.mapper.state_dict(),
-                architecture=architecture
-                | {"modes": self.head.modes, "head_model": self.head.record()},
+                architecture=architecture,
                 backbone=describe_backbone(networks.mapper.backbone),
             )
         }
@@ -213,38 +230,41 @@ class HeadRecipe(Recipe[FaceConfig]):
         return ModelFile(task=self.task, parts=parts)
 
     def read_weights(self, source: str) -> Mapping[str, Tensor]:
-        parts = read_model(source).parts.items()
+        parts = WEIGHTS.parts(source).items()
         return {
             f"{name}.{key}": value for name, part in parts for key, value in part.weights.items()
         }
 
-    def _groups(self, heads: list[Path], sitters: list[Sitter], views: int) -> list[Group]:
-        config, firsts = self.config, range(0, len(heads), HEADS)
+    def _groups(
+        self, heads: list[Path], subjects: list[TrainingSubject], views: int
+    ) -> list[SampleSources]:
+        config, starts = self.config, range(0, len(heads), HEADS)
         groups = [
-            Group(
+            SampleSources(
                 [heads[(first + offset) % len(heads)] for offset in range(HEADS)],
-                sitters[number % len(sitters)] if sitters else None,
+                subjects[number % len(subjects)] if subjects else None,
             )
-            for number, first in enumerate(firsts)
+            for number, first in enumerate(starts)
         ]
-        backbones = [config.mapper.backbone, *[config.detector.backbone] * self.with_finder]
-        if any(backbone.lora_rank for backbone in backbones):
+        backbones = [config.mapper.backbone, *[config.detector.backbone] * self.with_detector]
+        custom = type(self).build_backbone != TokenMapperRecipe.build_backbone
+        if custom or any(backbone.lora_rank for backbone in backbones):
             return groups
         folder = cache_folder(
             "face-tokens",
             heads=heads[0].parent.name,
-            people=[fingerprint(*sitter.photos) for sitter in (*self.pairs, *sitters)],
+            people=[fingerprint(*subject.photos) for subject in (*self.pairs, *subjects)],
             backdrops=config.data.backdrops,
             side=config.mapper.side,
             backbones=[*map(asdict, backbones)],
         )
         return [
-            group._replace(kept=folder / f"{group.heads[0].stem}-{view}.npz")
+            group._replace(cache_file=folder / f"{group.heads[0].stem}-{view}.npz")
             for view in range(views)
             for group in groups
         ]
 
 
 @lru_cache(maxsize=1)
-def _gauge(head: HeadModel, device: torch.device) -> losses.HeadGauge:
-    return losses.HeadGauge(head).to(device)
+def _head_distance(head: HeadModel, device: torch.device) -> loss.HeadDistance:
+    return loss.HeadDistance(head).to(device)

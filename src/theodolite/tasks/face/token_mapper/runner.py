@@ -1,66 +1,69 @@
-"""Run the finder and the default mapper on photos."""
+"""Run the face detector and the default mapper on photos: their pre- and post-processing."""
 
-from pathlib import Path
-from typing import Any, TypeVar
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import torch
 from scipy.special import expit
 
-from theodolite.core.errors import TheodoliteError
-from theodolite.io.model_file import Part, load_exactly
-from theodolite.networks.config import BackboneConfig
-from theodolite.networks.dinov2 import PATCH
-from theodolite.tasks.face.alignment import align, fit_similarity, invert, template, transform, warp
-from theodolite.tasks.face.config import FinderConfig, MapperConfig
-from theodolite.tasks.face.token_mapper import detector as finder
-from theodolite.tasks.face.token_mapper import network as token_mapper
+from theodolite.inference.runtime import Runtime
+from theodolite.networks.config import STRIDE
+from theodolite.tasks.face.alignment import (
+    align,
+    face_size,
+    fit_similarity,
+    template,
+    transform,
+    warp,
+)
+from theodolite.tasks.face.config import MapperConfig
 
-DEFAULT_WEIGHTS = Path(__file__).parent / "default.safetensors"
-LEAST_SCORE = 0.5
+MIN_SCORE = 0.5
+DETECTOR_SIDE, DETECTOR_ZOOM = 126, 0.8
+"""Side in pixels, and zoom of the alignment template, of the crops that the detector trains on."""
+MAPPER_ZOOM = 0.85
+"""Zoom of the alignment template for the mapper. It keeps the chin and the ears in the crop."""
+TOKEN_CENTRES = np.mgrid[:DETECTOR_SIDE:STRIDE, :DETECTOR_SIDE:STRIDE][::-1].reshape(2, -1).T
+TOKEN_CENTRES = (TOKEN_CENTRES + (STRIDE - 1) / 2).astype(np.float32)
+"""(T, 2) centres of the tokens in a detector's crop, as (x, y) in pixels, row by row."""
 
 _SEARCH_SIDES = 168, 336, 672
-"""The picture's longer side in the quick search, and in the wider ones."""
-_LEAST_HINT = -2.0
-"""The logit from which a token is worth a close look."""
-_MOST_HINTS = 64
-_MOST_LOOKS = 4
-_SETTLED = 0.15
-"""A look that moves the points by less than this share of the face's size is the last."""
-
-Config = TypeVar("Config", FinderConfig, MapperConfig)
-Network = TypeVar("Network", finder.PointFinder, token_mapper.TokenMapper)
+"""The image's longer side at each scale of the search."""
+_MIN_PROPOSAL_LOGIT = -2.0
+_MAX_PROPOSALS = 64
+_MAX_REFINEMENTS = 4
+_CONVERGED = 0.15
+"""Refinement stops once the points move by less than this fraction of the face's size."""
 
 
-class Finder:
-    """Finds faces: the whole picture gives hints, and close looks confirm and sharpen each."""
+@dataclass(frozen=True)
+class FaceDetector:
+    """Finds faces in two stages: proposals from the whole image, then refinement on crops."""
 
-    def __init__(self, part: Part, device: torch.device) -> None:
-        network = finder.PointFinder(_settings(FinderConfig, part, "point_finder"))
-        self.network, self.device = _loaded(network, part, "finder").to(device), device
+    runtime: Runtime
 
     def __call__(
         self,
         image: np.ndarray,
         thorough: bool = False,
         *,
-        least: float = LEAST_SCORE,
-        searches: int | None = None,
+        min_score: float = MIN_SCORE,
+        scales: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The (N, 5, 2) points of the faces in an RGB picture, and their scores, highest first.
+        """Return the (N, 5, 2) points of the faces in an RGB image and their scores, best first.
 
         Args:
-            thorough: also seek small faces when there are large ones.
-            least: the score, from 0 to 1, that a face must reach.
-            searches: at most so many, each twice as fine as the one before. Unset: all three.
+            thorough: search the finer scales even if a coarse one has found a face.
+            min_score: the score, from 0 to 1, that a face must reach.
+            scales: how many scales to search, each twice as fine as the last. Unset: all three.
         """
         faces: list[tuple[float, np.ndarray]] = []
-        for side in _SEARCH_SIDES[:searches]:
-            for hint in self._hints(image, side):
-                if not any(_same_face(hint, known) for _, known in faces):
-                    score, points = self._confirm(image, hint, least)
-                    faces += [(score, points)] * (score >= least)
+        for side in _SEARCH_SIDES[:scales]:
+            for proposal in self._propose(image, side):
+                if not any(_same_face(proposal, known) for _, known in faces):
+                    score, points = self._refine(image, proposal, min_score)
+                    if score >= min_score:
+                        faces.append((score, points))
             if (faces and not thorough) or side >= 2 * max(image.shape):
                 break
         kept: list[tuple[float, np.ndarray]] = []
@@ -69,97 +72,73 @@ class Finder:
                 kept.append((score, points))
         return np.reshape([p for _, p in kept], (-1, 5, 2)), np.array([s for s, _ in kept])
 
-    def _hints(self, image: np.ndarray, side: int) -> list[np.ndarray]:
-        """Rough points of whatever looks like a face with the picture `side` pixels long."""
+    def _propose(self, image: np.ndarray, side: int) -> list[np.ndarray]:
+        """Find the rough points of possible faces, with the image's longer side at `side`."""
         size = np.array(image.shape[1::-1])
-        shrunk = np.maximum(np.round(size * side / size.max() / PATCH), 1).astype(int) * PATCH
+        resized = np.maximum(np.round(size * side / size.max() / STRIDE), 1).astype(int) * STRIDE
         how = cv2.INTER_AREA if side < size.max() else cv2.INTER_LINEAR
-        logits, points, errors = self._votes(cv2.resize(image, shrunk.tolist(), interpolation=how))
+        logits, points, errors = self._run(cv2.resize(image, resized.tolist(), interpolation=how))
         weights = _weights(logits, errors)
-        hints: list[np.ndarray] = []
-        waiting, centres = logits > _LEAST_HINT, points.mean(axis=1)
-        while waiting.any() and len(hints) < _MOST_HINTS:
-            surest = np.where(waiting, weights.sum(axis=1), -1).argmax()
-            apart = np.linalg.norm(centres - centres[surest], axis=1) / face_size(points[surest])
-            hint = (_pooled(points, weights, waiting & (apart < 0.6)) + 0.5) * size / shrunk - 0.5
-            hints.append(hint)
-            waiting &= apart >= 1.5
-        return hints
+        proposals: list[np.ndarray] = []
+        remaining, centres = logits > _MIN_PROPOSAL_LOGIT, points.mean(axis=1)
+        while remaining.any() and len(proposals) < _MAX_PROPOSALS:
+            best = np.where(remaining, weights.sum(axis=1), -1).argmax()
+            distances = np.linalg.norm(centres - centres[best], axis=1) / face_size(points[best])
+            mean = _weighted_mean(points, weights, remaining & (distances < 0.6))
+            proposals.append((mean + 0.5) * size / resized - 0.5)
+            remaining &= distances >= 1.5
+        return proposals
 
-    def _confirm(
-        self, image: np.ndarray, points: np.ndarray, least: float
+    def _refine(
+        self, image: np.ndarray, points: np.ndarray, min_score: float
     ) -> tuple[float, np.ndarray]:
-        """Align a crop on `points` and find them in it, until they stay put or the face fades."""
-        wanted = template(finder.SIDE, finder.ZOOM)
-        centres = finder.token_centres(finder.SIDE // PATCH, finder.SIDE // PATCH).numpy()
-        middle = np.linalg.norm(centres - wanted.mean(axis=0), axis=1) < 1.3 * face_size(wanted)
-        for _ in range(_MOST_LOOKS):
+        """Detect again on a crop aligned to `points`, until they converge or the score is low."""
+        target = template(DETECTOR_SIDE, DETECTOR_ZOOM)
+        size = face_size(target)
+        central = np.linalg.norm(TOKEN_CENTRES - target.mean(axis=0), axis=1) < 1.3 * size
+        for _ in range(_MAX_REFINEMENTS):
             if face_size(points) < 2:
                 return 0.0, points
-            crop_from_image = fit_similarity(points, wanted)
-            crop = warp(image, crop_from_image, finder.SIDE, smooth=True)
-            logits, votes, errors = self._votes(crop)
-            pooled = _pooled(votes, _weights(logits, errors), middle)
-            found = transform(invert(crop_from_image), pooled)
+            crop_from_image = fit_similarity(points, target)
+            crop = warp(image, crop_from_image, DETECTOR_SIDE, smooth=True)
+            logits, predicted, errors = self._run(crop)
+            mean = _weighted_mean(predicted, _weights(logits, errors), central)
+            found = transform(cv2.invertAffineTransform(crop_from_image), mean)
             moved = np.linalg.norm(found - points, axis=1).mean() / face_size(points)
-            score, points = float(expit(logits[middle].mean())), found
-            if moved < _SETTLED or score < least / 10:
+            score, points = float(expit(logits[central].mean())), found
+            if moved < _CONVERGED or score < min_score / 10:
                 break
-        # Bare skin passes for a face, but the tokens cannot say where its eyes are.
-        return score * max(0.0, 1 - float(errors[middle].mean()) / face_size(wanted)), points
+        # Bare skin can get a high score, but its points have a large expected error.
+        return score * max(0.0, 1 - float(errors[central].mean()) / size), points
 
-    @torch.inference_mode()
-    def _votes(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each token's logit, its (5, 2) points, and how far off it expects them to be."""
-        votes = self.network(self.network.tokens(torch.from_numpy(picture[None]).to(self.device)))
-        logits, points, log_errors = (values[0].cpu().double().numpy() for values in votes)
+    def _run(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each token's face logit, its (5, 2) points, and their expected errors."""
+        logits, points, log_errors = (x[0].astype(float) for x in self.runtime(image[None]))
         return logits, points, np.exp(log_errors)
 
 
-class Mapper:
-    """Gives the coefficients of a face, for the head model that the weights record."""
+@dataclass(frozen=True)
+class TokenMapperRunner:
+    """Predicts a head model's coefficients with the default mapper."""
 
-    def __init__(self, part: Part, device: torch.device) -> None:
-        self.config, self.device = _settings(MapperConfig, part, "token_mapper"), device
-        network = token_mapper.TokenMapper(self.config, part.architecture["modes"])
-        self.network = _loaded(network, part, "mapper").to(device)
+    runtime: Runtime
+    config: MapperConfig
 
-    @torch.inference_mode()
     def __call__(self, image: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """(M,) float32, from an RGB picture and the (5, 2) points of a face in it."""
-        crop = align(image, points, side=self.config.side, zoom=token_mapper.ZOOM, smooth=True)
-        tokens = self.network.tokens(torch.from_numpy(crop[None]).to(self.device))
-        return self.config.trust * self.network(tokens)[0].cpu().numpy()
-
-
-def face_size(points: np.ndarray) -> float:
-    """The root mean square distance of (5, 2) points from their middle."""
-    return float(np.sqrt(points.var(axis=0).sum()))
+        """Return (M,) float32 coefficients for the face at (5, 2) `points` of an RGB image."""
+        crop = align(image, points, side=self.config.side, zoom=MAPPER_ZOOM, smooth=True)
+        return self.runtime(crop[None])[0][0]
 
 
 def _same_face(first: np.ndarray, second: np.ndarray) -> bool:
-    apart = np.linalg.norm(first.mean(axis=0) - second.mean(axis=0))
-    return bool(apart < 1.6 * max(face_size(first), face_size(second)))
+    distance = np.linalg.norm(first.mean(axis=0) - second.mean(axis=0))
+    return bool(distance < 1.6 * max(face_size(first), face_size(second)))
 
 
 def _weights(logits: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return expit(logits)[:, None] / errors**2
 
 
-def _pooled(points: np.ndarray, weights: np.ndarray, voters: np.ndarray) -> np.ndarray:
-    shares = weights[voters, :, None] + 1e-30
-    return (points[voters] * shares).sum(axis=0) / shares.sum(axis=0)
-
-
-def _settings(kind: type[Config], part: Part, name: str) -> Config:
-    if (given := part.architecture.get("name")) != name:
-        raise TheodoliteError(f"these weights hold a network '{given}'; update Theodolite.")
-    settings: dict[str, Any] = part.architecture["settings"]
-    settings = settings | {"backbone": BackboneConfig(**settings["backbone"])}
-    return kind(**settings)
-
-
-def _loaded(network: Network, part: Part, name: str) -> Network:
-    load_exactly(network, part.weights, f"the weights' {name}")
-    network.backbone.merge_lora()
-    return network.eval()
+def _weighted_mean(points: np.ndarray, weights: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    chosen = weights[mask, :, None] + 1e-30
+    return (points[mask] * chosen).sum(axis=0) / chosen.sum(axis=0)

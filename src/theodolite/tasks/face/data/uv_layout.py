@@ -1,6 +1,6 @@
-"""A flat map of any head to paint on, in which the features lie at about the same places.
+"""A UV layout for any head model, in which facial features are always at about the same places.
 
-It is the head seen from the front, in millimetres, with its sides drawn outwards.
+It is the front view of the head, in millimetres, with the sides stretched outwards.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from theodolite.tasks.face.head_models.linear import SEVEN_OF_68, HeadModel
+from theodolite.tasks.face.head_models.linear import LANDMARKS7_OF_68, HeadModel
 
 SIDE = 256
 PIXEL_MM = 1.25
@@ -41,39 +41,37 @@ X, Y = X * PIXEL_MM, Y * PIXEL_MM
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Chart:
-    """Where one head model lies on the map."""
+class UvLayout:
+    """The texture coordinates of one head model, in millimetres."""
 
-    origin: np.ndarray
-    """(3,) metres: the middle of the mean head's seven landmarks."""
-    places: np.ndarray
-    """(V, 2) of its vertices."""
+    positions: np.ndarray
+    """(V, 2) positions of the vertices."""
     features: np.ndarray
-    """(68, 2) of iBUG's points: the model's own, or else `LAYOUT` stretched to its seven."""
+    """(68, 2) iBUG landmarks: the model's own, or else `LAYOUT` scaled to its seven landmarks."""
 
     @classmethod
     def of(cls, head: HeadModel) -> Self:
         seven = head.landmarks7(head.mean)
         origin = seven.mean(axis=0)
         if head.landmarks68 is None:
-            stretch = 1000 * seven[:, :2].std(axis=0) / LAYOUT[SEVEN_OF_68].std(axis=0)
+            stretch = 1000 * seven[:, :2].std(axis=0) / LAYOUT[LANDMARKS7_OF_68].std(axis=0)
             features = LAYOUT * stretch
         else:
             features = 1000 * (head.landmarks68(head.mean) - origin)[:, :2]
         x, y, z = 1000 * (head.mean - origin).T
-        # What is behind the ears joins the scalp, at the map's top.
-        places = np.c_[x * (1 + np.maximum(-35 - z, 0) / 70), y + 8 * np.maximum(-125 - z, 0)]
+        # Vertices behind the ears are moved to the scalp, at the top of the texture.
+        positions = np.c_[x * (1 + np.maximum(-35 - z, 0) / 70), y + 8 * np.maximum(-125 - z, 0)]
         edge = (SIDE / 2 - 2) * PIXEL_MM
-        return cls(origin=origin, places=places.clip(-edge, edge), features=features)
+        return cls(positions=positions.clip(-edge, edge), features=features)
 
 
-def to_pixels(places: np.ndarray) -> np.ndarray:
-    """From (..., 2) millimetres with y up."""
-    return places * [1, -1] / PIXEL_MM + (SIDE - 1) / 2
+def to_pixels(positions: np.ndarray) -> np.ndarray:
+    """Convert (..., 2) millimetres, with y up, to pixels of the texture."""
+    return positions * [1, -1] / PIXEL_MM + (SIDE - 1) / 2
 
 
 def draw(*shapes: np.ndarray, width: float | None = None, blur: float = 0.6) -> np.ndarray:
-    """(SIDE, SIDE) cover of (N, 2) polygons or, given a `width`, of lines. All in millimetres."""
+    """Draw a (SIDE, SIDE) alpha mask of (N, 2) polygons, or of lines of `width`, in millimetres."""
     canvas = np.zeros((SIDE, SIDE), np.uint8)
     corners = [(8 * to_pixels(shape)).round().astype(np.int32) for shape in shapes]
     if width is None:

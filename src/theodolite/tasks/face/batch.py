@@ -1,0 +1,80 @@
+"""Write the heads of many inputs into a folder, or one head into a mesh file."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import PathLike
+from theodolite.inference.batch import BatchReport, FrameJob
+from theodolite.inference.inputs import Frame, Inputs, as_paths, find_inputs
+from theodolite.inference.ranks import Ranks
+from theodolite.tasks.face.preprocess import check_pupil_distance
+from theodolite.tasks.face.result import FaceResult, names_mesh
+
+if TYPE_CHECKING:
+    from theodolite.tasks.face.predictor import Face
+
+
+class FaceJob(FrameJob["Face"]):
+    """Writes a head for each photo and frame. `Face.process` documents the arguments."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        output: PathLike,
+        *,
+        same_person: bool,
+        all_faces: bool,
+        pupil_distance_mm: float | None,
+        every: int | None,
+        skip_existing: bool,
+    ) -> None:
+        if all_faces and (same_person or pupil_distance_mm is not None):
+            other = "--same-person" if same_person else "--pupil-distance"
+            raise TheodoliteError(f"{other} is for one person and --all-faces for many; drop one.")
+        check_pupil_distance(pupil_distance_mm)
+        paths, output = as_paths(inputs), Path(output)
+        sources, file = find_inputs(paths), output if names_mesh(output) else None
+        one_photo = len(sources) == 1 and sources[0].video is None
+        if file and (all_faces or not (same_person or one_photo)):
+            raise TheodoliteError(f"{output} can hold one head only; name a folder.")
+        folder, step = output.parent if file else output, 1 if every is None else every
+        super().__init__(sources, folder, (), skip_existing=skip_existing, every=step)
+        self.file, self._all_faces, self._pupil_distance_mm = file, all_faces, pupil_distance_mm
+        self._paths, self._fuse_every, self._same_person = paths, every, same_person
+        self._fused_name = paths[0].resolve().name if paths[0].is_dir() else sources[0].name
+
+    def outputs(self, name: str, item: Frame) -> Iterable[Path]:
+        folder = self.folder / name / ("face-1" if self._all_faces else "")
+        return [self.file or folder / "preview.png"]  # It is the last file to be written.
+
+    def process(self, predictor: "Face", name: str, item: Frame) -> Path:
+        if not self._all_faces:
+            head = predictor.predict(item, pupil_distance_mm=self._pupil_distance_mm)
+            return self._save(head, name)
+        for number, head in enumerate(predictor.predict_all(item), start=1):
+            self._save(head, f"{name}/face-{number}")
+        return self.folder / name
+
+    def run(self, predictor: "Face", log: Callable[[str], None] | None = None) -> BatchReport[Path]:
+        """Process each input or, with `same_person`, fuse them all in the first process."""
+        if not self._same_person:
+            return super().run(predictor, log)
+        self.log, name = log or self.log, self._fused_name
+        with Ranks() as ranks:
+            if ranks.rank:
+                return BatchReport()
+            if self.skip_existing and self.is_done(name, Frame(source=self.sources[0])):
+                return BatchReport(skipped=[name])
+            head = predictor.fuse(
+                self._paths, pupil_distance_mm=self._pupil_distance_mm, every=self._fuse_every
+            )
+            return BatchReport(done={name: self._save(head, name)}, failed=head.skipped)
+
+    def _save(self, head: FaceResult, name: str) -> Path:
+        path = self.file or self.folder / name
+        save = head.save if self.file else head.save_folder
+        save(path)
+        self.log(f"{path}: {head.summary()}")
+        return path

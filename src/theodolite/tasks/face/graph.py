@@ -1,0 +1,73 @@
+"""The inputs and outputs of the detector and the mapper, in a runtime and in an exported file."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from theodolite.inference.graph import Graph, random_images
+from theodolite.tasks.face.alignment import template
+from theodolite.tasks.face.head_models.linear import HeadModel
+from theodolite.tasks.face.token_mapper.runner import DETECTOR_SIDE, DETECTOR_ZOOM
+
+
+def mapper_graph(
+    network: nn.Module,
+    predict: Callable[[Any, Tensor], Tensor],
+    head: HeadModel,
+    *,
+    side: int,
+    zoom: float,
+) -> Graph:
+    """Wrap a mapper. The graph contains the head model, so that model's licence applies to it.
+
+    Args:
+        predict: takes the network and (N, side, side, 3) uint8 crops, and returns coefficients.
+    """
+    for name, metres in ("mean_mm", head.mean), ("basis_mm", head.identity_basis):
+        network.register_buffer(name, 1000 * torch.tensor(metres), persistent=False)
+
+    def forward(network: Any, crops: Tensor) -> tuple[Tensor, Tensor]:
+        identity = predict(network, crops)
+        return identity, network.mean_mm + torch.tensordot(identity, network.basis_mm, dims=1)
+
+    return Graph(
+        name="head",
+        network=network,
+        forward=forward,
+        examples=lambda: ((random_images(2, side, side),), (random_images(3, side, side),)),
+        inputs={"crops": f"(N, {side}, {side}, 3) RGB, one for each face"},
+        outputs={
+            "identity": f"(N, {head.modes}) coefficients of the head model {head.name}",
+            "vertices": "(N, V, 3) millimetres, y up, facing +z; `triangles` joins them",
+        },
+        notes={
+            "preprocessing": "Warp the photo by the similarity transform that best maps the "
+            "face's five points to `template`. Fill pixels outside the photo with black.",
+            "template": template(side, zoom).round(4).tolist(),
+            "triangles": head.triangles.tolist(),
+        },
+    )
+
+
+def detector_graph(network: nn.Module) -> Graph:
+    """Wrap the face detector's network."""
+    return Graph(
+        name="faces",
+        network=network,
+        forward=lambda network, image: network(network.tokens(image)),
+        examples=lambda: ((random_images(1, 126, 168),), (random_images(1, 196, 140),)),
+        inputs={"image": "(1, H, W, 3) RGB"},
+        outputs={
+            "logits": "(1, T) face logit of each patch of 14 x 14 pixels, row by row",
+            "points": "(1, T, 5, 2) pixels: that face's eyes, nose tip and mouth corners",
+            "log_errors": "(1, T, 5) the logarithm of each point's expected error in pixels",
+        },
+        notes={
+            "preprocessing": "Resize to sides in multiples of 14, with 7 to 70 pixels between the "
+            f"eyes. For more exact points, run it again on a crop of {DETECTOR_SIDE} pixels that "
+            "is aligned to `template`. Average the points of neighbouring patches.",
+            "template": template(DETECTOR_SIDE, DETECTOR_ZOOM).round(4).tolist(),
+        },
+    )
