@@ -1,1 +1,1 @@
-"""Pictures: of results, and of generated scenes to train on."""
+"""Pictures of results: colour maps, contact sheets and meshes."""

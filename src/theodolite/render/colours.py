@@ -1,4 +1,4 @@
-"""Maps of numbers as pictures."""
+"""Colour maps and contact sheets."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -14,7 +14,7 @@ _PALETTES = {
 
 
 def value_range(values: np.ndarray) -> tuple[float, float]:
-    """The limits that show a map well: all but its extreme hundredths."""
+    """Choose limits for a colour map: the 1st and 99th percentiles of the finite values."""
     known = values[np.isfinite(values)]
     low, high = np.percentile(known, [1, 99]) if known.size else (0, 1)
     return float(low), float(max(high, low + 1e-3))
@@ -25,7 +25,7 @@ def colourise(
     limits: tuple[float, float] | None = None,
     palette: Literal["turbo", "viridis", "hot"] = "turbo",
 ) -> np.ndarray:
-    """An (H, W, 3) uint8 RGB picture of an (H, W) map, black where it is NaN."""
+    """Turn (H, W) values into an (H, W, 3) uint8 RGB picture. NaN becomes black."""
     low, high = limits or value_range(values)
     levels = np.nan_to_num((values - low) / (high - low)).clip(0, 1) * 255
     colours = cv2.applyColorMap(levels.astype(np.uint8), _PALETTES[palette])[..., ::-1]
@@ -33,7 +33,7 @@ def colourise(
 
 
 def contact_sheet(pictures: Sequence[np.ndarray], *, columns: int) -> np.ndarray:
-    """(H, W, 3) pictures in a grid, each at the size of the first."""
+    """Arrange (H, W, 3) pictures in a grid, resizing each to the size of the first."""
     height, width = pictures[0].shape[:2]
     sheet = np.zeros((-(-len(pictures) // columns) * height, columns * width, 3), np.uint8)
     for place, picture in enumerate(pictures):

@@ -1,4 +1,6 @@
-"""Pictures of meshes."""
+"""Preview pictures of meshes, and the rasteriser that draws them."""
+
+import math
 
 import cv2
 import numpy as np
@@ -19,42 +21,100 @@ _FRONT, _BACK = (225, 215, 195), (110, 140, 200)
 
 
 def draw_mesh(mesh: Mesh, *, up: Up | None = None, side: int = 400) -> np.ndarray:
-    """Three views side by side, as RGB. Without a known `up`, y is. Backs of faces are blue."""
+    """Draw a mesh from three sides, as one RGB picture. Back faces are blue.
+
+    If `up` is None, y is up.
+    """
     views = [(-0.45, 0.35), (1.65, 0.35), (3.6, -0.45)]
-    turns = [rotation(pitch=pitch) @ rotation(yaw=yaw) @ _CAMERA_FROM[up] for yaw, pitch in views]
-    return contact_sheet([_view(mesh, turn, side) for turn in turns], columns=3)
+    rotations = [
+        rotation(pitch=pitch) @ rotation(yaw=yaw) @ _CAMERA_FROM[up] for yaw, pitch in views
+    ]
+    return contact_sheet([_view(mesh, one, side) for one in rotations], columns=3)
 
 
 def _view(mesh: Mesh, camera_from_mesh: np.ndarray, side: int) -> np.ndarray:
     points = (mesh.vertices - mesh.vertices[0]) @ camera_from_mesh.T
     low, high = points.min(axis=0), points.max(axis=0)
     pixels = (points - (low + high) / 2) * (1.9 * side / (high - low)[:2].max()) + side
-    owner = nearest_faces(pixels, mesh.faces, 2 * side, 2 * side)
-    seen = owner[owner >= 0]
+    nearest = nearest_faces(pixels, mesh.faces, 2 * side, 2 * side)
+    seen = nearest[nearest >= 0]
     normals = unit(mesh.area_vectors[seen]) @ camera_from_mesh.T
     paint = _FRONT if mesh.colours is None else mesh.colours[mesh.faces[seen]].mean(axis=1)
     light = 0.25 + 0.75 * np.abs(normals @ [0.35, 0.45, 0.82])
-    picture = np.full((*owner.shape, 3), BACKGROUND, np.uint8)
-    picture[owner >= 0] = np.where(normals[:, 2:] > 0, _BACK, paint) * light[:, None]
+    picture = np.full((*nearest.shape, 3), BACKGROUND, np.uint8)
+    picture[nearest >= 0] = np.where(normals[:, 2:] > 0, _BACK, paint) * light[:, None]
     return cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA)
 
 
-@kernel
 def nearest_faces(points: np.ndarray, faces: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The face of least z at each pixel, or -1. `points` are (x, y) in pixels, anywhere, and z."""
-    owner, depth = np.full((height, width), -1, np.int32), np.full((height, width), np.inf)
-    for f in range(len(faces)):
-        a, b, c = points[faces[f, 0]], points[faces[f, 1]], points[faces[f, 2]]
-        area = (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
-        left, right = max(min(a[0], b[0], c[0]), 0), min(max(a[0], b[0], c[0]), width - 1)
-        top, bottom = max(min(a[1], b[1], c[1]), 0), min(max(a[1], b[1], c[1]), height - 1)
-        if not (abs(area) > 0 and left <= right and top <= bottom):
+    """Find the nearest face at each pixel, or -1, given (V, 3) points as pixel x, y and depth."""
+    homogeneous = np.ones((len(points), 4))
+    homogeneous[:, [0, 1, 3]] = points
+    return rasterise(homogeneous, faces, height, width, np.zeros((1, 2)), 0.0)[0][0]
+
+
+@kernel
+def rasterise(
+    points: np.ndarray, faces: np.ndarray, height: int, width: int, offsets: np.ndarray, tie: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw triangles into a z-buffer, at several samples in each pixel.
+
+    Homogeneous coordinates (Olano and Greer, 1997) need no clipping behind the camera.
+
+    Args:
+        points: (V, 4) as (x w, y w, w, depth), with x and y in pixels. For a perspective camera,
+            w is the depth. For an orthographic one, it is 1.
+        faces: (F, 3) indices of points.
+        height: the picture's height.
+        width: the picture's width.
+        offsets: (S, 2) each sample's (x, y) from the pixel's centre, under 0.5 in size.
+        tie: a face hides an earlier one only if it is nearer by more than this share.
+
+    Returns:
+        (S, H, W) the nearest face or -1, and (S, H, W) its depth or infinity.
+    """
+    shape = len(offsets), height, width
+    nearest, depths = np.full(shape, -1, np.int32), np.full(shape, np.inf)
+    edges = np.empty((3, 3))  # Row i times (x, y, 1) is proportional to the weight of corner i.
+    for face in range(len(faces)):
+        top, bottom, in_front = np.inf, -np.inf, 0
+        for i in range(3):
+            a, b, c = faces[face, i - 2], faces[face, i - 1], faces[face, i]
+            for k in range(3):
+                m, n = (k + 1) % 3, (k + 2) % 3
+                edges[i, k] = points[a, m] * points[b, n] - points[a, n] * points[b, m]
+            corner_y = points[c, 1] / points[c, 2]
+            top, bottom = min(top, corner_y), max(bottom, corner_y)
+            in_front += points[c, 2] > 0
+        volume = 0.0
+        for k in range(3):
+            volume += edges[2, k] * points[c, k]
+        if in_front < 3:
+            top, bottom = -1.0, float(height)
+        if not (in_front and 0 < abs(volume) < np.inf and top <= height and bottom >= -1):
             continue
-        for y in range(int(np.ceil(top)), int(bottom) + 1):
-            for x in range(int(np.ceil(left)), int(right) + 1):
-                u = ((b[0] - x) * (c[1] - y) - (b[1] - y) * (c[0] - x)) / area
-                v = ((c[0] - x) * (a[1] - y) - (c[1] - y) * (a[0] - x)) / area
-                z = u * a[2] + v * b[2] + (1 - u - v) * c[2]
-                if min(u, v, 1 - u - v) >= -1e-9 and z < depth[y, x]:
-                    owner[y, x], depth[y, x] = f, z
-    return owner
+        for s in range(len(offsets)):
+            dx, dy = offsets[s, 0], offsets[s, 1]
+            first, last = math.ceil(max(top - dy, 0)), math.floor(min(bottom - dy, height - 1))
+            for y in range(first, last + 1):
+                # Find the span of this row in which no weight is negative.
+                left, right = 0.0, width - 1.0
+                sum_slope = sum_start = depth_slope = depth_start = 0.0
+                for i in range(3):
+                    slope = edges[i, 0]
+                    start = slope * dx + edges[i, 1] * (y + dy) + edges[i, 2]
+                    if slope * volume > 0:
+                        left = max(left, -start / slope - 1e-7)
+                    elif slope * volume < 0:
+                        right = min(right, -start / slope + 1e-7)
+                    elif start * volume < 0:
+                        right = -1.0
+                    sum_slope, sum_start = sum_slope + slope, sum_start + start
+                    depth_slope += slope * points[faces[face, i], 3]
+                    depth_start += start * points[faces[face, i], 3]
+                if left <= right:
+                    for x in range(math.ceil(left), int(right) + 1):
+                        depth = (depth_slope * x + depth_start) / (sum_slope * x + sum_start)
+                        if depth * (1 + tie) < depths[s, y, x]:
+                            nearest[s, y, x], depths[s, y, x] = face, depth
+    return nearest, depths

@@ -1,1 +1,1 @@
-"""Worlds and people, made at random for several tasks to train on. Metres, y up."""
+"""Random worlds and people to train on, and their renderer. Lengths are metres, and y is up."""

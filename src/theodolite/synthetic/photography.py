@@ -1,27 +1,25 @@
-"""What a camera does to light."""
+"""Camera effects: exposure, colour shifts, blur, noise and compression."""
 
 import cv2
 import numpy as np
 
 
 def develop(light: np.ndarray, *, grey: float = 0.2, metered: float | None = None) -> np.ndarray:
-    """Expose (H, W, 3) linear light so that a typical pixel is `grey`, as uint8 RGB.
+    """Expose and tone-map (H, W, 3) linear light to a uint8 RGB picture.
 
-    Args:
-        metered: the brightness to take as typical. Unset: that of the whole picture.
+    The brightness `metered` is scaled to `grey`. If it is None, it is measured from the picture.
     """
     brightness = light[::4, ::4].mean(axis=2)
     typical = np.sqrt(np.exp(np.log(brightness + 1e-4).mean()) * (brightness.mean() + 1e-4))
     exposed = light.astype(np.float32) * np.float32(grey / (metered or typical))
-    shoulder = 1 - np.exp(-1.3 * np.maximum(exposed, 0))  # Highlights fade to white, as on film.
+    shoulder = 1 - np.exp(-1.3 * np.maximum(exposed, 0))  # Highlights saturate smoothly.
     return cv2.convertScaleAbs(cv2.pow(shoulder, 1 / 2.2), alpha=255)
 
 
 def degrade(picture: np.ndarray, rng: np.random.Generator, *, strength: float = 1.0) -> np.ndarray:
-    """The (H, W, 3) uint8 picture as some other camera might have taken it. Nothing moves.
+    """Apply random camera effects to an (H, W, 3) uint8 picture, without moving any pixel.
 
-    Args:
-        strength: scales the changes of colour, and the chance of blur, noise and compression.
+    `strength` scales the colour changes, and the probability of blur, noise and compression.
     """
     height, width = picture.shape[:2]
     levels = np.linspace(0, 1, 256, dtype=np.float32)[:, None]
@@ -49,7 +47,7 @@ def degrade(picture: np.ndarray, rng: np.random.Generator, *, strength: float = 
         picture = cv2.addWeighted(picture, 1 + amount, cv2.blur(picture, (3, 3)), -amount, 0)
 
     if rng.random() < 0.5 * strength:
-        # The mean of two random bytes is near enough to normal, and ten times as quick to draw.
+        # The mean of two random bytes is close to Gaussian, and ten times as quick to draw.
         first, second = np.frombuffer(rng.bytes(2 * picture.size), np.uint8).reshape(
             2, height, width, 3
         )

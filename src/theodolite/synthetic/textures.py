@@ -1,19 +1,25 @@
-"""Random textures, from blank paint to dense clutter, for generated scenes."""
+"""Random textures for generated scenes, from blank paint to dense detail."""
 
 from collections.abc import Callable
 from functools import cache, partial
 
 import cv2
 import numpy as np
+from scipy import fft
 
 SIZE = 256
 
 PHOTOS = ("astronaut", "brick", "camera", "chelsea", "coffee", "grass", "gravel", "rocket")
 """Pictures that come with scikit-image, all CC0 or in the public domain."""
+_FREQUENCIES = np.hypot(fft.fftfreq(SIZE)[:, None], fft.rfftfreq(SIZE), dtype=np.float32)
+_FREQUENCIES[0, 0] = np.inf
 
 
 def random_texture(rng: np.random.Generator, *, faces: bool = True) -> np.ndarray:
-    """(SIZE, SIZE, 3) float32 reflectances in [0, 1]. Some are photos, and may show `faces`."""
+    """Make a (SIZE, SIZE, 3) float32 RGB texture, with values in [0, 1].
+
+    Some are crops of photos. With `faces=False`, no photo shows a person.
+    """
     photos = [name for name in PHOTOS if faces or name not in ("astronaut", "camera")]
     makers: dict[Callable[[np.random.Generator], np.ndarray], float] = {
         _clouds: 0.22,
@@ -23,31 +29,18 @@ def random_texture(rng: np.random.Generator, *, faces: bool = True) -> np.ndarra
         _tiles: 0.08,
         _paint: 0.16,
     }
-    texture = list(makers)[rng.choice(len(makers), p=list(makers.values()))](rng)
-    mean = texture.mean(axis=(0, 1))
+    texture = list(makers)[rng.choice(len(makers), p=list(makers.values()))](rng).astype(np.float32)
+    mean = np.array(cv2.mean(texture)[:3], np.float32)
     contrast = 1.0 if rng.random() < 0.6 else rng.uniform(0.1, 0.8)
     grain = 1 + rng.uniform(0, 0.3) ** 2 * noise(rng, roughness=rng.uniform(0.2, 1))[..., None]
-    return np.clip((mean + contrast * (texture - mean)) * grain, 0, 1).astype(np.float32)
-
-
-def random_stencil(rng: np.random.Generator, kind: str) -> np.ndarray:
-    """(SIZE, SIZE) bool: what is left of a card cut as an "outline", "foliage" or a "fence"."""
-    y, x = np.indices((SIZE, SIZE)) / (SIZE / 2) - 1
-    if kind == "fence":
-        bars = [(axis * rng.uniform(1, 6)) % 1 < rng.uniform(0.08, 0.5) for axis in (x, y)]
-        return bars[0] | bars[1] if rng.random() < 0.6 else bars[0]
-    if kind == "foliage":
-        return noise(rng, rng.uniform(0.7, 1.2)) > 3 * (x**2 + y**2) - rng.uniform(0.5, 1.5)
-    return noise(rng, rng.uniform(1.8, 2.6)) > 4 * (x**2 + y**2) - 1.8
+    return np.clip((mean + contrast * (texture - mean)) * grain, 0, 1)
 
 
 def noise(rng: np.random.Generator, roughness: float) -> np.ndarray:
-    """(SIZE, SIZE) noise of unit deviation whose amplitude falls as frequency ** -roughness."""
-    frequency = np.hypot(np.fft.fftfreq(SIZE)[:, None], np.fft.rfftfreq(SIZE))
-    frequency[0, 0] = np.inf
-    spectrum = rng.standard_normal((*frequency.shape, 2)) @ [1, 1j] * frequency**-roughness
-    field = np.fft.irfft2(spectrum)
-    return (field / field.std()).astype(np.float32)
+    """Make (SIZE, SIZE) noise with unit variance and a spectrum of frequency ** -roughness."""
+    spectrum = rng.standard_normal((*_FREQUENCIES.shape, 2)).astype(np.float32).view(np.complex64)
+    field = fft.irfft2(spectrum[..., 0] * _FREQUENCIES ** np.float32(-roughness))
+    return field / field.std()
 
 
 def _colour(rng: np.random.Generator) -> np.ndarray:
@@ -60,13 +53,14 @@ def _paint(rng: np.random.Generator) -> np.ndarray:
 
 def _clouds(rng: np.random.Generator) -> np.ndarray:
     field = noise(rng, rng.uniform(0.6, 1.8))
-    if rng.random() < 0.3:  # Drawn out into wood grain or weave.
+    if rng.random() < 0.3:  # Stretch it into wood grain or weave.
         field = cv2.blur(field, (int(rng.integers(5, 60)), 1))
     blend = np.clip(0.5 + rng.uniform(0.15, 0.8) * field / field.std(), 0, 1)[..., None]
     return blend * _colour(rng) + (1 - blend) * _colour(rng)
 
 
 def _dead_leaves(rng: np.random.Generator) -> np.ndarray:
+    """Overlapping polygons of all sizes, which have the statistics of natural images."""
     palette = [_colour(rng) for _ in range(rng.integers(2, 10))]
     texture = np.full((SIZE, SIZE, 3), palette[0], np.float32)
     for radius in np.sort(3 / np.sqrt(rng.uniform(0.001, 1, int(10 ** rng.uniform(1, 3)))))[::-1]:
@@ -77,7 +71,7 @@ def _dead_leaves(rng: np.random.Generator) -> np.ndarray:
 
 
 def _print(rng: np.random.Generator) -> np.ndarray:
-    """Labels, signs and road markings: a few sharp strokes on a plain ground."""
+    """A few sharp strokes on a plain background, like a label, a sign or a road marking."""
     texture = _paint(rng).astype(np.float32)
     for _ in range(rng.integers(1, 25)):
         start = rng.integers(0, SIZE, 2)

@@ -3,7 +3,7 @@ import pytest
 from scipy.ndimage import distance_transform_edt
 
 from theodolite.synthetic.people.figure import random_body
-from theodolite.synthetic.people.postures import Posture, random_posture, turn
+from theodolite.synthetic.people.postures import Posture, random_posture, rotation_deg
 from theodolite.tasks.pose.data.rendered_people import render_person
 
 BONES = np.array([[5, 7], [6, 8], [7, 9], [8, 10], [11, 13], [12, 14], [13, 15], [14, 16], [3, 4]])
@@ -15,8 +15,8 @@ def body():
 
 
 def joints_when(body, **changes):
-    turns = dict.fromkeys(random_posture(np.random.default_rng(0)).turns, np.eye(3)) | changes
-    return body.joints(body.motions(Posture(activity="", turns=turns, grips={"l": 0, "r": 0})))
+    turns = dict.fromkeys(random_posture(np.random.default_rng(0)).rotations, np.eye(3)) | changes
+    return body.joints(body.motions(Posture(activity="", rotations=turns, grips={"l": 0, "r": 0})))
 
 
 def test_at_attention_the_limbs_hang_straight_and_left_is_plus_x(body):
@@ -30,7 +30,7 @@ def test_at_attention_the_limbs_hang_straight_and_left_is_plus_x(body):
 
 
 def test_an_elbow_bends_forwards(body):
-    joints = joints_when(body, lowerarm_r=turn(-90, 0, 0))
+    joints = joints_when(body, lowerarm_r=rotation_deg(-90, 0, 0))
 
     forearm = joints[10] - joints[8]
     np.testing.assert_allclose(forearm / np.linalg.norm(forearm), [0, 0, 1], atol=1e-4)

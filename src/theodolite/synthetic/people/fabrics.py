@@ -1,4 +1,4 @@
-"""Random cloth. Colours are from 0 to 1, as a screen shows them."""
+"""Random fabrics. Colours are gamma-encoded RGB from 0 to 1."""
 
 import colorsys
 import string
@@ -7,29 +7,28 @@ from functools import cache
 import cv2
 import numpy as np
 
-from theodolite.synthetic.people.postures import pick
+from theodolite.synthetic.people.postures import weighted_choice
 from theodolite.synthetic.textures import SIZE, noise, random_texture
 
 _PATTERNS = {"plain": 13, "stripes": 1.5, "checks": 1.2, "panels": 2.5, "print": 1.5}
 _SWATCHES = 24
 
 
-def random_colour(rng: np.random.Generator, *, sober: float = 0.5) -> np.ndarray:
-    """(3,). The `sober` share are black, white, grey, denim or khaki."""
-    if rng.random() < sober:
+def random_colour(rng: np.random.Generator, *, neutral: float = 0.5) -> np.ndarray:
+    """Draw a (3,) colour. With probability `neutral`, it is black, white, grey, denim or khaki."""
+    if rng.random() < neutral:
         usual = [(13, 13, 15), (17, 18, 26), (88, 88, 88), (45, 45, 47), (24, 32, 47), (60, 53, 41)]
-        return (rng.choice(usual) / 100 * rng.uniform(0.75, 1.2) + rng.normal(0, 0.012, 3)).clip(
-            0, 1
-        )
+        colour = rng.choice(usual) / 100 * rng.uniform(0.75, 1.2)
+        return (colour + rng.normal(0, 0.012, 3)).clip(0, 1)
     return np.array(colorsys.hsv_to_rgb(rng.random(), *rng.uniform([0.15, 0.25], 0.9)))
 
 
-def random_fabric(rng: np.random.Generator, *, sober: float = 0.5) -> np.ndarray:
-    """(SIZE, SIZE, 3) about a metre of cloth, with its creases painted on."""
-    ground, other = (random_colour(rng, sober=sober).astype(np.float32) for _ in range(2))
+def random_fabric(rng: np.random.Generator, *, neutral: float = 0.5) -> np.ndarray:
+    """Make a (SIZE, SIZE, 3) texture of about a metre of cloth, with painted creases."""
+    ground, other = (random_colour(rng, neutral=neutral).astype(np.float32) for _ in range(2))
     cloth = cv2.resize(ground[None, None], (SIZE, SIZE), interpolation=cv2.INTER_NEAREST)
     bands = np.arange(SIZE) / rng.uniform(5, 28) % 1 < rng.uniform(0.15, 0.6)
-    match pick(rng, _PATTERNS):
+    match weighted_choice(rng, _PATTERNS):
         case "stripes":
             (cloth if rng.random() < 0.7 else cloth.swapaxes(0, 1))[bands] = other
         case "checks":
@@ -62,7 +61,7 @@ def _print(number: int) -> np.ndarray:
 
 @cache
 def _creases(number: int) -> np.ndarray:
-    """(SIZE, SIZE) thin ridges that run mostly one way, over broad shading."""
+    """A (SIZE, SIZE) pattern of thin, mostly parallel ridges over broad shading."""
     rng = np.random.default_rng(number)
     drawn_out = cv2.blur(noise(rng, 1.5), (25, 2) if number % 2 else (2, 25))
     ridges = np.exp(-((4 * drawn_out / drawn_out.std()) ** 2))

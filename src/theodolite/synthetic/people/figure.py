@@ -1,4 +1,4 @@
-"""MakeHuman's figure in many builds, and how a posture moves it. Metres, y up, facing +z."""
+"""MakeHuman's rigged body, in many shapes. Lengths are metres, y is up, and it faces +z."""
 
 import threading
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from theodolite.core.cache import cache_folder
 from theodolite.geometry.mesh import Mesh, unit
 from theodolite.io import anny
 from theodolite.io.anny import read_rig
-from theodolite.synthetic.people.postures import Posture, turn
+from theodolite.synthetic.people.postures import Posture, rotation_deg
 from theodolite.training.prepared import prepare_files, read_prepared
 
 VERSION = 1
 BUILDS = 48
 CHILDREN = 7
-"""The first of the builds."""
+"""How many of the builds (body shapes) are children. They come first."""
 
 _GROUPS = {
     "skin": ["body"],
@@ -32,29 +32,29 @@ _READING = threading.Lock()
 
 @dataclass(frozen=True, kw_only=True)
 class Figure:
-    """What all builds share: V vertices and B bones."""
+    """The mesh of V vertices and the skeleton of B bones that all bodies share."""
 
     template: np.ndarray
     """(V, 3) the neutral figure, on which hems and hairlines are measured."""
     builds: np.ndarray
-    """(BUILDS, V, 3) displacements of it."""
+    """(BUILDS, V, 3) each body shape, as offsets from the template."""
     men: np.ndarray
-    """(BUILDS,) bool."""
+    """(BUILDS,) whether each build is a man."""
     faces: dict[str, np.ndarray]
     """The triangles of the "skin", the "eyes", and three shells: "tights", "skirt", "mane"."""
     bones: list[str]
     parents: np.ndarray
     pivots: np.ndarray
     weights: np.ndarray
-    """The last three as in a `Rig`."""
+    """(V, B) skinning weights. These, `parents` and `pivots` come from `read_rig`."""
 
-    def following(self, *stems: str) -> np.ndarray:
-        """(V,) how far each vertex follows the bones whose names begin so."""
+    def skinning_weight(self, *stems: str) -> np.ndarray:
+        """Each vertex's (V,) total weight for the bones whose names start with one of `stems`."""
         return self.weights @ np.array([bone.startswith(stems) for bone in self.bones], np.float32)
 
     @cached_property
     def face_points(self) -> np.ndarray:
-        """(5, 12) the vertices around the nose's tip, the pupils and the ears."""
+        """(5, 12) indices of the vertices around the tip of the nose, the pupils and the ears."""
         marks = [(0, 0.694, 0.168), (0.031, 0.728, 0.139), (-0.031, 0.728, 0.139)]
         marks += [(0.078, 0.714, 0.052), (-0.078, 0.714, 0.052)]
         surfaces = [
@@ -70,7 +70,7 @@ class Figure:
 
 @dataclass(frozen=True, kw_only=True)
 class Body:
-    """One build, at rest."""
+    """One body shape, in the rest pose."""
 
     figure: Figure
     vertices: np.ndarray
@@ -82,20 +82,18 @@ class Body:
         return Mesh(vertices=self.vertices, faces=faces).vertex_normals
 
     def pivot(self, bone: str) -> np.ndarray:
-        """The point that a bone turns about."""
+        """The (3,) point that a bone rotates about."""
         return self.vertices[self.figure.pivots[self.figure.bones.index(bone)]].mean(0)
 
     def motions(self, posture: Posture) -> np.ndarray:
-        """(B, 3, 4) each bone's `posed_from_rest`."""
+        """Compute each bone's (B, 3, 4) `posed_from_rest` transform for a posture."""
         bones, frames = self.figure.bones, self._limb_frames()
         pivots = self.vertices[self.figure.pivots].mean(1)
-        held, motions = (
-            np.tile(np.eye(3), (len(bones), 1, 1)),
-            np.tile(np.eye(3, 4), (len(bones), 1, 1)),
-        )
+        held = np.tile(np.eye(3), (len(bones), 1, 1))
+        motions = np.tile(np.eye(3, 4), (len(bones), 1, 1))
         for number, (bone, parent) in enumerate(zip(bones, self.figure.parents, strict=True)):
-            if bone in posture.turns:
-                held[number] = held[parent] @ posture.turns[bone]
+            if bone in posture.rotations:
+                held[number] = held[parent] @ posture.rotations[bone]
                 rotation = held[number] @ frames.get(bone, np.eye(3))
             elif bone.startswith(_FINGERS):
                 rotation = motions[parent, :, :3] @ self._curl(bone[-1], posture.grips[bone[-1]])
@@ -106,16 +104,16 @@ class Body:
         return motions
 
     def joints(self, motions: np.ndarray) -> np.ndarray:
-        """(17, 3) COCO's joints in a posture."""
+        """Compute the (17, 3) COCO joints, given the bones' transforms."""
         head = self.vertices[self.figure.face_points].mean(1)
         bones = [f"{bone}_{side}" for bone in _LIMB_JOINTS for side in "lr"]
         rest = np.vstack([head, *map(self.pivot, bones)])
-        rest[[5, 6, 15, 16], 1] += 0.012  # People mark shoulders and ankles above the rig's pivots.
+        rest[[5, 6, 15, 16], 1] += 0.012  # COCO's shoulders and ankles lie above the rig's pivots.
         indices = [self.figure.bones.index(bone) for bone in ["head"] * 5 + bones]
-        return moved(rest, motions[indices])
+        return transform_each(rest, motions[indices])
 
     def _limb_frames(self) -> dict[str, np.ndarray]:
-        """The rotation that hangs each limb's bone straight down, with its hinge along x."""
+        """For each limb bone, the rotation that points it straight down, with its hinge along x."""
 
         def frame(down: np.ndarray, hinge: np.ndarray) -> np.ndarray:
             up, ahead = -down, np.cross(down, hinge)
@@ -136,16 +134,16 @@ class Body:
     def _curl(self, side: str, angle: float) -> np.ndarray:
         knuckles = self.pivot(f"pinky_01_{side}") - self.pivot(f"index_01_{side}")
         axis = knuckles / np.linalg.norm(knuckles) * (1 if side == "l" else -1)
-        return turn(*np.degrees(angle) * axis)
+        return rotation_deg(*np.degrees(angle) * axis)
 
 
-def moved(points: np.ndarray, motions: np.ndarray) -> np.ndarray:
-    """Apply (N, 3, 4) motions to (N, 3) points."""
+def transform_each(points: np.ndarray, motions: np.ndarray) -> np.ndarray:
+    """Apply each of (N, 3, 4) transforms to the matching one of (N, 3) points."""
     return np.einsum("nij,nj->ni", motions[:, :, :3], points) + motions[:, :, 3]
 
 
 def random_body(rng: np.random.Generator) -> Body:
-    """One of the builds, a little wider or narrower."""
+    """Pick a random build, and stretch it slightly along each axis."""
     figure, build = read_figure(), rng.integers(BUILDS)
     stretch = np.exp(rng.normal(0.02, [0.05, 0.02, 0.06])).astype(np.float32)
     vertices = (figure.template + figure.builds[build]) * stretch
@@ -164,7 +162,7 @@ def read_figure() -> Figure:
 @cache
 def _read_figure() -> Figure:
     path = cache_folder("figure", version=VERSION) / "figure.npz"
-    prepare_files([path], lambda _: _gather(), what="figures")
+    prepare_files([path], lambda _: _build_arrays(), what="figures")
     arrays = read_prepared(path)
     faces = {name: arrays.pop(name).astype(np.int32) for name in _GROUPS}
     weights = arrays.pop("weights").astype(np.float32)
@@ -176,7 +174,7 @@ def _read_figure() -> Figure:
     )
 
 
-def _gather() -> dict[str, np.ndarray]:
+def _build_arrays() -> dict[str, np.ndarray]:
     mesh, rng = anny.read_base_mesh(), np.random.default_rng(0)
     rig, inner = read_rig(mesh), np.char.find(anny.body_parts(mesh), "cavity") >= 0
     arrays = {}

@@ -1,37 +1,37 @@
-"""One whole person, ready to render."""
+"""A complete random person, ready to render."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from theodolite.synthetic.people.appearance import random_appearance, random_belongings
 from theodolite.synthetic.people.clothes import random_outfit
 from theodolite.synthetic.people.figure import random_body
-from theodolite.synthetic.people.looks import random_belongings, random_looks
 from theodolite.synthetic.people.postures import random_posture
-from theodolite.synthetic.people.surfaces import Surface
+from theodolite.synthetic.people.skinning import SkinnedMesh
 from theodolite.synthetic.tracing import Piece
 
 
 @dataclass(frozen=True, kw_only=True)
-class Person:
-    """Someone who faces +z, with their hips near the origin."""
+class PosedPerson:
+    """The meshes and joints of a person who faces +z, with the hips near the origin."""
 
     pieces: list[Piece]
     belongings: list[Piece]
-    """What they carry, ride or sit on."""
+    """Objects that the person carries, rides or sits on."""
     joints: np.ndarray
     """(17, 3) in COCO's order."""
     head: np.ndarray
-    """(3, 3) how the head is turned."""
+    """(3, 3) the head's rotation."""
 
 
-def random_person(rng: np.random.Generator) -> Person:
-    """Someone dressed and posed at random."""
+def random_person(rng: np.random.Generator) -> PosedPerson:
+    """Make a person with a random body, clothes and posture."""
     body, posture = random_body(rng), random_posture(rng)
     outfit, motions = random_outfit(body, rng), body.motions(posture)
-    surfaces = [*random_looks(body, outfit.covered, rng), *outfit.surfaces]
+    surfaces = [*random_appearance(body, outfit.covered, rng), *outfit.surfaces]
     things = random_belongings(body, posture.activity, rng)
-    return Person(
+    return PosedPerson(
         pieces=[_piece(surface, motions) for surface in surfaces if len(surface.faces)],
         belongings=[_piece(surface, motions) for surface in things],
         joints=body.joints(motions),
@@ -39,7 +39,7 @@ def random_person(rng: np.random.Generator) -> Person:
     )
 
 
-def _piece(surface: Surface, motions: np.ndarray) -> Piece:
+def _piece(surface: SkinnedMesh, motions: np.ndarray) -> Piece:
     piece = Piece(vertices=surface.posed(motions), faces=surface.faces, gloss=0.2 * surface.gloss)
     if surface.paint.ndim < 3:
         return replace(piece, colour=surface.paint)

@@ -1,7 +1,7 @@
-"""Random postures of daily life and sport, as the turn of each bone from standing at attention.
+"""Random postures of daily life and sport, as bone rotations from standing at attention.
 
-The body faces +z with y up, so its left is +x. Tables give the left side, in degrees, as means and
-standard deviations; the right side is their mirror image.
+The body faces +z with y up, so its left is +x. The tables give means and standard deviations in
+degrees, for the left side. The right side is mirrored.
 """
 
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-Spread = tuple[tuple[float, ...], tuple[float, ...]]
+Distribution = tuple[tuple[float, ...], tuple[float, ...]]
 
-# Raised from hanging; towards (0 ahead, 90 the side); twisted inwards; elbow bent.
-_ARMS: dict[str, Spread] = {
+# Arm angles: elevation, direction (0 is ahead, 90 is sideways), inward twist, elbow flexion.
+_ARMS: dict[str, Distribution] = {
     "hanging": ((13, 80, 25, 22), (6, 45, 20, 14)),
     "swinging": ((28, 35, 20, 35), (12, 20, 15, 22)),
     "trailing": ((35, 150, 30, 50), (15, 18, 20, 35)),
@@ -28,27 +28,28 @@ _ARMS: dict[str, Spread] = {
     "cocked": ((75, 78, -55, 95), (24, 26, 28, 24)),
     "raised": ((140, 52, -10, 38), (20, 26, 35, 30)),
 }
+# The relative probability of each arm position, for three kinds of activity.
 _CALM = {"hanging": 5, "holding": 6, "folded": 1, "at the face": 2, "on the hip": 1.0, "resting": 2}
 _CALM |= {"reaching": 1.5, "spread": 0.7, "cocked": 0.5, "raised": 0.5, "trailing": 0.7}
 _SEATED = {"resting": 7, "holding": 4, "at the face": 2.5, "folded": 1, "reaching": 1, "hanging": 1}
 _LIVELY = {"spread": 5.0, "reaching": 3, "across": 2, "cocked": 2, "raised": 2, "holding": 3}
 _LIVELY |= {"trailing": 2, "swinging": 2, "at the face": 1}
 
-# Hip bent; spread; twisted inwards; knee bent.
-_STRAIGHT: Spread = (3, 3, -8, 7), (7, 4, 10, 7)
-_SITTING: Spread = (72, 10, -8, 82), (12, 12, 14, 24)
-_CROUCHED: Spread = (48, 13, -5, 50), (18, 9, 12, 20)
-_ASTRIDE: Spread = (55, 18, -5, 68), (20, 10, 10, 24)
-_FREE: Spread = (35, 14, -8, 55), (38, 16, 20, 42)
+# Leg angles: hip flexion, abduction, inward twist, knee flexion.
+_STRAIGHT: Distribution = (3, 3, -8, 7), (7, 4, 10, 7)
+_SITTING: Distribution = (72, 10, -8, 82), (12, 12, 14, 24)
+_CROUCHED: Distribution = (48, 13, -5, 50), (18, 9, 12, 20)
+_ASTRIDE: Distribution = (55, 18, -5, 68), (20, 10, 10, 24)
+_FREE: Distribution = (35, 14, -8, 55), (38, 16, 20, 42)
 
 
 class _Activity(NamedTuple):
     share: float
     lean: tuple[float, float]
-    """Of the pelvis, forwards."""
+    """The mean and standard deviation of the pelvis's forward tilt."""
     sway: float
-    """How much the trunk bends, twists and tips."""
-    legs: tuple[Spread, Spread]
+    """The standard deviation of the trunk's angles."""
+    legs: tuple[Distribution, Distribution]
     arms: dict[str, float]
 
 
@@ -91,65 +92,66 @@ _MIRROR = np.diag([-1.0, 1, 1])
 
 @dataclass(frozen=True, kw_only=True)
 class Posture:
-    """How a body is held."""
+    """The rotations of the bones and the curl of the fingers."""
 
     activity: str
-    turns: dict[str, np.ndarray]
+    rotations: dict[str, np.ndarray]
     """Each bone's (3, 3) rotation within its parent, by the rig's names."""
     grips: dict[str, float]
     """For "l" and "r", how far each finger joint is curled, in radians."""
 
 
 def random_posture(rng: np.random.Generator) -> Posture:
-    """A posture of some activity. Limbs keep to their ranges, but may pass through each other."""
-    name = pick(rng, {name: activity.share for name, activity in _ACTIVITIES.items()})
+    """Draw a posture of a random activity. Limbs may pass through each other."""
+    name = weighted_choice(rng, {name: activity.share for name, activity in _ACTIVITIES.items()})
     activity = _ACTIVITIES[name]
     lean, sway = rng.normal(*activity.lean), activity.sway
     bend = rng.normal([0.5 * sway, 0, 0], [sway, 1.7 * sway, 0.8 * sway])
     gaze = rng.normal([4 - 0.5 * (lean + bend[0]), 0, 0], [13, 27, 7])
-    turns = {"pelvis": turn(lean, 0, rng.normal(0, 0.7 * sway))}
-    turns |= dict.fromkeys(["spine_01", "spine_02", "spine_03"], turn(*bend / 3))
-    turns |= dict.fromkeys(["neck_01", "head"], turn(*gaze / 2))
+    rotations = {"pelvis": rotation_deg(lean, 0, rng.normal(0, 0.7 * sway))}
+    rotations |= dict.fromkeys(["spine_01", "spine_02", "spine_03"], rotation_deg(*bend / 3))
+    rotations |= dict.fromkeys(["neck_01", "head"], rotation_deg(*gaze / 2))
 
-    arm = _draw(rng, _ARMS[pick(rng, activity.arms)])
+    arm = rng.normal(*_ARMS[weighted_choice(rng, activity.arms)])
     alike = rng.random() < 0.4
-    other = rng.normal(arm, 9) if alike else _draw(rng, _ARMS[pick(rng, activity.arms)])
-    legs = [_draw(rng, spread) for spread in activity.legs]
+    other = rng.normal(arm, 9) if alike else rng.normal(*_ARMS[weighted_choice(rng, activity.arms)])
+    legs = [rng.normal(*spread) for spread in activity.legs]
     if activity.legs[0] == activity.legs[1] and rng.random() < 0.6:
         legs[1] = rng.normal(legs[0], 6)
     for side, angles, leg in zip(rng.permutation(["l", "r"]), (arm, other), legs, strict=True):
         for bone, rotation in (_arm(rng, *angles) | _leg(rng, *leg)).items():
-            turns[f"{bone}_{side}"] = rotation if side == "l" else _MIRROR @ rotation @ _MIRROR
-    return Posture(activity=name, turns=turns, grips={side: rng.uniform(0, 1.2) for side in "lr"})
+            rotations[f"{bone}_{side}"] = rotation if side == "l" else _MIRROR @ rotation @ _MIRROR
+    return Posture(
+        activity=name, rotations=rotations, grips={side: rng.uniform(0, 1.2) for side in "lr"}
+    )
 
 
-def turn(x: float, y: float, z: float) -> np.ndarray:
-    """The (3, 3) rotation for a rotation vector in degrees."""
+def rotation_deg(x: float, y: float, z: float) -> np.ndarray:
+    """Convert a rotation vector in degrees to a (3, 3) matrix."""
     return cv2.Rodrigues(np.radians([x, y, z]))[0]
 
 
-def pick(rng: np.random.Generator, shares: dict[str, float]) -> str:
-    """One of the keys, in proportion to its value."""
+def weighted_choice(rng: np.random.Generator, shares: dict[str, float]) -> str:
+    """Pick a key, with a probability in proportion to its value."""
     ends = np.cumsum(list(shares.values()))
     return list(shares)[int(np.searchsorted(ends, rng.random() * ends[-1]))]
-
-
-def _draw(rng: np.random.Generator, spread: Spread) -> np.ndarray:
-    return rng.normal(*spread)
 
 
 def _arm(
     rng: np.random.Generator, raised: float, towards: float, twist: float, elbow: float
 ) -> dict[str, np.ndarray]:
     raised, heading = min(abs(raised), 175), np.radians(towards)
-    swing = turn(-raised * np.cos(heading), 0, raised * np.sin(heading))
-    shrug = turn(0, *rng.normal([-0.1 * raised * np.cos(heading), 0.2 * max(raised - 45, 0)], 4))
+    swing = rotation_deg(-raised * np.cos(heading), 0, raised * np.sin(heading))
+    shrug = rotation_deg(
+        0, *rng.normal([-0.1 * raised * np.cos(heading), 0.2 * max(raised - 45, 0)], 4)
+    )
     roll = rng.normal(20, 35)
     return {
         "clavicle": shrug,
-        "upperarm": shrug.T @ swing @ turn(0, -twist, 0),
-        "lowerarm": turn(-min(abs(elbow), 148), 0, 0) @ turn(0, -roll / 2, 0),
-        "hand": turn(0, -roll / 2, 0) @ turn(rng.normal(0, 10), 0, rng.normal(0, 20)),
+        "upperarm": shrug.T @ swing @ rotation_deg(0, -twist, 0),
+        "lowerarm": rotation_deg(-min(abs(elbow), 148), 0, 0) @ rotation_deg(0, -roll / 2, 0),
+        "hand": rotation_deg(0, -roll / 2, 0)
+        @ rotation_deg(rng.normal(0, 10), 0, rng.normal(0, 20)),
     }
 
 
@@ -157,7 +159,9 @@ def _leg(
     rng: np.random.Generator, hip: float, spread: float, twist: float, knee: float
 ) -> dict[str, np.ndarray]:
     return {
-        "thigh": turn(-np.clip(hip, -35, 130), 0, 0) @ turn(0, 0, spread) @ turn(0, -twist, 0),
-        "calf": turn(min(abs(knee), 150), 0, 0),
-        "foot": turn(rng.normal(2, 11), rng.normal(4, 6), 0),
+        "thigh": rotation_deg(-np.clip(hip, -35, 130), 0, 0)
+        @ rotation_deg(0, 0, spread)
+        @ rotation_deg(0, -twist, 0),
+        "calf": rotation_deg(min(abs(knee), 150), 0, 0),
+        "foot": rotation_deg(rng.normal(2, 11), rng.normal(4, 6), 0),
     }

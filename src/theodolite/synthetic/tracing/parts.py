@@ -1,6 +1,5 @@
-"""What a traced scene is made of. Lengths are metres, in any one frame."""
+"""The parts of a scene: meshes, lamps and the sky. Lengths are in metres."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,63 +8,57 @@ from numpy.typing import ArrayLike
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Piece:
-    """Triangles of one material, which looks the same from both sides.
+    """A triangle mesh with one material, which looks the same from both sides.
 
-    Its colour is the product of `colour`, `texture` and `paint`. Each holds RGB from 0 to 1 as a
-    picture does, with gamma.
+    Its colour is `colour` times `texture`. Both hold gamma-encoded RGB from 0 to 1.
     """
 
     vertices: np.ndarray
     faces: np.ndarray
     smooth: bool = True
-    """Blend the normals of the faces that share a vertex."""
+    """Whether to interpolate vertex normals (smooth shading)."""
     colour: ArrayLike = (1.0, 1.0, 1.0)
-    """(3,), or (V, 3)."""
+    """(3,) for the whole piece, or (V, 3) for each vertex."""
     texture: np.ndarray | None = None
     """(H, W, 3) float32. It repeats, mirrored. Pieces may share one array."""
     uv: np.ndarray | None = None
-    """(V, 2), or (F, 3, 2) for each corner; (0, 0) is the texture's top left and (1, 1) its far
-    corner. Or (V, 3), of which each face takes the two axes that it faces least."""
-    paint: Callable[[np.ndarray], np.ndarray] | None = None
-    """Gives the (N, 3) colours of N pixels from their (N, K) `coordinates`. Bounced light does
-    not know of it."""
-    coordinates: np.ndarray | None = None
-    """(V, K): anything that `paint` needs, such as each vertex's place in a rest pose."""
+    """(V, 2) texture coordinates, from (0, 0) at the top left to (1, 1). Or (V, 3) for box
+    mapping, where each face uses the two axes closest to its plane. None: the vertices."""
     gloss: float = 0.0
     """The share of light that is reflected specularly head-on: 0.04 for skin or plastic."""
     roughness: float = 0.3
     """The spread of that reflection, from 0.02 (polished) to 0.6."""
     glow: float = 0.0
-    """It gives off this much of its own colour."""
+    """The strength of the light that it emits, in its own colour."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lamp:
-    """A ball of light, which is not itself seen. Far away, it is a sun."""
+    """A spherical light source, which is itself invisible. A distant one acts as the sun."""
 
     position: ArrayLike
     radius: float
     """Larger lamps cast softer shadows."""
     power: ArrayLike
-    """Linear RGB: how bright a white surface is that faces it from a metre away."""
+    """Linear RGB: the brightness of a white surface that faces the lamp from 1 m away."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lighting:
-    """All the light of a scene, in linear RGB."""
+    """The lamps and the sky of a scene. Colours are linear RGB."""
 
     lamps: tuple[Lamp, ...] = ()
     up: ArrayLike = (0.0, -1.0, 0.0)
     zenith: ArrayLike = (1.0, 1.0, 1.0)
     horizon: ArrayLike = (1.0, 1.0, 1.0)
     ground: ArrayLike = (0.3, 0.3, 0.3)
-    """What a ray sees that leaves the scene downwards."""
+    """The colour of the background below the horizon."""
     ambient: ArrayLike = (0.3, 0.3, 0.3)
-    """Stands for the light that has bounced more than once."""
+    """A constant that replaces all light that has bounced more than once."""
 
 
 def daylight(rng: np.random.Generator, *, up: ArrayLike = (0.0, -1.0, 0.0)) -> Lighting:
-    """A random sky, from overcast to clear, with its sun."""
+    """Make a random sky, from overcast to clear, with its sun."""
     up, clear = np.asarray(up, float), rng.random() ** 0.7
     across = np.cross(up, rng.normal(size=3))
     elevation = rng.uniform(0.15, 1.3)

@@ -1,4 +1,4 @@
-"""Pieces joined into a scene, and pictures of it."""
+"""A scene made of mesh pieces, and the steps that render it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,63 +7,60 @@ from functools import cached_property
 import numpy as np
 
 from theodolite.geometry.camera import Camera
-from theodolite.synthetic.tracing.hierarchy import build_hierarchy
-from theodolite.synthetic.tracing.light import Lights, compose, gather, smooth
-from theodolite.synthetic.tracing.mipmaps import pyramid
-from theodolite.synthetic.tracing.parts import Lighting, Piece
-from theodolite.synthetic.tracing.surfaces import (
-    Surfaces,
-    describe,
-    find_normals,
-    look,
-    soften_outlines,
+from theodolite.geometry.mesh import Mesh, unit
+from theodolite.render.meshes import rasterise
+from theodolite.synthetic.tracing.bvh import Bvh, build_bvh
+from theodolite.synthetic.tracing.gbuffer import (
+    FAR,
+    SUBPIXELS,
+    GBuffer,
+    SceneArrays,
+    antialias,
+    fill_gbuffer,
 )
+from theodolite.synthetic.tracing.light import denoise, pack_lights, shade, trace_light
+from theodolite.synthetic.tracing.mipmaps import build_mipmap
+from theodolite.synthetic.tracing.parts import Lighting, Piece
+
+_COPLANAR = 1e-5
+"""Faces whose depths differ by less than this share are coplanar, and the first one is drawn."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Hits:
-    """What the ray through each pixel's centre meets."""
-
-    depth: np.ndarray
-    """(H, W) metres along z; infinite for the sky."""
-    piece: np.ndarray
-    """(H, W) index among the scene's pieces; -1 for the sky."""
-    face: np.ndarray
-    """(H, W) index among that piece's faces."""
-    weights: np.ndarray
-    """(H, W, 3), of that face's corners."""
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Rendering(Hits):
-    """A picture of a scene."""
+class Rendering:
+    """A rendered picture, with the exact geometry at each pixel's centre."""
 
     light: np.ndarray
     """(H, W, 3) linear RGB, for `photography.develop`."""
     coverage: np.ndarray
-    """(H, W): the share of each pixel that is not sky, to lay the picture over another."""
+    """(H, W) alpha: the share of each pixel that is not sky."""
+    depth: np.ndarray
+    """(H, W) metres along z; infinite for the sky."""
     normals: np.ndarray
     """(H, W, 3) in the camera's frame and facing it; zero for the sky."""
+    piece: np.ndarray
+    """(H, W) index of the visible piece; -1 for the sky."""
 
 
 class MeshScene:
-    """Making one sorts its triangles, so take several views of it where they will do."""
+    """Pieces joined into one scene. Its first render prepares data that later renders reuse."""
 
     def __init__(self, pieces: Sequence[Piece]) -> None:
-        self.pieces = pieces
-        starts = np.cumsum([0, *(len(piece.vertices) for piece in pieces)])
-        self._first_faces = np.cumsum([0, *(len(piece.faces) for piece in pieces)])
-        self._owners = np.repeat(np.arange(len(pieces), dtype=np.int32), np.diff(self._first_faces))
-        self._vertices = np.concatenate([piece.vertices for piece in pieces], dtype=np.float32)
+        self._pieces = pieces
+        self._starts = np.cumsum([0, *(len(piece.vertices) for piece in pieces)])
+        self._owners = np.repeat(np.arange(len(pieces)), [len(piece.faces) for piece in pieces])
         faces = np.concatenate([piece.faces for piece in pieces], dtype=np.int64)
-        self._faces = (faces + starts[self._owners, None]).astype(np.int32)
-        self._hierarchy = build_hierarchy(self._vertices[self._faces])
+        self._mesh = Mesh(
+            vertices=np.concatenate([piece.vertices for piece in pieces], dtype=np.float32),
+            faces=(faces + self._starts[self._owners, None]).astype(np.int32),
+        )
 
-    def look(self, camera: Camera, position: np.ndarray, world_from_camera: np.ndarray) -> Hits:
-        """Only what is seen, at a fraction of the cost of a picture. The camera needs a size."""
-        assert camera.size is not None
-        eye = _eye(camera, position, world_from_camera)
-        return self._hits(camera.size, *look(self._hierarchy, eye, *camera.size))
+    def visible(
+        self, camera: Camera, position: np.ndarray, world_from_camera: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Compute only a `Rendering`'s `piece` and `depth`, which is much quicker."""
+        (faces,), (depth,) = self._rasterise(camera, position, world_from_camera, [(0, 0)])
+        return self._piece_and_depth(faces, depth)
 
     def render(
         self,
@@ -71,107 +68,100 @@ class MeshScene:
         position: np.ndarray,
         world_from_camera: np.ndarray,
         lighting: Lighting,
+        *,
+        trace: bool = True,
     ) -> Rendering:
-        """The picture of a camera (x right, y down, z forward), which needs a size."""
-        assert camera.size is not None
-        size, width, eye = camera.size, camera.size[1], _eye(camera, position, world_from_camera)
-        hierarchy, surfaces, lights = self._hierarchy, self._surfaces, _lights(lighting)
-        seen, depths, weights = look(hierarchy, eye, *size)
-        hits = self._hits(size, seen, depths, weights)
-        points, normals, colours = describe(surfaces, eye, width, seen, depths, weights)
-        self._paint(hits, colours.reshape(*size, 3))
+        """Render the scene.
 
-        sharp, soft = gather(hierarchy, surfaces, lights, eye, width, seen, points, normals)
-        for spacing in (1, 2):
-            sharp = smooth(sharp, spacing, width, points, normals, depths)
-        for spacing in (2, 6, 4, 1):
-            soft = smooth(soft, spacing, width, points, normals, depths)
-        light = compose(surfaces, lights, eye, width, seen, points, normals, colours, sharp, soft)
-        light, coverage = soften_outlines(
-            hierarchy, surfaces, eye, width, seen, depths, normals, light
-        )
+        Args:
+            camera: the intrinsics, with a size. Its x is right, y down and z forward.
+            position: (3,) the camera's centre.
+            world_from_camera: (3, 3) the camera's rotation.
+            lighting: the lamps and the sky.
+            trace: whether to trace rays for shadows, bounced light and reflections. Without
+                them, rendering is several times quicker and has no noise, so two views agree.
+        """
+        scene, lights = self._arrays, pack_lights(lighting)
+        faces, depths = self._rasterise(camera, position, world_from_camera, [(0, 0), *SUBPIXELS])
+        piece, depth = self._piece_and_depth(faces[0], depths[0])
+        faces, depths = faces.reshape(len(faces), -1), depths.reshape(len(faces), -1)
+        rays = np.vstack([(world_from_camera @ np.linalg.inv(camera.matrix)).T, position])
+        vectors = np.zeros((3, depth.size, 3), np.float32)
+        gbuffer = GBuffer(rays.copy("C"), depth.shape[1], faces[0], depths[0], *vectors)
+        fill_gbuffer(scene, gbuffer)
+
+        sharp = soft = np.empty((0, 4), np.float32)
+        if trace:
+            sharp, soft = trace_light(self._bvh, scene, lights, gbuffer)
+            for spacing in (1, 2):
+                sharp = denoise(sharp, spacing, gbuffer)
+            for spacing in (2, 6, 4, 1):
+                soft = denoise(soft, spacing, gbuffer)
+        light = shade(scene, lights, gbuffer, sharp, soft)
+        light, coverage = antialias(scene, gbuffer, light, faces[1:], depths[1:])
+        normals = gbuffer.normals @ np.asarray(world_from_camera, np.float32)
         return Rendering(
-            **vars(hits),
-            light=light.reshape(*size, 3),
-            coverage=coverage.reshape(size),
-            normals=(normals @ np.asarray(world_from_camera, np.float32)).reshape(*size, 3),
+            light=light.reshape(*depth.shape, 3),
+            coverage=coverage.reshape(depth.shape),
+            depth=depth,
+            normals=normals.reshape(*depth.shape, 3),
+            piece=piece,
         )
 
-    def _hits(
-        self, size: tuple[int, int], seen: np.ndarray, depths: np.ndarray, weights: np.ndarray
-    ) -> Hits:
-        piece = np.where(seen >= 0, self._owners[seen], -1)
-        return Hits(
-            depth=np.where(seen >= 0, depths, np.float32(np.inf)).reshape(size),
-            piece=piece.reshape(size),
-            face=np.where(seen >= 0, seen - self._first_faces[piece], -1).reshape(size),
-            weights=weights.reshape(*size, 3),
+    def _rasterise(
+        self,
+        camera: Camera,
+        position: np.ndarray,
+        world_from_camera: np.ndarray,
+        offsets: Sequence[tuple[float, float]],
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (S, H, W) visible faces and their depths, at S offsets from each pixel's centre."""
+        assert camera.size is not None
+        projection = world_from_camera @ camera.matrix[[0, 1, 2, 2]].T
+        points = (self._mesh.vertices - np.asarray(position, float)) @ projection
+        faces, depths = rasterise(
+            points, self._mesh.faces, *camera.size, np.array(offsets, float), _COPLANAR
         )
+        return faces, np.minimum(depths, FAR, dtype=np.float32)
 
-    def _paint(self, hits: Hits, colours: np.ndarray) -> None:
-        for index, piece in enumerate(self.pieces):
-            if piece.paint is not None and (shown := hits.piece == index).any():
-                values = piece.vertices if piece.coordinates is None else piece.coordinates
-                corners = values[piece.faces[hits.face[shown]]]
-                colours[shown] *= piece.paint((hits.weights[shown][:, None] @ corners)[:, 0])
+    def _piece_and_depth(
+        self, faces: np.ndarray, depth: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return np.where(faces < 0, -1, self._owners[faces]), np.where(faces < 0, np.inf, depth)
 
     @cached_property
-    def _surfaces(self) -> Surfaces:
-        face_normals, vertex_normals, areas = find_normals(self._vertices, self._faces)
-        textures = {id(p.texture): p.texture for p in self.pieces if p.texture is not None}
+    def _bvh(self) -> Bvh:
+        return build_bvh(self._mesh.vertices[self._mesh.faces])
+
+    @cached_property
+    def _arrays(self) -> SceneArrays:
+        textures = {id(p.texture): p.texture for p in self._pieces if p.texture is not None}
         longest = max((max(texture.shape) for texture in textures.values()), default=0)
         side = max(64, 1 << (longest - 1).bit_length())
-        pyramids = np.zeros((len(textures), side, 2 * side, 3), np.float32)
-        looks = {}
+        mipmaps = np.zeros((len(textures), side, 2 * side, 3), np.float32)
+        entries = {id(None): (-1, [1.0] * 3)}
         for number, (key, texture) in enumerate(textures.items()):
-            pyramids[number] = pyramid(texture, side)
-            looks[key] = number, texture[::8, ::8].mean(axis=(0, 1))
+            mipmaps[number] = build_mipmap(texture, side)
+            entries[key] = number, texture[::8, ::8].mean(axis=(0, 1)).tolist()
 
-        uv, materials = np.zeros((len(self._faces), 7), np.float32), []
-        for piece, first in zip(self.pieces, self._first_faces, strict=False):
-            number, mean = looks.get(id(piece.texture), (-1, np.ones(3)))
+        mesh, materials = self._mesh, []
+        colours, uv = np.zeros((2, *mesh.vertices.shape), np.float32)
+        for piece, start, end in zip(self._pieces, self._starts, self._starts[1:], strict=False):
+            number, mean = entries[id(piece.texture)]
             materials.append(
                 [piece.smooth, number, piece.gloss, piece.roughness, piece.glow, *mean]
             )
-            if piece.texture is not None:
-                uv[first : first + len(piece.faces), :6] = _corner_uv(piece).reshape(-1, 6)
-        (au, av), (bu, bv) = (uv[:, 2:4] - uv[:, :2]).T, (uv[:, 4:6] - uv[:, :2]).T
-        uv[:, 6] = np.sqrt(np.abs(au * bv - av * bu) / (areas + 1e-12))
-        colours = [np.broadcast_to(piece.colour, piece.vertices.shape) for piece in self.pieces]
-        return Surfaces(
-            faces=self._faces,
+            coordinates = piece.vertices if piece.uv is None else piece.uv
+            uv[start:end, : coordinates.shape[1]] = coordinates
+            colours[start:end] = piece.colour
+        return SceneArrays(
+            vertices=mesh.vertices,
+            faces=mesh.faces,
             owners=self._owners,
-            face_normals=face_normals,
-            vertex_normals=vertex_normals,
-            colours=np.ascontiguousarray(np.concatenate(colours), np.float32),
+            face_normals=unit(mesh.area_vectors),
+            vertex_normals=mesh.vertex_normals,
+            colours=colours,
             uv=uv,
             materials=np.array(materials, np.float32),
-            pyramids=pyramids,
+            mipmaps=mipmaps,
         )
-
-
-def _corner_uv(piece: Piece) -> np.ndarray:
-    uv = piece.vertices if piece.uv is None else piece.uv
-    corners = uv if uv.ndim == 3 else uv[piece.faces]
-    if corners.shape[2] == 2:
-        return corners
-    a, b = (corners[:, 1] - corners[:, 0]).T, (corners[:, 2] - corners[:, 0]).T
-    faced = np.abs(a[[1, 2, 0]] * b[[2, 0, 1]] - a[[2, 0, 1]] * b[[1, 2, 0]]).argmax(axis=0)
-    return np.take_along_axis(corners, np.array([[2, 1], [0, 2], [0, 1]])[faced, None], axis=2)
-
-
-def _eye(camera: Camera, position: np.ndarray, world_from_camera: np.ndarray) -> np.ndarray:
-    rays = world_from_camera @ np.linalg.inv(camera.matrix)
-    return np.ascontiguousarray(np.vstack([rays.T, position]), float)
-
-
-def _lights(lighting: Lighting) -> Lights:
-    sky = [lighting.up, lighting.zenith, lighting.horizon, lighting.ground, lighting.ambient]
-    lamps = [
-        np.hstack([lamp.position, np.broadcast_to(lamp.power, 3), lamp.radius])
-        for lamp in lighting.lamps
-    ]
-    return Lights(
-        sky=np.array([np.broadcast_to(row, 3) for row in sky], float),
-        lamps=np.array(lamps, float).reshape(-1, 7),
-    )

@@ -1,25 +1,25 @@
-"""Arithmetic on triples of numbers, which numba keeps in registers."""
+"""Arithmetic on 3D vectors as tuples, which numba keeps in registers."""
 
 import numpy as np
 from numba import njit
 
-from theodolite.synthetic.tracing.mipmaps import Vector
+Vector = tuple[float, float, float]
 
 inlined = njit(error_model="numpy", fastmath=True, forceinline=True, _nrt=False)
-"""For functions that allocate nothing, and so need count no references to arrays."""
+"""Compiles a small function for inlining, without reference counting. It must not allocate."""
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
 
 
 @inlined
 def row(array: np.ndarray, index: int, start: int = 0) -> Vector:
-    """Three numbers of a table's row."""
+    """Read three numbers from a row of a 2D array, beginning at column `start`."""
     x, y, z = array[index, start], array[index, start + 1], array[index, start + 2]
     return x + 0.0, y + 0.0, z + 0.0
 
 
 @inlined
-def put(array: np.ndarray, index: int, a: Vector, start: int = 0) -> None:
-    array[index, start], array[index, start + 1], array[index, start + 2] = a
+def put(array: np.ndarray, index: int, a: Vector) -> None:
+    array[index, 0], array[index, 1], array[index, 2] = a
 
 
 @inlined
@@ -29,8 +29,13 @@ def scaled(a: Vector, factor: float) -> Vector:
 
 @inlined
 def plus(a: Vector, b: Vector, factor: float) -> Vector:
-    """a + factor b."""
+    """Compute a + factor * b."""
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
+
+
+@inlined
+def minus(a: Vector, b: Vector) -> Vector:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
 @inlined
@@ -51,10 +56,3 @@ def unit(a: Vector) -> Vector:
 @inlined
 def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@inlined
-def blend(values: np.ndarray, faces: np.ndarray, face: int, u: float, v: float) -> Vector:
-    """(V, 3) values at a point of a face."""
-    first = scaled(row(values, faces[face, 0]), 1 - u - v)
-    return plus(plus(first, row(values, faces[face, 1]), u), row(values, faces[face, 2]), v)

@@ -1,4 +1,4 @@
-"""Solids and sheets that about fill the cube from -1 to 1."""
+"""Basic meshes. Each roughly fills the cube from -1 to 1."""
 
 from functools import cache
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import trimesh
 
 
 class Shape(NamedTuple):
-    """Triangles, and whether the creases between them are hidden."""
+    """A triangle mesh, and whether it is smooth-shaded."""
 
     vertices: np.ndarray
     faces: np.ndarray
@@ -46,7 +46,7 @@ def cushion(rng: np.random.Generator, *, creases: float = 0.01) -> Shape:
 
 
 def lump(rng: np.random.Generator) -> Shape:
-    """A stone, a fruit, a heap of cloth."""
+    """A randomly deformed ball, like a stone or a fruit."""
     smooth = rng.random() < 0.8
     points, faces, _ = ball(3 if smooth else 1)
     swell = sum(rng.uniform(0, 0.28) / k * waves(points, 1.3 * k, rng) for k in (1, 2, 4))
@@ -54,12 +54,12 @@ def lump(rng: np.random.Generator) -> Shape:
 
 
 def lathe(radii: np.ndarray, *, hollow: bool = False) -> Shape:
-    """A profile from bottom to top, turned about y. A hollow one has no lid."""
-    turn = np.linspace(0, 2 * np.pi, 20, endpoint=False)
+    """A surface of revolution about y, with `radii` from bottom to top. `hollow` omits the lid."""
+    angles = np.linspace(0, 2 * np.pi, 20, endpoint=False)
     heights = np.linspace(-1, 1, len(radii))
 
     def band(radii: np.ndarray, heights: np.ndarray) -> Shape:
-        x, z = np.outer(radii, np.sin(turn)), np.outer(radii, np.cos(turn))
+        x, z = np.outer(radii, np.sin(angles)), np.outer(radii, np.cos(angles))
         return grid(np.dstack([x, heights[:, None] + 0 * x, z]), closed=True)
 
     lid = band(np.array([radii[-1], 0]), np.ones(2))
@@ -76,8 +76,8 @@ def vessel(rng: np.random.Generator) -> Shape:
 
 def prism(rng: np.random.Generator, sides: int) -> Shape:
     """A prism along z whose first corner points up. Some taper."""
-    turn = np.arange(sides) * 2 * np.pi / sides
-    outline = np.c_[np.sin(turn), np.cos(turn)]
+    angles = np.arange(sides) * 2 * np.pi / sides
+    outline = np.c_[np.sin(angles), np.cos(angles)]
     taper = 1 if rng.random() < 0.7 else rng.random()
     rows = [
         np.c_[outline * r, np.full(sides, z)] for r, z in [(0, -1), (1, -1), (taper, 1), (0, 1)]
@@ -86,13 +86,13 @@ def prism(rng: np.random.Generator, sides: int) -> Shape:
 
 
 def relief(heights: np.ndarray) -> Shape:
-    """A sheet across x and z, lifted by (rows, columns) heights."""
+    """A height field over x and z, from (rows, columns) heights."""
     z, x = np.meshgrid(*(np.linspace(-1, 1, n) for n in heights.shape), indexing="ij")
     return grid(np.dstack([x, heights, z]), closed=False)
 
 
 def cloth(rng: np.random.Generator, *, pleats: float | None = None) -> Shape:
-    """A sheet that is crumpled or else hangs in so many `pleats`, which run along z."""
+    """A crumpled sheet, or a curtain with this many `pleats` along z."""
     points = np.indices((10, 90) if pleats else (40, 40)).transpose(1, 2, 0) / 20
     if pleats:
         drift = 0.8 * waves(points * [2, 1], 1.5, rng)
@@ -102,7 +102,7 @@ def cloth(rng: np.random.Generator, *, pleats: float | None = None) -> Shape:
 
 
 def leaves(rng: np.random.Generator, count: int, size: float) -> Shape:
-    """Diamonds all through a ball, most of them facing outwards and up."""
+    """Diamond-shaped leaves scattered through a ball, mostly facing outwards and up."""
     centres = rng.normal(size=(count, 3))
     centres *= rng.uniform(0.3, 1, (count, 1)) ** 0.5 / np.linalg.norm(centres, axis=1)[:, None]
     facing = centres + rng.normal([0, 0.4, 0], 0.35, (count, 3))
@@ -114,21 +114,29 @@ def leaves(rng: np.random.Generator, count: int, size: float) -> Shape:
     return Shape(corners.reshape(-1, 3), faces.reshape(-1, 3), smooth=False)
 
 
+def cutout(rng: np.random.Generator) -> Shape:
+    """A flat card in the plane z = 0, with a ragged outline."""
+    angles = np.linspace(0, 2 * np.pi, 96, endpoint=False)
+    circle = np.c_[np.sin(angles), np.cos(angles), 0 * angles]
+    swell = sum(rng.uniform(0, 0.35) / k * waves(circle, 1.5 * k, rng) for k in (1, 3, 9))
+    return grid(np.array([0 * circle, 0.7 * np.exp(swell)[:, None] * circle]), closed=True)
+
+
 def joined(shapes: list[Shape]) -> Shape:
-    """Several shapes as one, with creases where they meet."""
+    """Join shapes into one mesh. They share no vertices, so their seams stay sharp."""
     starts = np.cumsum([0, *(len(shape.vertices) for shape in shapes)])
     faces = [shape.faces + start for shape, start in zip(shapes, starts, strict=False)]
     return Shape(np.vstack([s.vertices for s in shapes]), np.vstack(faces), shapes[0].smooth)
 
 
 def waves(points: np.ndarray, frequency: float, rng: np.random.Generator) -> np.ndarray:
-    """Smooth noise of about unit deviation at (..., D) points."""
+    """Evaluate smooth random noise, of about unit variance, at (..., D) points."""
     directions = rng.normal(0, frequency, (points.shape[-1], 6))
     return 0.58 * np.sin(points @ directions + rng.uniform(0, 7, 6)).sum(axis=-1)
 
 
 def grid(points: np.ndarray, *, closed: bool) -> Shape:
-    """The sheet through (rows, columns, 3) points. If closed, its first and last columns join."""
+    """Triangulate (rows, columns, 3) points. `closed` joins the last column to the first."""
     numbers = np.arange(points[..., 0].size).reshape(points.shape[:2])
     numbers = np.c_[numbers, numbers[:, 0]] if closed else numbers
     a, b, c, d = numbers[:-1, :-1], numbers[:-1, 1:], numbers[1:, 1:], numbers[1:, :-1]

@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from theodolite.geometry.camera import Camera, Size
-from theodolite.synthetic.scenes import random_scene
+from theodolite.synthetic.photography import develop
+from theodolite.synthetic.worlds import cluttered_scene
 from theodolite.tasks.stereo.pair import Pair
 from theodolite.training.generated import Generated
 
 
 @dataclass(frozen=True, kw_only=True)
 class GeneratedPair(Generated):
-    """A rectified pair of a random scene, `size` pixels large."""
+    """A rectified pair of a random scene. `size` is its (height, width)."""
 
-    KIND, VERSION = "stereo-scenes", 1
+    KIND, VERSION = "stereo-scenes", 2
 
     size: Size
 
@@ -30,28 +30,23 @@ class GeneratedPair(Generated):
 
 
 def generate_pair(rng: np.random.Generator, size: Size) -> Pair:
-    """Render a random scene from two cameras, with four rays a pixel."""
+    """Render a random scene from two parallel cameras. The sky has a disparity of 0."""
     height, width = size
     focal = width * rng.uniform(0.7, 1.6)
     camera = Camera(fx=focal, fy=focal, cx=(width - 1) / 2, cy=(height - 1) / 2, size=size)
-    fine = camera.resized((2 * height, 2 * width))
-    scene, world_from_camera = random_scene(rng)
+    scene, lighting, position, rotation = cluttered_scene(rng, camera)
 
-    left, depth = scene.render(fine, np.zeros(3), world_from_camera)
-    nearest = float(np.percentile(depth[::8, ::8], 1))
+    # Traced light has noise that differs between the views, and a matcher must not learn from it.
+    left = scene.render(camera, position, rotation, lighting, trace=False)
+    nearest = np.percentile(left.depth[::4, ::4].clip(max=100), 1)
     baseline = width * rng.uniform(0.03, 0.22) * nearest / focal
-    right, _ = scene.render(fine, baseline * world_from_camera[:, 0], world_from_camera)
+    # The right camera must stay in front of any wall beside the left one.
+    _, sideways = scene.visible(camera.resized((3, 3)), position, rotation[:, ::-1])
+    baseline = min(baseline, 0.7 * sideways.min())
+    right_position = position + baseline * rotation[:, 0]
+    right = scene.render(camera, right_position, rotation, lighting, trace=False)
 
-    # The mean of a pixel's rays is right on a surface; across an outline, one ray must decide.
-    rays = (focal * baseline / depth).astype(np.float32)
-    mean = _halve(rays)
-    one = rays[::2, ::2]
-    disparity = np.where(np.abs(mean - one) < 0.5, mean, one)
-
-    exposure = rng.uniform(170, 290) / max(np.percentile(left[::8, ::8], 97), 0.2)
-    left, right = (cv2.convertScaleAbs(_halve(view), alpha=exposure) for view in (left, right))
-    return Pair(left=left, right=right, truth=disparity)
-
-
-def _halve(picture: np.ndarray) -> np.ndarray:
-    return cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    light = np.vstack([left.light, right.light])  # One exposure for both.
+    images = develop(light ** rng.uniform(1, 1.5), grey=rng.uniform(0.12, 0.35))
+    disparity = np.float32(focal * baseline) / left.depth
+    return Pair(left=images[:height], right=images[height:], truth=disparity)

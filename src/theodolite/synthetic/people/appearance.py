@@ -1,4 +1,4 @@
-"""Skin, faces, hair, and what people wear on their heads or carry.
+"""Skin, faces, hair, hats, glasses and carried objects.
 
 Heights and widths are in metres on the template, whose eyes are at (±0.031, 0.728, 0.139).
 """
@@ -9,8 +9,8 @@ import numpy as np
 
 from theodolite.synthetic.people.fabrics import random_colour, random_fabric
 from theodolite.synthetic.people.figure import Body, read_figure
-from theodolite.synthetic.people.postures import turn
-from theodolite.synthetic.people.surfaces import Surface, lump, patch, ripples
+from theodolite.synthetic.people.postures import rotation_deg
+from theodolite.synthetic.people.skinning import SkinnedMesh, patch, rigid_solid, ripples
 
 _SKINS = np.array([(0.9, 0.74, 0.66), (0.82, 0.62, 0.5), (0.66, 0.47, 0.35), (0.33, 0.22, 0.17)])
 _HAIRS = (
@@ -18,8 +18,10 @@ _HAIRS = (
 )
 
 
-def random_looks(body: Body, covered: np.ndarray, rng: np.random.Generator) -> list[Surface]:
-    """The skin that is not `covered`, the eyes, the hair, and perhaps a hat and glasses."""
+def random_appearance(
+    body: Body, covered: np.ndarray, rng: np.random.Generator
+) -> list[SkinnedMesh]:
+    """Make the skin that is not `covered`, the eyes, the hair, and sometimes a hat and glasses."""
     shade = 3 * rng.random() ** 1.5
     tone = np.array([np.interp(shade, range(4), one) for one in _SKINS.T]) * rng.normal(1, 0.02, 3)
     hair = rng.choice(_HAIRS) * rng.uniform(0.75, 1.25)
@@ -40,7 +42,7 @@ def random_looks(body: Body, covered: np.ndarray, rng: np.random.Generator) -> l
     tint("whites", np.full(3, 0.7))
     tint("irises", rng.uniform(0.04, 0.2, 3))
     if rng.random() < 0.13:
-        tint("hands", random_colour(rng, sober=0.8))
+        tint("hands", random_colour(rng, neutral=0.8))
 
     surfaces = [
         patch(body, "skin", 0.025 - covered, body.vertices, skin, rng.uniform(0.03, 0.15)),
@@ -55,14 +57,19 @@ def random_looks(body: Body, covered: np.ndarray, rng: np.random.Generator) -> l
     return surfaces
 
 
-def random_belongings(body: Body, activity: str, rng: np.random.Generator) -> list[Surface]:
-    """Things on the back, in the hands, underfoot or sat on. They lie outside the person's box."""
+def random_belongings(body: Body, activity: str, rng: np.random.Generator) -> list[SkinnedMesh]:
+    """Make objects that a person carries, stands on or sits on. They are not part of the person."""
     things = []
 
     def add(bone: str, offset: list[float], half: np.ndarray, tilt: float = 0.0) -> None:
-        shape, tilted = rng.choice(["ball", "cushion", "cushion"]), turn(*rng.normal(0, tilt, 3))
+        shape, tilted = (
+            rng.choice(["ball", "cushion", "cushion"]),
+            rotation_deg(*rng.normal(0, tilt, 3)),
+        )
         paint = random_fabric(rng) if half.prod() > 2e-4 else random_colour(rng)
-        things.append(lump(body, bone, shape, body.pivot(bone) + offset, half, paint, tilted))
+        things.append(
+            rigid_solid(body, bone, shape, body.pivot(bone) + offset, half, paint, tilted)
+        )
 
     if rng.random() < 0.12:
         add("spine_03", [0, 0.05, -0.17], rng.uniform([0.12, 0.15, 0.06], [0.17, 0.25, 0.11]))
@@ -70,12 +77,8 @@ def random_belongings(body: Body, activity: str, rng: np.random.Generator) -> li
         add("pelvis", [rng.choice([-0.22, 0.22]), 0, 0], rng.uniform([0.03, 0.08, 0.1], 0.15), 10)
     for side in "lr":
         if rng.random() < 0.12:
-            add(
-                f"middle_01_{side}",
-                [0, 0, 0],
-                rng.uniform([0.01, 0.2, 0.01], [0.03, 0.5, 0.03]),
-                60,
-            )
+            stick = rng.uniform([0.01, 0.2, 0.01], [0.03, 0.5, 0.03])
+            add(f"middle_01_{side}", [0, 0, 0], stick, 60)
         elif rng.random() < 0.2:
             add(f"middle_02_{side}", [0, -0.02, 0.02], np.exp(rng.uniform(-4.3, -1.9, 3)), 60)
     if activity == "sitting" and rng.random() < 0.6:
@@ -91,7 +94,7 @@ def random_belongings(body: Body, activity: str, rng: np.random.Generator) -> li
 
 def _hair(
     body: Body, colour: np.ndarray, thickness: float, rng: np.random.Generator
-) -> list[Surface]:
+) -> list[SkinnedMesh]:
     if body.man and rng.random() < 0.08:
         return []
     _, y, z = body.figure.template.T
@@ -110,12 +113,12 @@ def _hair(
     elif not body.man and rng.random() < 0.6:
         half = rng.uniform([0.025, 0.04, 0.025], [0.045, 0.13, 0.045])
         nape = body.pivot("head") + np.array([0, 0.1 - half[1], -0.085])
-        surfaces.append(lump(body, "head", "ball", nape, half, colour))
+        surfaces.append(rigid_solid(body, "head", "ball", nape, half, colour))
     return surfaces
 
 
-def _hat(body: Body, rng: np.random.Generator) -> list[Surface]:
-    """A cap, a brimmed hat, a helmet or a hood."""
+def _hat(body: Body, rng: np.random.Generator) -> list[SkinnedMesh]:
+    """Make a cap, a brimmed hat, a helmet or a hood."""
     (_, y, z), colour, kind = body.figure.template.T, random_colour(rng), rng.random()
     low = rng.uniform(0.58, 0.7) if kind < 0.3 else 0.735
     crown = y - np.interp(z, [0.07, 0.11], [low, rng.uniform(0.752, 0.775)])
@@ -126,12 +129,14 @@ def _hat(body: Body, rng: np.random.Generator) -> list[Surface]:
         ahead, half = (0.0, [0.16, 0.008, 0.18]) if kind > 0.87 else (0.11, [0.08, 0.008, 0.095])
         brim = skull + np.array([0, 0.025, ahead])
         surfaces.append(
-            lump(body, "head", "ball", brim, half, colour, turn(rng.normal(5, 7), 0, 0))
+            rigid_solid(
+                body, "head", "ball", brim, half, colour, rotation_deg(rng.normal(5, 7), 0, 0)
+            )
         )
     return surfaces
 
 
-def _glasses(body: Body, rng: np.random.Generator) -> list[Surface]:
+def _glasses(body: Body, rng: np.random.Generator) -> list[SkinnedMesh]:
     _, *eyes, left_ear, right_ear = body.vertices[body.figure.face_points].mean(1)
     colour, height = rng.uniform(0.03, 0.25) * rng.uniform(0.7, 1, 3), rng.uniform(0.014, 0.028)
     # Of clear glasses, only the upper rim is drawn.
@@ -140,14 +145,14 @@ def _glasses(body: Body, rng: np.random.Generator) -> list[Surface]:
     for eye, ear in zip(eyes, (left_ear, right_ear), strict=True):
         lens = eye + np.array([0.1 * eye[0], rise, 0.016])
         temple = np.array([0.95 * ear[0], eye[1] + 0.008, (lens[2] + ear[2]) / 2])
-        surfaces.append(lump(body, "head", "cushion", lens, [0.032, height, 0.004], colour))
-        surfaces.append(lump(body, "head", "cushion", temple, [0.003, 0.004, 0.05], colour))
+        surfaces.append(rigid_solid(body, "head", "cushion", lens, [0.032, height, 0.004], colour))
+        surfaces.append(rigid_solid(body, "head", "cushion", temple, [0.003, 0.004, 0.05], colour))
     return surfaces
 
 
 @cache
 def _marks() -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """For each thing that is painted on: its vertices, and how fully each is covered."""
+    """For each painted region of the skin: its vertices, and the opacity of the paint on each."""
     figure = read_figure()
     points = np.column_stack([np.abs(figure.template[:, 0]), figure.template[:, 1:]])
     eyeball = np.isin(np.arange(len(points)), figure.faces["eyes"])
@@ -164,6 +169,6 @@ def _marks() -> dict[str, tuple[np.ndarray, np.ndarray]]:
         "mouth": spot((0, 0.66, 0.15), (0.027, 0.004, 0.03)),
         "whites": 1.0 * eyeball,
         "irises": 1.0 * (eyeball & (points[:, 2] > 0.137)),
-        "hands": figure.following("hand", "index", "middle", "ring", "pinky", "thumb"),
+        "hands": figure.skinning_weight("hand", "index", "middle", "ring", "pinky", "thumb"),
     }
     return {name: (np.flatnonzero(cover), cover[cover > 0]) for name, cover in covers.items()}

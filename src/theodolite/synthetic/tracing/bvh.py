@@ -1,36 +1,35 @@
-"""A bounding volume hierarchy over triangles, and the walk of a ray through it."""
+"""A bounding volume hierarchy (BVH) over triangles, and ray queries against it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from theodolite.synthetic.tracing.mipmaps import Vector
-from theodolite.synthetic.tracing.vectors import inlined, kernel
+from theodolite.synthetic.tracing.vectors import Vector, cross, dot, inlined, kernel, minus, row
 
 MAX_DEPTH = 64
 _BINS = 12
-_LEAF = 4
+_MAX_LEAF_SIZE = 4
 
 
-class Hierarchy(NamedTuple):
-    """Node 0 is the root. A node's two children follow each other."""
+class Bvh(NamedTuple):
+    """A binary tree of boxes. Node 0 is the root, and a node's two children are adjacent."""
 
     boxes: np.ndarray
-    """(nodes, 6): the least corner, then the greatest."""
+    """(nodes, 6): the minimum corner, then the maximum corner."""
     links: np.ndarray
     """(nodes, 2): a leaf's first triangle and their count, or the first child and 0."""
     triangles: np.ndarray
     """(F, 9): a corner and the two edges from it, in the leaves' order."""
     order: np.ndarray
-    """(F,): which face each of those is."""
+    """(F,): the original index of each triangle."""
 
 
-def build_hierarchy(corners: np.ndarray) -> Hierarchy:
-    """Sort (F, 3, 3) float32 triangles into boxes."""
+def build_bvh(corners: np.ndarray) -> Bvh:
+    """Build the tree for (F, 3, 3) float32 triangles."""
     boxes, links, order = _split(corners)
     triangles = corners[order]
     triangles[:, 1:] -= triangles[:, :1]
-    return Hierarchy(boxes, links, triangles.reshape(-1, 9), order)
+    return Bvh(boxes, links, triangles.reshape(-1, 9), order)
 
 
 @inlined
@@ -54,18 +53,18 @@ def _area(boxes: np.ndarray, row: int) -> float:
 
 @kernel
 def _split(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Cut each node across its centres' longest side, where the children's area costs least."""
+    """Split each node along its longest axis, by the binned surface area heuristic."""
     total = len(corners)
-    own = np.empty((total, 6), np.float32)
+    face_boxes = np.empty((total, 6), np.float32)
     for face, axis in np.ndindex(total, 3):
         a, b, c = corners[face, 0, axis], corners[face, 1, axis], corners[face, 2, axis]
-        own[face, axis], own[face, axis + 3] = min(a, b, c), max(a, b, c)
-    centres = own[:, :3] + own[:, 3:]
+        face_boxes[face, axis], face_boxes[face, axis + 3] = min(a, b, c), max(a, b, c)
+    centres = face_boxes[:, :3] + face_boxes[:, 3:]
     centres = np.hstack((centres, centres))
     order, bin_of = np.arange(total).astype(np.int32), np.empty(total, np.int32)
     boxes, links = np.empty((2 * total, 6), np.float32), np.empty((2 * total, 2), np.int32)
     depths = np.ones(2 * total, np.int32)
-    bins, spare = np.empty((_BINS, 6), np.float32), np.empty((1, 6), np.float32)
+    bins, bounds = np.empty((_BINS, 6), np.float32), np.empty((1, 6), np.float32)
     counts, costs = np.empty(_BINS, np.int32), np.empty(_BINS)
 
     links[0, 0], links[0, 1] = 0, total
@@ -73,16 +72,16 @@ def _split(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     while (node := node + 1) < nodes:
         first, count = links[node, 0], links[node, 1]
         _empty(boxes, node)
-        _empty(spare, 0)
+        _empty(bounds, 0)
         for place in range(first, first + count):
-            _grow(boxes, node, own, order[place])
-            _grow(spare, 0, centres, order[place])
+            _grow(boxes, node, face_boxes, order[place])
+            _grow(bounds, 0, centres, order[place])
         axis = 0
         for other in (1, 2):
-            if spare[0, other + 3] - spare[0, other] > spare[0, axis + 3] - spare[0, axis]:
+            if bounds[0, other + 3] - bounds[0, other] > bounds[0, axis + 3] - bounds[0, axis]:
                 axis = other
-        low, extent = spare[0, axis], spare[0, axis + 3] - spare[0, axis]
-        if count <= _LEAF or extent < 1e-9 or depths[node] == MAX_DEPTH:
+        low, extent = bounds[0, axis], bounds[0, axis + 3] - bounds[0, axis]
+        if count <= _MAX_LEAF_SIZE or extent < 1e-9 or depths[node] == MAX_DEPTH:
             continue
 
         for slot in range(_BINS):
@@ -92,15 +91,15 @@ def _split(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             face = order[place]
             bin_of[face] = min(int((centres[face, axis] - low) / extent * _BINS), _BINS - 1)
             counts[bin_of[face]] += 1
-            _grow(bins, bin_of[face], own, face)
+            _grow(bins, bin_of[face], face_boxes, face)
         for backwards in range(2):  # costs[i] is that of a cut before bin i.
-            _empty(spare, 0)
+            _empty(bounds, 0)
             inside = 0
             for step in range(_BINS - 1):
                 slot = _BINS - 1 - step if backwards else step
-                _grow(spare, 0, bins, slot)
+                _grow(bounds, 0, bins, slot)
                 inside += counts[slot]
-                costs[slot + 1 - backwards] += inside * _area(spare, 0)
+                costs[slot + 1 - backwards] += inside * _area(bounds, 0)
         cut = 1
         for slot in range(2, _BINS):
             cut = slot if costs[slot] < costs[cut] else cut
@@ -119,14 +118,14 @@ def _split(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @inlined
-def _entry(boxes: np.ndarray, node: int, origin: Vector, inverse: Vector, reach: float) -> float:
-    """Where the ray enters a box, or `reach` if it does not before that."""
+def _entry(boxes: np.ndarray, node: int, origin: Vector, inverse: Vector, max_t: float) -> float:
+    """The ray parameter at which a ray enters a box, or `max_t` if it misses the box."""
     x0, x1 = (boxes[node, 0] - origin[0]) * inverse[0], (boxes[node, 3] - origin[0]) * inverse[0]
     y0, y1 = (boxes[node, 1] - origin[1]) * inverse[1], (boxes[node, 4] - origin[1]) * inverse[1]
     z0, z1 = (boxes[node, 2] - origin[2]) * inverse[2], (boxes[node, 5] - origin[2]) * inverse[2]
     enter = max(max(min(x0, x1), min(y0, y1)), max(min(z0, z1), 0.0))
     leave = min(min(max(x0, x1), max(y0, y1)), max(z0, z1))
-    return enter if enter <= leave * 1.000001 else reach
+    return enter if enter <= leave * 1.000001 else max_t
 
 
 @inlined
@@ -136,49 +135,44 @@ def _inverse(value: float) -> float:
 
 @inlined
 def cast(
-    hierarchy: Hierarchy,
+    bvh: Bvh,
     stack: np.ndarray,
     origin: Vector,
     direction: Vector,
-    reach: float,
-    any_will_do: bool,
-) -> tuple[int, float, float, float]:
-    """The face that a ray meets first, or -1; the ray's parameter; the weights of corners 1 and 2.
+    max_t: float,
+    any_hit: bool,
+) -> tuple[int, float]:
+    """Find the first face that a ray hits before `max_t`, or -1, and the ray parameter there.
 
-    Args:
-        stack: room for `MAX_DEPTH` integers.
+    `stack` is scratch space for `MAX_DEPTH` integers. With `any_hit`, the search stops at the
+    first hit that it finds, which is enough for a shadow ray.
     """
-    boxes, links, triangles, order = hierarchy
-    dx, dy, dz = direction
-    inverse = _inverse(dx), _inverse(dy), _inverse(dz)
-    found, found_u, found_v = -1, 0.0, 0.0
-    node, waiting = 0, 0
+    boxes, links, triangles, order = bvh
+    inverse = _inverse(direction[0]), _inverse(direction[1]), _inverse(direction[2])
+    found, node, pending = -1, 0, 0
     while True:
         first, count = links[node, 0], links[node, 1]
         if count == 0:
-            near = _entry(boxes, first, origin, inverse, reach)
-            far = _entry(boxes, first + 1, origin, inverse, reach)
+            near = _entry(boxes, first, origin, inverse, max_t)
+            far = _entry(boxes, first + 1, origin, inverse, max_t)
             swapped = far < near
-            if min(near, far) < reach:
-                stack[waiting] = first + 1 - swapped
-                waiting += max(near, far) < reach
+            if min(near, far) < max_t:
+                stack[pending] = first + 1 - swapped
+                pending += max(near, far) < max_t
                 node = first + swapped
                 continue
         for i in range(first, first + count):  # Möller and Trumbore, 1997.
-            ax, ay, az = triangles[i, 3], triangles[i, 4], triangles[i, 5]
-            bx, by, bz = triangles[i, 6], triangles[i, 7], triangles[i, 8]
-            px, py, pz = dy * bz - dz * by, dz * bx - dx * bz, dx * by - dy * bx
-            determinant = ax * px + ay * py + az * pz
+            ab, ac = row(triangles, i, 3), row(triangles, i, 6)
+            p = cross(direction, ac)
+            determinant = dot(ab, p)
             if abs(determinant) < 1e-20:
                 continue
-            sx, sy = origin[0] - triangles[i, 0], origin[1] - triangles[i, 1]
-            sz, scale = origin[2] - triangles[i, 2], 1 / determinant
-            qx, qy, qz = sy * az - sz * ay, sz * ax - sx * az, sx * ay - sy * ax
-            u, v = (sx * px + sy * py + sz * pz) * scale, (dx * qx + dy * qy + dz * qz) * scale
-            distance = (bx * qx + by * qy + bz * qz) * scale
-            if min(min(u, v), 1 - u - v) > -1e-6 and 0 < distance < reach:
-                found, reach, found_u, found_v = order[i], distance, u, v
-        if waiting == 0 or (any_will_do and found >= 0):
-            return found, reach, found_u, found_v
-        waiting -= 1
-        node = stack[waiting]
+            offset, scale = minus(origin, row(triangles, i)), 1 / determinant
+            q = cross(offset, ab)
+            u, v, distance = dot(offset, p) * scale, dot(direction, q) * scale, dot(ac, q) * scale
+            if min(min(u, v), 1 - u - v) > -1e-6 and 0 < distance < max_t:
+                found, max_t = order[i], distance
+        if pending == 0 or (any_hit and found >= 0):
+            return found, max_t
+        pending -= 1
+        node = stack[pending]

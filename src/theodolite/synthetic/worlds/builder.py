@@ -1,4 +1,4 @@
-"""Where a world is put together: its materials, its pieces so far, and a frame to build in."""
+"""The builder that collects the meshes, lamps and materials of a world."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +13,13 @@ from theodolite.synthetic.textures import SIZE, noise, random_texture
 from theodolite.synthetic.tracing import Lamp, Piece
 from theodolite.synthetic.worlds.shapes import Shape, box
 
-Triple = Sequence[float] | np.ndarray
+Point = Sequence[float] | np.ndarray
 Finish = Literal["paint", "wood", "cloth", "stone", "metal", "print", "leaf", "glass"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Material:
-    """As in a `Piece`, with the texture repeating every `period` metres."""
+    """The material fields of a `Piece`. The texture repeats every `period` metres."""
 
     colour: np.ndarray
     texture: np.ndarray | None = None
@@ -29,43 +29,44 @@ class Material:
     glow: float = 0.0
 
 
-class Site:
-    """Things are built standing on y = 0 and facing +z, in whatever frame `at` has opened."""
+class Builder:
+    """Collects a world's pieces. Objects stand on y = 0 and face +z in the current frame."""
 
     def __init__(self, rng: np.random.Generator, *, faces: bool) -> None:
         self.rng = rng
         self.pieces: list[Piece] = []
         self.lamps: list[Lamp] = []
-        self.sights: list[np.ndarray] = []
-        """Places that a photographer might aim at."""
-        self._origin, self._turn = np.zeros(3), np.eye(3)
-        self._prints = [random_texture(rng, faces=faces) for _ in range(9)]
+        self.targets: list[np.ndarray] = []
+        """Points of interest that a camera may aim at."""
+        self._origin, self._rotation = np.zeros(3), np.eye(3)
+        self.textures = [random_texture(rng, faces=faces) for _ in range(9)]
+        """Random textures, which the "print" materials share."""
         self._woods = [_wood(rng), _wood(rng)]
         self._mottle = _grey(0.75 + 0.09 * noise(rng, rng.uniform(0.4, 1.3)))
         self._masonry = _masonry(rng)
 
     @contextmanager
     def at(self, x: float, y: float, z: float, **angles: float) -> Iterator[None]:
-        """Build at this place of the present frame, turned by `rotation`'s angles."""
-        before = self._origin, self._turn
-        self._origin = self.locate((x, y, z))
-        self._turn = self._turn @ rotation(**angles) if angles else self._turn
+        """Move the current frame to (x, y, z) and rotate it by `pitch`, `yaw` and `roll`."""
+        before = self._origin, self._rotation
+        self._origin = self.to_world((x, y, z))
+        self._rotation = self._rotation @ rotation(**angles) if angles else self._rotation
         yield
-        self._origin, self._turn = before
+        self._origin, self._rotation = before
 
-    def locate(self, point: Triple) -> np.ndarray:
-        """A point of the present frame, or (N, 3) of them, in the world."""
-        return self._origin + np.asarray(point) @ self._turn.T
+    def to_world(self, point: Point) -> np.ndarray:
+        """Convert a point, or (N, 3) points, from the current frame to the world frame."""
+        return self._origin + np.asarray(point) @ self._rotation.T
 
     def chance(self, share: float) -> bool:
         return self.rng.random() < share
 
-    def add(self, shape: Shape, material: Material, centre: Triple, size: Triple) -> None:
-        """A shape that about fills a box of this `size`."""
+    def add(self, shape: Shape, material: Material, centre: Point, size: Point) -> None:
+        """Add a shape, scaled to fill a box of this `size` around `centre`."""
         vertices = shape.vertices * np.multiply(size, 0.5) + centre
         self.pieces.append(
             Piece(
-                vertices=self.locate(vertices),
+                vertices=self.to_world(vertices),
                 faces=shape.faces,
                 smooth=shape.smooth,
                 colour=material.colour,
@@ -77,26 +78,26 @@ class Site:
             )
         )
 
-    def stand(self, shape: Shape, material: Material, foot: Triple, size: Triple) -> None:
-        """As `add`, given the middle of the underside."""
+    def stand(self, shape: Shape, material: Material, foot: Point, size: Point) -> None:
+        """Add a shape so that the centre of its underside is at `foot`."""
         self.add(shape, material, (foot[0], foot[1] + size[1] / 2, foot[2]), size)
 
-    def block(self, material: Material, foot: Triple, size: Triple) -> None:
-        """Stand a box."""
+    def block(self, material: Material, foot: Point, size: Point) -> None:
+        """Add a box so that the centre of its underside is at `foot`."""
         self.stand(box(), material, foot, size)
 
-    def adopt(self, pieces: Sequence[Piece]) -> None:
-        """Take in what was made elsewhere."""
-        self.pieces += [replace(p, vertices=self.locate(p.vertices)) for p in pieces]
+    def add_pieces(self, pieces: Sequence[Piece]) -> None:
+        """Add finished pieces, such as a person, in the current frame."""
+        self.pieces += [replace(p, vertices=self.to_world(p.vertices)) for p in pieces]
 
     def material(self, *finishes: Finish) -> Material:
-        """A new material with one of these finishes; now and then with another."""
+        """Make a random material with one of these finishes, or occasionally a random texture."""
         rng = self.rng
         finish = finishes[rng.integers(len(finishes))] if self.chance(0.94) else "print"
         shine = rng.uniform(0.02, 0.07) * self.chance(0.5)
         plain = Material(colour=self.colour(), gloss=shine, roughness=0.04 + 0.5 * rng.random())
         white, period = rng.uniform(0.85, 1.05) * np.ones(3), float(np.exp(rng.normal(0, 0.5)))
-        printed = self._prints[rng.integers(len(self._prints))]
+        printed = self.textures[rng.integers(len(self.textures))]
         match finish:
             case "wood":
                 tint = np.array([0.75, 0.55, 0.36]) ** rng.uniform(0.5, 1.8) * rng.uniform(0.5, 1.2)
@@ -124,7 +125,7 @@ class Site:
         return plain
 
     def colour(self, pale: float = 0.4) -> np.ndarray:
-        """Most things that people make are whitish or dull."""
+        """Draw a mostly muted colour, which is nearly white with probability `pale`."""
         rng = self.rng
         if self.chance(pale):
             return rng.uniform(0.72, 0.95) * np.array([1, 0.97, 0.9]) ** rng.normal(1, 1.2)
@@ -137,7 +138,7 @@ def _grey(values: np.ndarray) -> np.ndarray:
 
 
 def _wood(rng: np.random.Generator) -> np.ndarray:
-    """Grain, and perhaps planks."""
+    """A grey texture of wood grain, sometimes with planks."""
     grain = cv2.blur(noise(rng, rng.uniform(0.5, 1)), (int(rng.integers(30, 120)), 1))
     values = 0.8 + rng.uniform(0.02, 0.09) * grain / grain.std()
     if rng.random() < 0.5:
@@ -147,7 +148,7 @@ def _wood(rng: np.random.Generator) -> np.ndarray:
 
 
 def _masonry(rng: np.random.Generator) -> np.ndarray:
-    """Tiles, or bricks in a running bond."""
+    """A grey texture of tiles or bricks."""
     rows, bricks = 2 * rng.integers(1, 8), rng.random() < 0.5
     y, x = np.indices((SIZE, SIZE)) * rows / SIZE
     x = x / 2 + 0.5 * (y // 1 % 2) if bricks else x

@@ -1,4 +1,4 @@
-"""The pieces that a dressed person is made of, at rest, and the ways to make them."""
+"""Skinned meshes, which are the parts of a dressed person in the rest pose."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -6,25 +6,25 @@ from functools import cache
 import numpy as np
 import trimesh
 
-from theodolite.synthetic.people.figure import Body, moved
+from theodolite.synthetic.people.figure import Body, transform_each
 
 
 @dataclass(frozen=True, kw_only=True)
-class Surface:
-    """A mesh that bones move."""
+class SkinnedMesh:
+    """A mesh that follows the bones of a skeleton."""
 
     vertices: np.ndarray
     faces: np.ndarray
     weights: np.ndarray
-    """(V, bones)."""
+    """(V, bones) skinning weights."""
     paint: np.ndarray
-    """Colours from 0 to 1 as a screen shows them: (3,), or (V, 3), or an (H, W, 3) fabric."""
+    """Gamma-encoded RGB from 0 to 1: one (3,) colour, (V, 3) colours, or an (H, W, 3) texture."""
     gloss: float = 0.0
 
     def posed(self, motions: np.ndarray) -> np.ndarray:
-        """(V, 3) the vertices under the bones' (B, 3, 4) motions, by linear blend skinning."""
+        """Compute the (V, 3) vertices for (B, 3, 4) bone transforms, by linear blend skinning."""
         blended = self.weights @ motions.reshape(-1, 12).astype(np.float32)
-        return moved(self.vertices.astype(np.float32), blended.reshape(-1, 3, 4))
+        return transform_each(self.vertices.astype(np.float32), blended.reshape(-1, 3, 4))
 
 
 def patch(
@@ -34,10 +34,10 @@ def patch(
     vertices: np.ndarray,
     paint: np.ndarray,
     gloss: float = 0.0,
-) -> Surface:
-    """The part of one of the figure's shells where the (V,) field `inside` is positive.
+) -> SkinnedMesh:
+    """Cut out the part of one of the figure's shells where the (V,) field `inside` is positive.
 
-    Triangles that straddle the edge have their outer corners drawn back to it, so hems are smooth.
+    Vertices just outside are moved onto the boundary, so that hems are smooth.
     """
     faces = body.figure.faces[shell]
     kept = (inside > 0)[faces]
@@ -52,7 +52,7 @@ def patch(
 
     used = np.zeros(len(vertices), bool)
     used[faces] = True
-    return Surface(
+    return SkinnedMesh(
         vertices=vertices[used],
         faces=(np.cumsum(used, dtype=np.int32) - 1)[faces],
         weights=body.figure.weights[used],
@@ -61,7 +61,7 @@ def patch(
     )
 
 
-def lump(
+def rigid_solid(
     body: Body,
     bone: str,
     shape: str,
@@ -69,17 +69,19 @@ def lump(
     half: np.typing.ArrayLike,
     paint: np.ndarray,
     rotation: np.ndarray | None = None,
-) -> Surface:
-    """A "ball" or a "cushion" with these half sides, fixed to one bone."""
+) -> SkinnedMesh:
+    """Make a "ball" or a "cushion" with half-extents `half`, attached to one bone."""
     vertices, faces = _solid(shape)
     vertices = vertices * half if rotation is None else (vertices * half) @ rotation.T
     weights = np.zeros((len(vertices), len(body.figure.bones)), np.float32)
     weights[:, body.figure.bones.index(bone)] = 1
-    return Surface(vertices=vertices + centre, faces=faces, weights=weights, paint=paint, gloss=0.1)
+    return SkinnedMesh(
+        vertices=vertices + centre, faces=faces, weights=weights, paint=paint, gloss=0.1
+    )
 
 
 def ripples(points: np.ndarray, wavelength: float, rng: np.random.Generator) -> np.ndarray:
-    """(N,) smooth noise of about unit deviation at (N, 3) points."""
+    """Evaluate smooth random noise, of about unit variance, at (N, 3) points."""
     waves = rng.normal(0, 4 / wavelength, (3, 6)).astype(np.float32)
     return np.sin(points @ waves + np.float32(rng.uniform(0, 7, 6))) @ np.full(6, 0.6, np.float32)
 
