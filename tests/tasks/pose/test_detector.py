@@ -1,15 +1,19 @@
+import re
 from functools import partial
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from skimage import data
+from torch.testing import assert_close
 
 from theodolite.inference.runtime import TorchRuntime
+from theodolite.networks import imagenet
 from theodolite.networks.hub import DETR, read_hub_model
 from theodolite.tasks.pose.data.datasets import find_pictures
 from theodolite.tasks.pose.top_down.detector import detect_people, run_detr
-from theodolite.tasks.pose.top_down.detr import Detr
+from theodolite.tasks.pose.top_down.detr import PERSON, Detr
 from theodolite.tasks.pose.top_down.graphs import detector_graph
 
 
@@ -81,3 +85,38 @@ def test_detr_finds_fifty_people(detect):
     cells = (boxes[:, :2] + boxes[:, 2:]) / 2 // [120, 170]
     assert len(np.unique(cells, axis=0)) == 50
     assert len(boxes) <= 55
+
+
+# The hub's file has timm's names for the ResNet. These are those of the one in `transformers`.
+TRANSFORMERS_NAMES = {
+    r"conv_encoder\.model\.conv1": "model.embedder.embedder.convolution",
+    r"conv_encoder\.model\.bn1": "model.embedder.embedder.normalization",
+    **{rf"conv_encoder\.model\.layer{n + 1}": f"model.encoder.stages.{n}.layers" for n in range(4)},
+    **{rf"\.conv{n + 1}": f".layer.{n}.convolution" for n in range(3)},
+    **{rf"\.bn{n + 1}": f".layer.{n}.normalization" for n in range(3)},
+    r"downsample\.0": "shortcut.convolution",
+    r"downsample\.1": "shortcut.normalization",
+    r"out_proj": "o_proj",
+    r"\.fc": ".mlp.fc",
+}
+
+
+def test_detr_matches_the_transformers_library(detr):
+    from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+
+    weights = {k: v for k, v in read_hub_model(DETR).items() if "num_batches" not in k}
+    for old, new in TRANSFORMERS_NAMES.items():
+        weights = {re.sub(old, new, key): value for key, value in weights.items()}
+    config = DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), num_labels=91)
+    with torch.device("meta"):
+        theirs = DetrForObjectDetection(config).eval()
+    theirs.load_state_dict(weights, assign=True)
+    images = torch.from_numpy(data.astronaut()[::2, :410:2].copy()).permute(2, 0, 1)[None] / 255
+
+    with torch.no_grad():
+        expected, (boxes, probabilities) = theirs(imagenet.normalise(images)), detr(images)
+
+    centres, sizes = expected.pred_boxes.chunk(2, dim=2)
+    assert_close(boxes, torch.cat([centres - sizes / 2, centres + sizes / 2], 2), atol=2e-4, rtol=0)
+    assert_close(probabilities, expected.logits.softmax(2)[..., PERSON], atol=2e-4, rtol=0)
+    assert probabilities.max() > 0.9

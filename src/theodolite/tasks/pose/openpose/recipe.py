@@ -138,9 +138,8 @@ class OpenPoseRecipe(NetworkRecipe[PoseConfig]):
         if (last := max(map(clock.steps, schedule.milestones))) < length:
             return None
         full = last * 5 // 4 + 1
-        return self.config.optimizer.lr * Schedule(schedule, clock, full).factor(
-            step * full // length
-        )
+        factor = Schedule(schedule, clock, full).factor(step * full // length)
+        return self.config.optimizer.lr * factor
 
     def describe(self, model: nn.Module) -> Part:
         architecture = {"name": "openpose", **asdict(self.config.openpose)}
