@@ -1,4 +1,4 @@
-"""CRD-Fusion with another cost volume and another loss, trained by its recipe and then scored.
+"""Train and score CRD-Fusion with a different cost volume and a different loss.
 
 python examples/swap_parts.py DATA runs/swapped steps=5000 batch.size=4
 """
@@ -15,7 +15,7 @@ from theodolite.training import override, parse_assignments, train
 
 
 class Correlation(nn.Module):
-    """In place of five 3-D convolutions: the cosine distance between the two views' features."""
+    """Replaces the five 3-D convolutions by the cosine distance between the views' features."""
 
     def __init__(self):
         super().__init__()
@@ -33,7 +33,7 @@ class Swapped(CrdFusionRecipe):
         return model
 
     def loss(self, model, batch, progress):
-        """In place of the four published terms: a robust distance to the truth."""
+        """Replaces the four published terms by a robust distance to the truth."""
         pyramid = model(batch["left"], batch["right"], batch["raw"], batch["confidence"])
         error = pyramid.disparity[0] - batch["truth"].nan_to_num()
         return (error.abs().log1p() * batch["truth"].isfinite()).mean()

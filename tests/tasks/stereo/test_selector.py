@@ -81,8 +81,8 @@ def test_a_fitted_plane_bridges_what_has_no_weight():
 
 def test_bits_are_counted():
     words = np.random.default_rng(0).integers(1 << 24, size=(2, 100), dtype=np.int32)
-    counted = candidates._count_bits(list(torch.tensor(words)))
-    assert counted.tolist() == np.bitwise_count(words).sum(axis=0).tolist()
+    counted = candidates._count_bits(torch.tensor(words))
+    assert counted.tolist() == np.bitwise_count(words).tolist()
 
 
 def misfit(pair, error):

@@ -1,4 +1,4 @@
-"""Stereo depth: the parts for research. For a result, use `theodolite.Stereo`."""
+"""Stereo networks, losses and recipes, for research. To get depth, use `theodolite.Stereo`."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""Calibrate a stereo camera from pictures of a chessboard."""
+"""Calibrate a stereo camera from images of a chessboard."""
 
 import warnings
 from collections import Counter
@@ -18,31 +18,32 @@ from theodolite.io.footage import Footage, Views, read_pair
 
 MIN_PAIRS = 5
 MAX_PAIRS = 60
-"""Of longer footage, this many frames are taken at even distances."""
+"""Longer footage is reduced to this many evenly spaced frames."""
 SEARCH_WIDTH = 1280
 
 Corners = tuple[np.ndarray, np.ndarray]
-"""(N, 2) pixels in the left view and in the right."""
+"""The board's (N, 2) corners in the left view and in the right view, in pixels."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CalibrationResult:
-    """A calibrated rig, and how well it fits the pictures. Errors are in pixels."""
+    """A calibrated stereo camera, and how well it fits the images. Errors are in pixels."""
 
     rig: Rig
+    """The calibration, which `Stereo(calibration=...)` takes."""
     rms: float
-    """Of the corners' reprojection in both views."""
+    """The RMS reprojection error of the corners in both views."""
     vertical_offset: float
-    """The mean distance between the rows of a corner in the two rectified views."""
+    """The mean vertical distance between matching corners after rectification."""
     used: dict[str, float]
-    """The RMS error of each pair that was kept."""
+    """The RMS error of each pair that was used, by its name."""
     left_out: dict[str, str]
-    """Why each of the others was not."""
+    """The reason why each other pair was not used, by its name."""
     _cameras: StereoCalibration
     _sources: tuple[Path, ...]
 
     def save(self, path: PathLike) -> None:
-        """Write the rig file, which is OpenCV's YAML."""
+        """Write the calibration as a rig file, in OpenCV's YAML format."""
         refuse_overwriting([Path(path)], self._sources)
         write_atomically({Path(path): self._cameras.encode()})
 
@@ -50,15 +51,17 @@ class CalibrationResult:
 def calibrate(
     left: PathLike, right: PathLike | None = None, *, board: tuple[int, int], square: float
 ) -> CalibrationResult:
-    """Calibrate from two folders or videos, or one that holds both views.
+    """Calibrate a stereo camera from images of a chessboard, and leave out pairs that do not fit.
 
     Args:
-        board: how many inner corners the board has along its two sides.
-        square: the side of a square, in metres.
+        left: a folder or video of the left views. Without `right`, it holds both views.
+        right: a folder or video of the right views.
+        board: the number of inner corners along the board's two sides, such as (9, 6).
+        square: the side of one square, in metres.
     """
     if min(board) < 3 or not 0 < square < np.inf:
         raise TheodoliteError(
-            f"a board of {board[0]}x{board[1]} corners with {square:g} m squares is no good; it "
+            f"a board of {board[0]}x{board[1]} corners with {square:g} m squares is invalid; it "
             "needs at least 3 inner corners each way, and a positive size."
         )
     footage = Footage.find(Path(left), None if right is None else Path(right))
@@ -86,8 +89,8 @@ def calibrate(
     rig, rms = cameras.rectified(), float(np.sqrt(np.mean(errors**2)))
     if rms > max(1, size[1] / 1280):
         warnings.warn(
-            f"an error of {rms:.2f} px is high. The board may be bent, the cameras out of step, or "
-            "the lenses fisheyes, which this model does not fit.",
+            f"an error of {rms:.2f} px is high. The board may be bent, the cameras out of sync, or "
+            "the lenses may be fisheyes, which the pinhole model does not fit.",
             TheodoliteWarning,
             stacklevel=2,
         )
@@ -103,7 +106,7 @@ def calibrate(
 
 
 def find_corners(image: np.ndarray, board: tuple[int, int]) -> np.ndarray | None:
-    """The (N, 2) inner corners of the board in an RGB picture, row by row, or None."""
+    """Find the board's (N, 2) inner corners in an RGB image, row by row. None if it is absent."""
     grey, small, scale = _grey_images(image)
     flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
     found, rough = cv2.findChessboardCorners(small, board, flags=flags)
@@ -111,25 +114,22 @@ def find_corners(image: np.ndarray, board: tuple[int, int]) -> np.ndarray | None
         return None
     rough = ((rough.reshape(-1, 2) + 0.5) * scale - 0.5).astype(np.float32)
     spacing = np.linalg.norm(np.diff(rough.reshape(board[1], board[0], 2), axis=1), axis=2).min()
-    reach = int(np.clip(spacing / 3, 2, 5 * max(1, grey.shape[1] / 640)))
-    until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-3
-    return cv2.cornerSubPix(grey, rough, (reach, reach), (-1, -1), until).reshape(-1, 2)
+    radius = int(np.clip(spacing / 3, 2, 5 * max(1, grey.shape[1] / 640)))
+    criteria = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-3
+    return cv2.cornerSubPix(grey, rough, (radius, radius), (-1, -1), criteria).reshape(-1, 2)
 
 
 def _grey_images(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """A picture in grey, a copy small enough to search, and the ratio of their sizes."""
+    """The image in grey, a copy small enough to search, and the ratio of their sizes."""
     grey, scale = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), max(1, image.shape[1] / SEARCH_WIDTH)
-    return (
-        grey,
-        cv2.resize(grey, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA),
-        scale,
-    )
+    small = cv2.resize(grey, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA)
+    return grey, small, scale
 
 
 def _find_boards(
     footage: Footage, board: tuple[int, int]
 ) -> tuple[dict[str, Corners], Size, dict[str, str]]:
-    """The corners by frame, the pictures' size, and why the other frames have none."""
+    """Find the corners in each frame. Also returns the image size, and why frames have none."""
     sizes: list[Size] = []
     seen_boards: Counter[tuple[int, ...]] = Counter()
 
@@ -147,25 +147,25 @@ def _find_boards(
 
     step = -(-len(footage) // MAX_PAIRS) or 1
     taken = (frame for index, frame in enumerate(footage) if index % step == 0)
-    tally = process_each(taken, examine, total=-(-len(footage) // step))
-    # Part of a larger board can pass for the one asked for, and a different part in each view.
+    report = process_each(taken, examine, total=-(-len(footage) // step))
+    # OpenCV may accept part of a larger board, and a different part in each view.
     if seen_boards and tuple(sorted(board, reverse=True)) not in seen_boards:
         (long, short), times = seen_boards.most_common(1)[0]
         if times > 1 and (
             long * short > board[0] * board[1]
-            or all(isinstance(v, str) for v in tally.done.values())
+            or all(isinstance(v, str) for v in report.done.values())
         ):
             raise TheodoliteError(
                 f"the board in the pictures has {long}x{short} inner corners, not "
                 f"{board[0]}x{board[1]}. Count where four squares meet, and give that as the board."
             )
-    corners = {name: found for name, found in tally.done.items() if not isinstance(found, str)}
-    causes = {name: found for name, found in tally.done.items() if isinstance(found, str)}
-    return corners, sizes[0], causes | tally.failed
+    corners = {name: found for name, found in report.done.items() if not isinstance(found, str)}
+    causes = {name: found for name, found in report.done.items() if isinstance(found, str)}
+    return corners, sizes[0], causes | report.failed
 
 
 def _board_shape(image: np.ndarray) -> tuple[int, ...] | None:
-    """The inner corners of whatever board is in a picture, the longer side first."""
+    """Count the inner corners along each side of any board in the image, longer side first."""
     found, _, grid = cv2.findChessboardCornersSBWithMeta(
         _grey_images(image)[1], (3, 3), cv2.CALIB_CB_LARGER
     )
@@ -173,7 +173,7 @@ def _board_shape(image: np.ndarray) -> tuple[int, ...] | None:
 
 
 def _match_corner_order(left: np.ndarray, right: np.ndarray, board: tuple[int, int]) -> np.ndarray:
-    """A symmetric board may be read from another corner in the right view; turn it back."""
+    """Order the right view's corners like the left's. A symmetric board can be found rotated."""
     grid = right.reshape(board[1], board[0], 2)
     turns = (
         np.rot90(grid, turn).reshape(-1, 2)
@@ -185,7 +185,7 @@ def _match_corner_order(left: np.ndarray, right: np.ndarray, board: tuple[int, i
 def _fit(
     points: np.ndarray, corners: list[Corners], size: Size, square: float
 ) -> tuple[StereoCalibration, np.ndarray]:
-    """Each camera alone, then the pose between them. Also returns each pair's RMS error."""
+    """Fit each camera, and then the pose between them. Also returns each pair's RMS error."""
     boards, (lefts, rights) = [points] * len(corners), zip(*corners, strict=True)
     try:
         (k1, d1), (k2, d2) = (
@@ -207,7 +207,7 @@ def _fit(
         )
     except cv2.error as error:
         raise TheodoliteError(
-            "these pairs do not settle the cameras; tilt the board in more ways."
+            "these pairs do not determine the cameras; show the board at more angles."
         ) from error
     cameras = StereoCalibration(
         matrices=(k1, k2),
@@ -220,7 +220,7 @@ def _fit(
 
 
 def _is_outlier(name: str, corners: dict[str, Corners], points: np.ndarray, size: Size) -> bool:
-    """Whether the rest fit far better without this pair, whose error a joint fit spreads."""
+    """Whether the others fit far better without this pair. A joint fit would hide its error."""
     if len(corners) < 4:
         return False
     with_it = _fit(points, list(corners.values()), size, 1)[1].max()

@@ -13,35 +13,36 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class SelectorConfig(BaseConfig):
-    """The default network."""
+    """The size of the default network."""
 
     widths: Positive[tuple[int, int, int, int, int, int]] = (16, 32, 48, 64, 64, 64)
     """Channels at strides 1, 2, 4, 8, 16 and 32."""
     blocks: NonNegative[tuple[int, int, int, int]] = (0, 1, 2, 3)
-    """Residual blocks in the rounds at strides 1, 2, 4 and 8. With none, a round has one layer."""
+    """Residual blocks in the rounds at strides 1, 2, 4 and 8. With 0, a round has one layer."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class StereoDataConfig(BaseConfig):
-    """What is trained on."""
+    """The training and validation data of a stereo run."""
 
     root: str | None = None
-    """A folder of real pairs, in any layout that is recognised."""
+    """A folder of real pairs, in any supported layout."""
     validation: str | None = None
     """A folder to validate on. Unset: `root`'s own split, or else generated scenes."""
     calibration: tuple[str, ...] = ()
-    """The one or two files that describe the cameras of `root`, whose frames are then rectified."""
+    """The one or two calibration files of `root`'s cameras. Its frames are then rectified."""
     raw_depth: str | None = None
     """A folder with a depth camera's map for each frame of `root`, in place of the matcher's."""
     max_unlabelled: Positive[int] = 100
-    """How many of the frames without truth the default network tunes itself on, evenly spaced."""
+    """The most frames without ground truth that the default network uses, evenly spaced."""
     full: bool = False
-    """Train on KITTI's validation frames too, and so validate on none of them."""
+    """Also train on KITTI's validation frames, which are then not used for validation."""
     generated: NonNegative[int] = 0
     """How many scenes to render."""
     scene_size: Positive[tuple[int, int]] = (288, 512)
+    """(height, width) of a generated scene."""
     real_share: PositiveShare[float] = 0.3
-    """Beside generated scenes, real pairs are repeated until they are this much of an epoch."""
+    """Real pairs are repeated until they are this share of an epoch, beside generated scenes."""
     crop: Positive[tuple[int, int]] = (256, 512)
     """(height, width) of a training sample."""
 
@@ -53,13 +54,18 @@ class StereoDataConfig(BaseConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class StereoConfig(TrainConfig):
-    """A stereo run. `selector` is for the default network; `crd_fusion` and `loss` the other."""
+    """The settings of a stereo training run."""
 
     network: Literal["selector", "crd_fusion"] = "selector"
+    """Which network to train: the default, or the published CRD-Fusion."""
     data: StereoDataConfig = field(default_factory=StereoDataConfig)
+    """The training and validation data."""
     selector: SelectorConfig = SelectorConfig()
+    """The default network's size. CRD-Fusion ignores it."""
     crd_fusion: CrdFusionConfig = field(default_factory=CrdFusionConfig)
+    """CRD-Fusion's settings. The default network ignores them."""
     loss: LossConfig = field(default_factory=LossConfig)
+    """CRD-Fusion's losses. The default network ignores them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,7 +81,7 @@ class StereoConfig(TrainConfig):
 
 
 def tiny() -> StereoConfig:
-    """Seconds of training on a few generated scenes, to try the machinery."""
+    """A few seconds of training on generated scenes, to check that everything runs."""
     return StereoConfig(
         steps=60,
         data=StereoDataConfig(generated=12, scene_size=(72, 128), crop=(64, 96)),
@@ -91,7 +97,7 @@ def tiny() -> StereoConfig:
 
 
 def default() -> StereoConfig:
-    """Makes the shipped weights, given Middlebury's pairs as `data.root`."""
+    """The recipe of the shipped weights. It needs Middlebury's pairs as `data.root`."""
     return StereoConfig(
         steps=5500,
         data=StereoDataConfig(generated=1200, crop=(160, 320)),
@@ -108,7 +114,7 @@ def default() -> StereoConfig:
 
 
 def adapt() -> StereoConfig:
-    """Tunes trained weights to the footage in `data.root`, which needs no truth."""
+    """Fine-tune the shipped weights on the footage in `data.root`, without ground truth."""
     return replace(
         default(),
         steps=1000,

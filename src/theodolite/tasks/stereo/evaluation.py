@@ -16,13 +16,14 @@ from theodolite.tasks.stereo.predictor import Stereo
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """Errors by the names of `disparity_errors`. `noc_` marks those of non-occluded pixels."""
+    """Scores on a data set, named as in `disparity_errors`. `noc_` means non-occluded pixels."""
 
     mean: dict[str, float]
-    """Over the frames, each counting once."""
+    """The mean of each metric over the frames."""
     frames: dict[str, dict[str, float]]
+    """Each frame's metrics, by its name."""
     failed: dict[str, str]
-    """Why frames could not be scored."""
+    """The error message for each frame that could not be scored."""
 
 
 def evaluate(
@@ -32,11 +33,13 @@ def evaluate(
     split: Literal["all", "train", "val", "test"] | None = None,
     below: float | None = None,
 ) -> Evaluation:
-    """Predict and score the labelled pairs under the folder `data`.
+    """Predict the labelled pairs in a folder, and score them against their ground truth.
 
     Args:
-        split: which of them. Unset: Scene Flow's test frames, and all of any other data set.
-        below: leave out true disparities from this one up. The published figures use 192.
+        stereo: the predictor to score.
+        data: a folder in any layout that `find_frames` supports.
+        split: which pairs to score. Unset: the test split of Scene Flow, or all of other data.
+        below: score only true disparities below this. The published figures use 192.
     """
     frames = [frame for frame in find_frames(data) if frame.truth is not None]
     split = split or ("test" if any(frame.split == "test" for frame in frames) else "all")
@@ -57,12 +60,12 @@ def evaluate(
             errors |= {f"noc_{name}": value for name, value in unoccluded.items()}
         return errors
 
-    tally = process_each(((frame.name, frame) for frame in frames), score, total=len(frames))
-    rows = {name: row for name, row in tally.done.items() if row}
+    report = process_each(((frame.name, frame) for frame in frames), score, total=len(frames))
+    rows = {name: row for name, row in report.done.items() if row}
     if not rows:
         raise TheodoliteError(f"no pixel in {data} has a true disparity to score against.")
-    # A mean over some frames beside one over all of them would invite a false comparison.
+    # Average only the metrics that every frame has, so that the means can be compared.
     names = [*METRICS, *(f"noc_{name}" for name in METRICS)]
     shared = [name for name in names if all(name in row for row in rows.values())]
     mean = {name: float(np.mean([row[name] for row in rows.values()])) for name in shared}
-    return Evaluation(mean=mean, frames=rows, failed=tally.failed)
+    return Evaluation(mean=mean, frames=rows, failed=report.failed)

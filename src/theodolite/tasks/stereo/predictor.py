@@ -32,20 +32,24 @@ Method = Literal["network", "matcher"]
 
 
 class Stereo:
-    """Depth from two cameras. Keep one object for a camera's frames; it is not thread-safe.
+    """Disparity, depth and point clouds from two cameras.
+
+    Keep one object for all the frames of a camera. It is not thread-safe.
 
     Args:
-        calibration: a `Rig`, or the one or two files that describe it. Metres need it.
-        method: "matcher" is the matcher alone, which is several times as fast and needs no torch.
+        calibration: a `Rig`, or one or two calibration files. Results in metres need it.
+        method: "network", or "matcher" for the classical matcher alone, which is several times
+            faster and does not need torch.
         weights: a model file, a run folder, `hf://OWNER/REPO/FILE`, a published checkpoint's
-            folder, or a network itself. Unset: ours.
+            folder, or a network, which is copied. Unset: the shipped weights.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps". The matcher always runs on the CPU.
-        min_disparity, max_disparity: the range to search, in pixels. Unset: found from the pair.
-        min_confidence: less confident pixels become unknown.
+        min_disparity: the lowest disparity to search, in pixels. Unset: estimated from each pair.
+        max_disparity: the highest disparity to search. Unset: estimated from each pair.
+        min_confidence: pixels with a lower confidence become NaN.
         settings: changes to a published network's settings, such as `{"post_processing": True}`.
-        consensus: fuse the default network's maps from six viewpoints, which is more accurate
-            and takes about ten times as long. A frame with a raw depth map gets the plain pass.
-            Unset: only after `adapt`.
+        consensus: combine six flipped and rescaled predictions of the default network. That is
+            more accurate and about ten times slower. A frame with `raw_depth` is predicted only
+            once. Unset: off until `adapt` is called.
     """
 
     def __init__(
@@ -67,7 +71,7 @@ class Stereo:
             raise TheodoliteError("the matcher has no weights or settings; use the method network.")
         if min_confidence is not None and not 0 <= min_confidence <= 1:
             raise TheodoliteError(
-                f"the least confidence is {min_confidence}; give one from 0 to 1."
+                f"the minimum confidence is {min_confidence}; give one from 0 to 1."
             )
         if min_disparity is not None and max_disparity is not None:
             _check_range(min_disparity, max_disparity)
@@ -108,11 +112,12 @@ class Stereo:
         *,
         raw_depth: DepthLike | None = None,
     ) -> StereoResult:
-        """Match a pair. A doubtful one gives a `TheodoliteWarning`, and still a result.
+        """Estimate one pair's disparity. A suspect pair gives a result and a `TheodoliteWarning`.
 
         Args:
-            left, right: paths, RGB arrays or PIL images. Without `right`, `left` holds both
-                views side by side.
+            left: a path, an RGB array or a PIL image. Without `right`, it holds both views side
+                by side.
+            right: the right view, in any of those forms.
             raw_depth: a depth camera's map of the left view, to use in place of the matcher's:
                 integer millimetres or float metres, with 0 or NaN where unknown.
         """
@@ -207,7 +212,7 @@ class Stereo:
 
         Args:
             pairs: (left, right) as `predict` takes them.
-            raw_depths: one for each pair.
+            raw_depths: a depth camera's map for each pair, as `predict` takes it.
             steps: how many updates to make. Unset: 40, and 20 for each further pair.
         """
         if self._network is None or self._runner is None:
@@ -228,11 +233,11 @@ class Stereo:
             self._consensus = isinstance(self._runner, SelectorRunner)
 
     def reset(self) -> None:
-        """Forget the range of earlier frames, before a pair that has nothing to do with them."""
+        """Forget the disparity range of earlier frames. Call this before an unrelated pair."""
         self._kept_range = None
 
     def _search_range(self, inspection: Inspection) -> tuple[int, int]:
-        """The user's limits, or else the pair's own. A steady scene keeps its last range."""
+        """The user's limits, or else the estimated ones. A steady scene keeps its last range."""
         low, high = inspection.limits
         if self._kept_range is not None:
             kept_low, kept_high = self._kept_range
@@ -253,6 +258,6 @@ class Stereo:
 def _check_range(low: int, high: int) -> None:
     if not 0 < high - low <= MAX_DISPARITIES:
         raise TheodoliteError(
-            f"cannot search disparities from {low} to {high}: the greatest must be above the "
-            f"least, by at most {MAX_DISPARITIES}."
+            f"cannot search disparities from {low} to {high}: the maximum must be above the "
+            f"minimum, by at most {MAX_DISPARITIES}."
         )

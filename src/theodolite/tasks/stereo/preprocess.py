@@ -1,4 +1,4 @@
-"""From what a camera gives to a pair that can be matched."""
+"""Read a camera's frames, and rectify them for matching."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ DepthLike = PathLike | np.ndarray
 
 
 class PairReader:
-    """Reads, splits and rectifies one camera's frames. Its maps last while their size does."""
+    """Reads, splits and rectifies one camera's frames. It caches the rectification maps."""
 
     def __init__(self, calibration: Calibration = None) -> None:
         self._given = calibration if isinstance(calibration, Rig) else None
@@ -36,7 +36,7 @@ class PairReader:
     def read(
         self, left: ImageLike, right: ImageLike | None = None, raw_depth: DepthLike | None = None
     ) -> Pair:
-        """The rectified pair, with its rig and a depth camera's map as disparity."""
+        """Read and rectify a pair. A depth camera's map is converted to disparity."""
         first, second = read_pair(left, right)
         depth = None if raw_depth is None else _read_depth(raw_depth, first.shape[:2])
         if not self.calibrated:
@@ -61,7 +61,7 @@ class PairReader:
 
 
 def _read_depth(source: DepthLike, size: tuple[int, ...]) -> np.ndarray:
-    """A depth camera's map in metres, which must be of the left view's `size`."""
+    """Read a depth camera's map in metres. It must have the left view's `size`."""
     if isinstance(source, np.ndarray):
         name, depth = "the raw depth", np.squeeze(source).astype(np.float32)
         depth /= 1 if source.dtype.kind == "f" else 1000

@@ -1,4 +1,4 @@
-"""What a stereo prediction gives."""
+"""The result of a stereo prediction."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,47 +20,47 @@ Quantity = Literal["disparity", "depth", "confidence"]
 
 OUTPUT_SUFFIXES = (".pfm", ".npy", ".png", ".ply")
 CLOUD_CONFIDENCE = 0.3
-"""Less confident points are left out of a cloud, where they would float between surfaces."""
+"""Clouds leave out less confident points, which would float between surfaces."""
 
-_PNG_COUNTS = {"disparity": 256, "depth": 1000, "confidence": 65535}
+_PNG_SCALES = {"disparity": 256, "depth": 1000, "confidence": 65535}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class StereoResult:
-    """Maps of the left view, after any rectification. Each is (H, W) float32, NaN where unknown."""
+    """The maps of the rectified left view. Each is (H, W) float32, with NaN where unknown."""
 
     disparity: np.ndarray
-    """Pixels: the point at (x, y) is at (x - disparity, y) in the right view."""
+    """Disparity in pixels: the point at (x, y) is at (x - disparity, y) in the right view."""
     confidence: np.ndarray
-    """From 0 to 1. The default network's is the chance of being within 2 px of the truth."""
+    """From 0 to 1. For the default network, the probability that the error is under 2 px."""
     image: np.ndarray
-    """The left view, (H, W, 3) uint8 RGB."""
+    """The rectified left view, (H, W, 3) uint8 RGB."""
     rig: Rig | None = None
-    """At the size of these maps."""
+    """The calibration, scaled to the size of these maps. None if none was given."""
     search_range: tuple[int, int] | None = None
-    """The least and the greatest disparity that were tried."""
+    """The lowest and highest disparity that were searched. None if our matcher did not run."""
     drift: float = 0.0
     """The vertical offset between the views that was corrected, in pixels."""
     min_confidence: float | None = None
-    """The confidence that a pixel needed, if one was set."""
+    """The confidence below which pixels were set to NaN, if one was given."""
     sources: tuple[Path, ...] = ()
     """The input files, which `save` will not overwrite."""
 
     @cached_property
     def depth(self) -> np.ndarray:
-        """Metres along z. It needs a calibration."""
+        """Depth in metres along the z axis. It needs a calibration."""
         return _calibrated(self.rig).depth(self.disparity)
 
     @property
     def camera(self) -> Camera:
-        """The intrinsics of `image`. They need a calibration."""
+        """The camera intrinsics of `image`. They need a calibration."""
         return _calibrated(self.rig).camera
 
     @cached_property
     def points(self) -> PointCloud:
-        """The confident pixels in metres: x right, y down, z forward from the left camera."""
-        least = CLOUD_CONFIDENCE if self.min_confidence is None else self.min_confidence
-        kept = np.isfinite(self.depth) & (self.confidence >= least)
+        """The confident pixels as points in metres: x right, y down, z forward (left camera)."""
+        threshold = CLOUD_CONFIDENCE if self.min_confidence is None else self.min_confidence
+        kept = np.isfinite(self.depth) & (self.confidence >= threshold)
         return PointCloud(
             positions=self.camera.unproject(self.depth)[kept], colours=self.image[kept], up="-y"
         )
@@ -93,7 +93,7 @@ class StereoResult:
         check_output(path, quantity, calibrated=self.rig is not None)
         if path.suffix.lower() == ".ply":
             return self.points.to_ply()
-        return encode_map(getattr(self, quantity), path, scale=_PNG_COUNTS[quantity])
+        return encode_map(getattr(self, quantity), path, scale=_PNG_SCALES[quantity])
 
     def save(self, path: PathLike, *, quantity: Quantity = "disparity") -> None:
         """Write one `quantity` as `.pfm`, `.npy` or 16-bit `.png`, or the cloud as `.ply`."""
@@ -105,7 +105,7 @@ class StereoResult:
 
 
 def check_output(path: Path, quantity: Quantity, *, calibrated: bool) -> None:
-    """Raise if a result could not be written to `path`, before there is one."""
+    """Raise if a result could not be written to `path`. Call this before predicting."""
     if quantity not in get_args(Quantity):
         raise TheodoliteError(f"'{quantity}' is not one of {', '.join(get_args(Quantity))}.")
     if path.suffix.lower() not in OUTPUT_SUFFIXES:

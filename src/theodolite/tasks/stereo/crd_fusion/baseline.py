@@ -10,7 +10,7 @@ from theodolite.tasks.stereo.crd_fusion.filters import enlarge
 
 
 class BaselineFeatures(nn.Module):
-    """The image at level 0 and features at the coarsest level, by level."""
+    """Extracts features by level: the image at level 0, and features at the coarsest."""
 
     def __init__(self, coarsest: int) -> None:
         super().__init__()

@@ -51,7 +51,7 @@ class Residual(nn.Module):
 
 
 class CostVolume(nn.Module):
-    """Filters the differences of two feature maps into a (B, disparities, h, w) cost."""
+    """Turns the differences of two feature maps into a (B, disparities, h, w) matching cost."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -52,7 +52,7 @@ def _variant(weights: dict[str, Tensor]) -> dict[str, Any]:
 
 
 def _recorded_options(folder: Path) -> dict[str, Any]:
-    """The published trainer writes `opt.json`, and `checkpts/weights_N` beside it."""
+    """Read the run's `opt.json`. The published trainer writes it beside `checkpts/weights_N`."""
     folder = folder.resolve()
     places = [folder, *(folder.parents[:2] if folder.parent.name == "checkpts" else ())]
     for file in (place / "opt.json" for place in places):

@@ -19,7 +19,7 @@ def published_warp(image: Tensor, disparity: Tensor) -> Tensor:
 
 
 def enlarge(maps: Tensor, factor: int) -> Tensor:
-    """Bilinear enlargement."""
+    """Upsample bilinearly by a whole factor."""
     size = [factor * side for side in maps.shape[-2:]]  # A scale factor is slow to export.
     return maps if factor == 1 else F.interpolate(maps, size, mode="bilinear")
 
@@ -30,7 +30,7 @@ def box(maps: Tensor, size: int) -> Tensor:
 
 
 def sobel(maps: Tensor) -> tuple[Tensor, Tensor]:
-    """Unnormalised derivatives along x and along y."""
+    """Unnormalised Sobel derivatives along x and along y."""
     padded = F.pad(maps, (1, 1, 1, 1))
     across, down = padded[..., 2:] - padded[..., :-2], padded[..., 2:, :] - padded[..., :-2, :]
     return (

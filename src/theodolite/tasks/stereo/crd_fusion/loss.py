@@ -1,7 +1,7 @@
-"""CRD-Fusion's losses. Every level is enlarged to full size first.
+"""CRD-Fusion's losses. Every level is upsampled to full size first.
 
-Terms are means over all pixels and levels, labelled or not. So no label gives a loss of zero, and
-accumulating over passes gives the gradient of the whole batch, batch norm aside.
+Terms are means over all pixels and levels, labelled or not. So a batch without labels has zero
+supervised loss, and gradient accumulation gives the whole batch's gradient, apart from batch norm.
 """
 
 from collections.abc import Mapping
@@ -23,12 +23,14 @@ def self_supervised_loss(
     disparities: int,
     late: bool = False,
 ) -> dict[str, Tensor]:
-    """The four weighted terms: `raw`, `photo`, `smooth` and `occ`.
+    """CRD-Fusion's self-supervised loss, as four weighted terms: `raw`, `photo`, `smooth`, `occ`.
 
     Args:
-        inputs: the network's own four, by the names of its arguments.
-        disparities: the range that `inputs["raw"]` is a share of.
-        late: whether `occ_epoch` has passed.
+        pyramid: the network's output.
+        inputs: the network's four inputs, by the names of its arguments.
+        config: the terms' weights and switches.
+        disparities: the disparity range, by which `inputs["raw"]` was divided.
+        late: whether the epoch `config.occ_epoch` has been reached.
     """
     left, raw, confidence = inputs["left"], inputs["raw"], inputs["confidence"]
     trusted = confidence if config.loss_conf else (raw > 0).float()
@@ -60,7 +62,7 @@ def self_supervised_loss(
 
 
 def supervised_loss(pyramid: Pyramid, truth: Tensor) -> Tensor:
-    """Smooth L1 against (B, 1, H, W) disparities, which are NaN or 0 where unknown."""
+    """CRD-Fusion's supervised loss: smooth L1 to (B, 1, H, W) truth, NaN or 0 where unknown."""
     known, truth = truth > 0, truth.nan_to_num(0)
     errors = [
         F.smooth_l1_loss(2**level * enlarge(coarse, 2**level), truth, reduction="none") * known
@@ -70,7 +72,7 @@ def supervised_loss(pyramid: Pyramid, truth: Tensor) -> Tensor:
 
 
 def photometric_error(first: Tensor, second: Tensor) -> Tensor:
-    """0.85 of the structural dissimilarity and 0.15 of the difference, summed over channels."""
+    """0.85 times the SSIM dissimilarity plus 0.15 times the L1 error, summed over channels."""
     mean_a, mean_b = box(first, 3), box(second, 3)
     variances = box(first**2, 3) - mean_a**2 + box(second**2, 3) - mean_b**2
     covariance = box(first * second, 3) - mean_a * mean_b

@@ -25,21 +25,22 @@ from theodolite.tasks.stereo.crd_fusion.filters import box, enlarge, published_w
 SEARCH = range(-4, 5)
 CARRIED = 16
 DENSE_LAYERS = ((32, 1), (32, 2), (32, 4), (16, 1), (16, 1))
-"""The outputs and the dilation of each."""
+"""The output channels and the dilation of each layer in a dense block."""
 
 
 class Pyramid(NamedTuple):
     """The network's outputs. Each map is (B, 1, h, w), in the pixels of its own level."""
 
     disparity: dict[int, Tensor]
+    """The disparity by level. Level 0 is the final result."""
     visibility: dict[int, Tensor]
-    """1 where both cameras see the point. The baseline has none."""
+    """By level: 1 where both cameras see the point, 0 where occluded. Empty for the baseline."""
     preliminary: Tensor
     """The coarsest level's disparity before refinement."""
 
 
 class CrdFusion(nn.Module):
-    """The three attributes are the three files of a published checkpoint."""
+    """The CRD-Fusion network. Its three submodules match the files of a published checkpoint."""
 
     def __init__(self, config: CrdFusionConfig | None = None) -> None:
         super().__init__()
@@ -59,9 +60,10 @@ class CrdFusion(nn.Module):
         """Estimate the left view's disparity. H and W must be multiples of the coarsest stride.
 
         Args:
-            left, right: (B, 3, H, W), normalised as the config says.
-            raw: (B, 1, H, W) raw disparity as a share of the range, from 0 to 1.
-            confidence: (B, 1, H, W), thresholded.
+            left: (B, 3, H, W) left view, normalised as the config says.
+            right: the right view, in the same form.
+            raw: (B, 1, H, W) raw disparity divided by the range, from 0 to 1.
+            confidence: (B, 1, H, W) confidence in `raw`; 0 below `conf_threshold`.
         """
         coarsest = self.config.feature_downscale
         step, count = 2**coarsest, self.config.disparities >> coarsest
@@ -77,7 +79,7 @@ class CrdFusion(nn.Module):
 
 
 class Features(nn.Module):
-    """A view's features by level. Level 0 is the image."""
+    """Extracts an image's features at each level. Level 0 is the image itself."""
 
     def __init__(self, coarsest: int) -> None:
         super().__init__()
@@ -98,7 +100,7 @@ class Features(nn.Module):
 
 
 class Refinement(nn.Module):
-    """From coarse to fine: correlate near the estimate, then correct it and judge visibility."""
+    """Refines disparity and predicts visibility, coarse to fine, from local correlations."""
 
     def __init__(self, levels: Sequence[int]) -> None:
         super().__init__()
@@ -144,7 +146,7 @@ class Refinement(nn.Module):
 
 
 class _Dense(nn.Module):
-    """Each layer reads the whole stack and adds to it."""
+    """A dense block: each layer's output is concatenated to its input."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

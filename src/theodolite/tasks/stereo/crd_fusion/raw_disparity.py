@@ -1,4 +1,4 @@
-"""What CRD-Fusion does around its network: the raw map, its confidence, and the occlusion fill."""
+"""CRD-Fusion's pre- and post-processing: raw disparity, its confidence, and occlusion filling."""
 
 import cv2
 import numpy as np
@@ -24,9 +24,9 @@ def raw_maps(pair: Pair, config: CrdFusionConfig) -> tuple[np.ndarray, np.ndarra
 
 
 def raw_disparity(left: np.ndarray, right: np.ndarray, config: CrdFusionConfig) -> np.ndarray:
-    """OpenCV's (H, W) float32 map of two uint8 RGB pictures, with -1 where nothing matched.
+    """Match two uint8 RGB images with OpenCV. Returns (H, W) float32, with -1 where unmatched.
 
-    As published, that includes the `max_disp` leftmost columns.
+    As in the published code, the `max_disp` leftmost columns are always unmatched.
     """
     block = config.block_size or (5 if config.raw == "bm" else 3)
     if left.shape[1] <= config.max_disp + block or left.shape[0] <= block:
@@ -55,7 +55,7 @@ def raw_disparity(left: np.ndarray, right: np.ndarray, config: CrdFusionConfig) 
 def raw_confidence(
     left: np.ndarray, right: np.ndarray, raw: np.ndarray, *, full_zsad: bool = True
 ) -> np.ndarray:
-    """How far to trust `raw`, from 0 to 1: by its smoothness where plain, else by its match."""
+    """Rate `raw` from 0 to 1: by its smoothness in plain areas, and by its match elsewhere."""
     images = torch.from_numpy(np.stack([left, right])).permute(0, 3, 1, 2) / 255
     disparity = torch.tensor(raw)[None, None]
     mismatch = zsad(images[:1] - published_warp(images[1:], disparity), full=full_zsad)
@@ -66,7 +66,7 @@ def raw_confidence(
 
 
 def zsad(difference: Tensor, *, full: bool) -> Tensor:
-    """Zero-mean absolute differences in 3 x 3, or its centre and corners, over their mean."""
+    """ZSAD in a 3 x 3 window (unless `full`, its centre and corners), divided by its mean."""
     height, width = difference.shape[-2:]
     padded = F.pad(difference, (1, 1, 1, 1))
     places = [(y, x) for y in range(3) for x in range(3) if full or (y + x) % 2 == 0]
@@ -104,7 +104,7 @@ def network_inputs(
 
 
 def shrink(array: np.ndarray, factor: int) -> np.ndarray:
-    """Nearest-neighbour reduction of an (H, W, ...) array. Its values stay as they are."""
+    """Downscale an (H, W, ...) array by nearest neighbours, without scaling its values."""
     size = max(array.shape[1] // factor, 1), max(array.shape[0] // factor, 1)
     return array if factor == 1 else cv2.resize(array, size, interpolation=cv2.INTER_NEAREST)
 
@@ -112,7 +112,7 @@ def shrink(array: np.ndarray, factor: int) -> np.ndarray:
 def pad_top_left(
     array: np.ndarray, size: tuple[int, int], *, fill: float | None = None
 ) -> np.ndarray:
-    """Grow an (H, W, ...) array to at least `size`, with its edge or else with `fill`."""
+    """Pad an (H, W, ...) array to at least `size`, with `fill` or else by repeating its edge."""
     margins = [(max(wanted - side, 0), 0) for wanted, side in zip(size, array.shape, strict=False)]
     margins += [(0, 0)] * (array.ndim - 2)
     if fill is None:
@@ -121,7 +121,7 @@ def pad_top_left(
 
 
 def fill_occlusions(disparity: np.ndarray, visibility: np.ndarray, threshold: float) -> np.ndarray:
-    """Going rightwards, give each hidden pixel the mean of the ten before it, in (..., W) maps."""
+    """Replace each occluded pixel, from left to right, by the mean of the ten before it."""
     filled, hidden = disparity.copy(), visibility < threshold
     for x in range(1, filled.shape[-1]):
         rows = hidden[..., x]

@@ -28,7 +28,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class CrdFusionRecipe(StereoRecipe):
-    """The published recipe. Raw maps and confidences are made once, from whole frames."""
+    """Trains CRD-Fusion as published. Raw maps are computed once, from whole frames."""
 
     def max_unlabelled(self) -> int | None:
         return 0 if self.config.loss.supervised else None
@@ -79,7 +79,7 @@ class CrdFusionRecipe(StereoRecipe):
 
     def loss(self, model: nn.Module, batch: Batch, progress: Progress) -> Mapping[str, Tensor]:
         pyramid, config = _run(model, batch), self.config.loss
-        # No gradient reaches the visibility heads under some losses, but ranks expect one.
+        # Some losses ignore the visibility heads, but DDP needs a gradient for them.
         idle = 0 * sum(visible.mean() for visible in pyramid.visibility.values())
         if config.supervised:
             return {"supervised": supervised_loss(pyramid, batch["truth"]) + idle}
@@ -135,7 +135,7 @@ class CrdFusionRecipe(StereoRecipe):
         return self.config.crd_fusion.post_processing and loss.occ_detection and not loss.supervised
 
     def _maps_of(self, source: PairSource) -> Path:
-        """A frame's cached maps. The name changes with the settings and with the frame's files."""
+        """The path of a pair's cached maps. It changes with the settings and the pair's files."""
         settings = asdict(self.config.crd_fusion)
         folder = cache_folder(
             "stereo-raw",
@@ -147,7 +147,7 @@ class CrdFusionRecipe(StereoRecipe):
 
 
 def jitter_colour(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Change brightness, contrast, saturation and hue, in random order, of RGB in [0, 1]."""
+    """Randomly change the brightness, contrast, saturation and hue of RGB in [0, 1]."""
     for change in rng.permutation(["brightness", "contrast", "saturation", "hue"]):
         if change == "hue":
             hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV)

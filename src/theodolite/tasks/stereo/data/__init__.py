@@ -1,1 +1,1 @@
-"""Real data sets, augmentation and generated samples."""
+"""Real data sets and generated pairs."""

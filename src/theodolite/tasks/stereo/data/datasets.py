@@ -1,4 +1,4 @@
-"""Find the stereo pairs in a folder, whichever data set's layout it has."""
+"""Find the stereo pairs in a folder, in any supported data set layout."""
 
 import json
 import os
@@ -24,7 +24,11 @@ _LIST_BYTES = 64 << 20
 
 
 def find_frames(folder: PathLike) -> list[PairFiles]:
-    """Every pair in a folder and below it, or in a video. Raises if it is missing or holds none."""
+    """List the pairs in a video, or in a folder and its subfolders. Raises if there are none.
+
+    It detects KITTI, Scene Flow, Middlebury, ETH3D, `left/` and `right/` folders, side-by-side
+    frames and `scenes.json`. Each item's `load()` reads its `left`, `right` and `truth` arrays.
+    """
     root = Path(folder).expanduser()
     if not root.exists():
         raise TheodoliteError(f"the data folder {root} does not exist; check the path.")
@@ -42,7 +46,7 @@ def find_frames(folder: PathLike) -> list[PairFiles]:
 
 
 def _footage(root: Path) -> list[PairFiles]:
-    """Videos and side-by-side pictures, which are told from ordinary ones by matching a few."""
+    """List videos and side-by-side images. A trial match tells these from ordinary images."""
     if root.is_dir() and not list_files(root, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)):
         return []
     footage = Footage.find(root)
@@ -79,7 +83,7 @@ def _first_present(*paths: Path | None) -> Path | None:
 
 
 def _listed_scenes(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
-    """`scenes.json` names folders of `left.png` and `right.png`, and each one's truth and scale."""
+    """Read `scenes.json`, which lists folders of `left.png` and `right.png` with their truth."""
     if listing := inside.get("scenes.json"):
         with reading(listing, "a list of scenes", ValueError, KeyError, TypeError, AttributeError):
             for name, scene in json.loads(read_text(listing, "a list of scenes")).items():
@@ -126,7 +130,7 @@ def _kitti(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
 
 
 def _scene_flow(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
-    """One subset. The published `train.txt` and `test.txt`, beside it, choose among its frames."""
+    """Read one Scene Flow subset. A `train.txt` or `test.txt` beside it selects its frames."""
     frames = inside.get("frames_finalpass") or inside.get("frames_cleanpass")
     if frames is None:
         return
@@ -156,7 +160,7 @@ def _scene_flow(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
 
 
 def _middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
-    """Middlebury 2014 and ETH3D, whose truth may be unpacked into a tree beside the pictures'."""
+    """Read Middlebury 2014 or ETH3D. The truth may be in a separate, parallel folder tree."""
     if not {"im0.png", "im1.png"} <= inside.keys() or "im6.png" in inside:
         return
     scene = folder.resolve()
@@ -174,16 +178,16 @@ def _middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
 
 
 def _old_middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
-    """2001 to 2006. No file states the truth's scale, but each set and size has its own width."""
+    """Read Middlebury 2001 to 2006. No file states the truth's scale, so the width decides it."""
     stems = {Path(name).stem: path for name, path in inside.items()}
-    scales_by_least_width = {
+    scales_by_min_width = {
         ("view1", "view5", "disp1"): {1000: 1, 550: 2, 0: 3},
         ("im2", "im6", "disp2"): {1400: 1, 700: 2, 445: 4, 400: 8, 0: 16},
     }
-    for (left, right, truth), scales in scales_by_least_width.items():
+    for (left, right, truth), scales in scales_by_min_width.items():
         if left in stems and right in stems:
             with open_image(stems[left]) as image:
-                scale = next(scale for least, scale in scales.items() if image.width >= least)
+                scale = next(scale for width, scale in scales.items() if image.width >= width)
             yield PairFiles(
                 name=str(folder),
                 left=stems[left],
@@ -194,7 +198,7 @@ def _old_middlebury(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles
 
 
 def _own_files(folder: Path, inside: dict[str, Path]) -> Iterator[PairFiles]:
-    """`left/`, `right/` and perhaps `disparity/`; or one folder whose files' names say which."""
+    """Read `left/`, `right/` and optional `disparity/` folders, or files named in that way."""
     truths = inside.get("disparity") or inside.get("disp")
     if all(side in inside and inside[side].is_dir() for side in ("left", "right")):
         lefts, rights = list_files(inside["left"]), list_files(inside["right"])

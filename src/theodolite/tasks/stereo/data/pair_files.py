@@ -20,30 +20,34 @@ Split = Literal["train", "val", "test", "unused"]
 
 @dataclass(frozen=True, kw_only=True)
 class PairFiles:
-    """The files of one pair."""
+    """The files of one stereo pair in a data set. `load` reads them."""
 
     name: str
+    """The pair's path within the data set."""
     left: Path
+    """The left view, as an image or a video."""
     right: Path | None = None
-    """Unset: `left` holds both views side by side."""
+    """The right view. None if `left` holds both views side by side."""
     index: int | None = None
-    """Which frame, if the files are videos."""
+    """The frame number, if the files are videos."""
     truth: Path | None = None
+    """The left view's true disparity."""
     scale: float | None = None
-    """Counts to a pixel in an 8-bit truth."""
+    """If the truth has 8 bits, the stored value of a disparity of one pixel."""
     unsigned: bool = False
-    """The truth's sign means nothing."""
+    """Whether to take the absolute value of the truth."""
     visible: Path | None = None
-    """A mask that is 255, or a second truth that is known, where both cameras see."""
+    """Marks the pixels that both cameras see: a mask that is 255 there, or a sparser truth."""
     raw_depth: Path | None = None
-    """A depth camera's own map."""
+    """A depth camera's map of the left view."""
     reader: PairReader = field(default_factory=PairReader, compare=False)
+    """Rectifies the views, if it has a calibration."""
     split: Split = "train"
     """KITTI has `val`, and its unlabelled test frames are `unused`. Scene Flow has `test`."""
 
     @property
     def fingerprint(self) -> str:
-        """A name for what is derived from the views and the raw map. It changes when they do."""
+        """A cache key that changes when the views, the depth map or the calibration do."""
         files = filter(None, (self.left, self.right, self.raw_depth))
         return fingerprint(*files, *self.reader.files, part=self.index)
 

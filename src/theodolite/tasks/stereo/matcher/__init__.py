@@ -1,5 +1,5 @@
-"""The classical half of the default: from two pictures to a checked disparity map, without torch.
+"""The classical matcher: from two images to a checked disparity map, without torch.
 
-`survey` finds the range, `alignment` the vertical offset, `sgm` the matches and `holes` the
-mistakes among them. `matching` joins the last two.
+`inspection` prepares a pair, using `search_range` and `alignment`. Then `matching` runs `sgm` in
+both directions, and removes the mistakes with `holes` and `repeats`.
 """

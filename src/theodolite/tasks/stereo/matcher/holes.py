@@ -1,4 +1,4 @@
-"""Find the matches that cannot be trusted, and fill their places. NaN marks a hole."""
+"""Remove unreliable matches, and fill the holes that they leave. NaN marks a hole."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,7 @@ from numba import njit
 
 @njit(cache=True, nogil=True)
 def cross_check(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Keep the left view's disparities that the right view's confirm to within a pixel."""
+    """The left-right check: keep the left disparities that the right map confirms within 1 px."""
     height, width = left.shape
     checked = np.full_like(left, np.nan)
     for y in range(height):
@@ -19,7 +19,7 @@ def cross_check(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def remove_speckles(disparity: np.ndarray, size: int) -> np.ndarray:
-    """Make holes of the regions of up to `size` pixels that steps of 1 px do not lead out of."""
+    """Remove regions of up to `size` pixels that differ from all around them by over 1 px."""
     hole = np.iinfo(np.int16).min
     quarters = np.fmax(disparity * 4, hole).astype(np.int16)
     cv2.filterSpeckles(quarters, hole, size, 4)
@@ -28,15 +28,15 @@ def remove_speckles(disparity: np.ndarray, size: int) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def fill_from_left(disparity: np.ndarray) -> np.ndarray:
-    """Give each hole the nearest value to its left, if there is one. Takes any view of a map."""
-    carried = np.empty(disparity.shape, np.float32)
+    """Give each hole the nearest value to its left, if any. The map need not be contiguous."""
+    result = np.empty(disparity.shape, np.float32)
     for y in range(disparity.shape[0]):
         last = np.float32(np.nan)
         for x in range(disparity.shape[1]):
             if not np.isnan(disparity[y, x]):
                 last = disparity[y, x]
-            carried[y, x] = last
-    return carried
+            result[y, x] = last
+    return result
 
 
 def nearest_in_row(disparity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +45,7 @@ def nearest_in_row(disparity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fill_holes(disparity: np.ndarray) -> np.ndarray:
-    """Give each hole the smaller of its neighbours in the row: an occlusion hides the farther.
+    """Give each hole the smaller of its two row neighbours, since occluded pixels are background.
 
     Rows with no value are filled in the same way along columns. An empty map becomes 0.
     """
@@ -57,12 +57,12 @@ def fill_holes(disparity: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def warp_to_right(disparity: np.ndarray) -> np.ndarray:
-    """Carry the left view's map over to the right view, where nearer points hide farther ones."""
+    """Warp the left disparity map to the right view. Nearer points hide farther ones."""
     height, width = disparity.shape
-    carried = np.full_like(disparity, np.nan)
+    result = np.full_like(disparity, np.nan)
     for y in range(height):
         for x in range(width):
             column = x - disparity[y, x] + 0.5
-            if 0 <= column < width and not carried[y, int(column)] > disparity[y, x]:
-                carried[y, int(column)] = disparity[y, x]
-    return carried
+            if 0 <= column < width and not result[y, int(column)] > disparity[y, x]:
+                result[y, int(column)] = disparity[y, x]
+    return result

@@ -1,4 +1,4 @@
-"""Everything that is settled before a pair is matched: its range, its drift and what is wrong."""
+"""Check a pair before it is matched: estimate its range, correct its drift, report problems."""
 
 from dataclasses import dataclass
 
@@ -17,30 +17,30 @@ from theodolite.tasks.stereo.matcher.search_range import RangeEstimate, estimate
 from theodolite.tasks.stereo.matcher.sgm import CensusImage, Workspace, match_views
 
 MIN_DRIFT = 0.2
-"""Below this many pixels, resampling costs more than it gains."""
+"""Pixels. A smaller drift is left alone, since resampling would do more harm than good."""
 NOTABLE_DRIFT = 0.5
 """Pixels. A smaller drift is not reported, and is not corrected for CRD-Fusion."""
 MIN_CONSISTENT_SHARE = 0.2
 """Good pairs pass the left-right check on about half their pixels. Fewer than this is a fault."""
 TRIAL_ROWS = 16
 GOOD_CONSISTENCY = 0.7
-"""Rows correspond if a survey confirms this share, and one drift explains most of its correspondences."""
+"""If a smaller share passes the left-right check, drift is also measured from ORB features."""
 POOR_CONSISTENCY = 0.5
-"""If a survey confirms less than this share, whole offsets are tried as well."""
+"""If a smaller share passes the left-right check, large vertical offsets are also tried."""
 SEARCH_WIDTH = 200
 
 
 @dataclass(frozen=True)
 class Inspection:
-    """A pair, ready to match."""
+    """A pair that is ready to match, and what was found out about it."""
 
     left: CensusImage
     right: CensusImage
-    """With the drift undone."""
+    """The right view, with its drift corrected."""
     search: RangeEstimate | None
-    """None if the views have nothing in common."""
+    """The estimated disparity range. None if the views have nothing in common."""
     drift: Drift | None
-    """None unless undoing it improves the match."""
+    """The drift that was corrected. None unless the correction improved the match."""
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -81,7 +81,7 @@ class Inspection:
 def inspect_pair(
     left_image: np.ndarray, right_image: np.ndarray, workspace: Workspace | None = None
 ) -> Inspection:
-    """Examine two (H, W, 3) uint8 RGB pictures."""
+    """Estimate the range and correct the drift of two (H, W, 3) uint8 RGB images."""
     left, right = thread_map(census_image, (left_image, right_image))
     found = estimate_range(left, right, workspace)
     drift = measure_drift(left.grey, right.grey, found.correspondences) if found else None
@@ -90,20 +90,22 @@ def inspect_pair(
         drift = by_features if by_features and (not drift or by_features.size > 2) else drift
 
     if drift and drift.size >= MIN_DRIFT:
-        level = _without_drift(right.grey, drift)
-        # The survey's picture is so small that a drift of a pixel means nothing to it.
-        anew = found if drift.size < 1.5 else estimate_range(left, level, workspace)
-        if anew:
-            before, after = (_agreement(left, view, anew.low, anew.high) for view in (right, level))
+        aligned = _without_drift(right.grey, drift)
+        # The range is estimated at low resolution, where a drift of a pixel has no effect.
+        again = found if drift.size < 1.5 else estimate_range(left, aligned, workspace)
+        if again:
+            before, after = (
+                _count_consistent(left, view, again.low, again.high) for view in (right, aligned)
+            )
             if after > before:
-                return Inspection(left, level, anew, drift)
+                return Inspection(left, aligned, again, drift)
     if (found is None or found.consistency < POOR_CONSISTENCY) and (
         drift := _search_rows(left, right)
     ):
-        level = _without_drift(right.grey, drift)
-        anew = estimate_range(left, level, workspace)
-        if anew and anew.consistency > 1.25 * (found.consistency if found else 0.15):
-            return Inspection(left, level, anew, drift)
+        aligned = _without_drift(right.grey, drift)
+        again = estimate_range(left, aligned, workspace)
+        if again and again.consistency > 1.25 * (found.consistency if found else 0.15):
+            return Inspection(left, aligned, again, drift)
     return Inspection(left, right, found, None)
 
 
@@ -113,7 +115,7 @@ def _without_drift(grey: np.ndarray, drift: Drift) -> CensusImage:
 
 
 def _search_rows(left: CensusImage, right: CensusImage) -> Drift | None:
-    """Try whole offsets at low resolution, for scenes whose features are too few or all alike."""
+    """Try every vertical offset at low resolution, for scenes with few or repeating features."""
     height, width = left.grey.shape
     size = height * SEARCH_WIDTH // width, SEARCH_WIDTH
     if width < SEARCH_WIDTH or size[0] < 2 * TRIAL_ROWS:
@@ -124,15 +126,15 @@ def _search_rows(left: CensusImage, right: CensusImage) -> Drift | None:
         moved = CensusImage(
             np.roll(right.grey, -offset, axis=0), np.roll(right.census, -offset, axis=0)
         )
-        return _agreement(left, moved, -SEARCH_WIDTH // 2, SEARCH_WIDTH // 2)
+        return _count_consistent(left, moved, -SEARCH_WIDTH // 2, SEARCH_WIDTH // 2)
 
     best = max(sorted(range(-size[0] // 10, size[0] // 10 + 1), key=abs), key=agreement)
     offset = best * height / size[0]
     return Drift(np.array([offset, 0, 0, 0]), abs(offset)) if best else None
 
 
-def _agreement(left: CensusImage, right: CensusImage, low: int, high: int) -> int:
-    """How many pixels of a few rows, spread over the picture, match in both directions."""
+def _count_consistent(left: CensusImage, right: CensusImage, low: int, high: int) -> int:
+    """Count the pixels that pass the left-right check, in a few evenly spaced rows."""
     step = max(1, len(left.grey) // TRIAL_ROWS)
     rows = np.arange(step // 2, len(left.grey), step)
     left, right = (CensusImage(view.grey[rows], view.census[rows]) for view in (left, right))

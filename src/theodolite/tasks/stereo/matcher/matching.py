@@ -1,4 +1,4 @@
-"""Match two views both ways, keep what they agree on, and say how far it can be trusted."""
+"""Match two views in both directions, keep the consistent matches, and rate them."""
 
 from dataclasses import dataclass
 
@@ -24,27 +24,27 @@ from theodolite.tasks.stereo.matcher.sgm import (
 
 SPECKLE_PIXELS = 50
 BLACK = 3
-"""The brightest grey level that a compressed black border takes."""
+"""The highest grey level that counts as black, allowing for compression noise."""
 
 _BITS_SET = np.bitwise_count(np.arange(256, dtype=np.uint8))
 
 
 @dataclass(frozen=True)
 class Matches:
-    """Raw disparities, each (H, W) float32 in pixels, and the views that they came from."""
+    """The matcher's (H, W) float32 disparity maps, and the views that they came from."""
 
     left: CensusImage
     right: CensusImage
     unchecked: np.ndarray
-    """The left view's best guess everywhere."""
+    """The left view's best match at every pixel."""
     checked: np.ndarray
-    """The same, with NaN where the views disagree."""
+    """The left view's disparity, with NaN where the left-right check failed."""
     of_right: np.ndarray
-    """The right view's best guess, with NaN where it saw nothing."""
+    """The right view's best match, with NaN in its black border."""
 
     @classmethod
     def from_map(cls, left: CensusImage, right: CensusImage, raw: np.ndarray) -> "Matches":
-        """Take a left disparity map from elsewhere, such as a depth camera. NaN marks its holes."""
+        """Use a left disparity map from another source, such as a depth camera. NaN marks holes."""
         return cls(left, right, fill_holes(raw), raw, fill_holes(warp_to_right(raw)))
 
     def dense(self) -> np.ndarray:
@@ -52,20 +52,20 @@ class Matches:
         return cv2.medianBlur(fill_holes(self.checked), 5)
 
     def confidence(self) -> np.ndarray:
-        """From 0 in holes and on blank surfaces to 1 where the census codes nearby agree."""
+        """A confidence from 0 (holes, blank surfaces) to 1 (nearby census codes all agree)."""
         costs = _match_costs(self.left.census, self.right.census, self.checked)
         agreement = np.clip((24 - cv2.blur(costs, (5, 5)).astype(np.float32)) / 16, 0, 1)
         return agreement * ~np.isnan(self.checked)
 
 
 def census_image(image: np.ndarray) -> CensusImage:
-    """The matcher's view of an (H, W, 3) uint8 RGB picture."""
+    """Convert an (H, W, 3) uint8 RGB image for the matcher, and mask its black border."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     return CensusImage.of(grey, black_border(grey))
 
 
 def black_border(grey: np.ndarray) -> np.ndarray | None:
-    """The black that rectification leaves along the frame, and the pixels whose census sees it.
+    """A mask of the black border that rectification leaves, grown by the census radius, or None.
 
     Its outline is the strongest edge in both views, and has nothing to do with the scene.
     """
@@ -77,14 +77,14 @@ def black_border(grey: np.ndarray) -> np.ndarray | None:
         return None
     count, regions = cv2.connectedComponents(black.view(np.uint8), connectivity=8)
     is_border = np.bincount(regions[frame & black], minlength=count) > enough
-    reach = np.ones((2 * CENSUS_RADIUS + 1,) * 2, np.uint8)
-    return cv2.dilate(is_border[regions].view(np.uint8), reach)
+    kernel = np.ones((2 * CENSUS_RADIUS + 1,) * 2, np.uint8)
+    return cv2.dilate(is_border[regions].view(np.uint8), kernel)
 
 
 def match(
     left: CensusImage, right: CensusImage, low: int, high: int, workspace: Workspace | None = None
 ) -> Matches:
-    """Search the disparities from `low` to `high`, both included."""
+    """Match two views over the disparities from `low` to `high`, both included."""
     both = match_views(left, right, low, high, workspace)
     of_left, of_right = thread_map(lambda side: cv2.medianBlur(side, 5), both)
     of_right[right.unseen] = np.nan
@@ -97,7 +97,7 @@ def match(
 
 @njit(cache=True, nogil=True)
 def _match_costs(left: np.ndarray, right: np.ndarray, checked: np.ndarray) -> np.ndarray:
-    """How many census bits differ across each match. A hole or a blank counts as chance, 24."""
+    """The Hamming distance of each match. Holes and blank pixels get 24, as if by chance."""
     costs = np.full(checked.shape, 24, np.uint8)
     for y in range(checked.shape[0]):
         for x in range(checked.shape[1]):

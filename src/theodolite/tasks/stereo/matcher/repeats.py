@@ -1,25 +1,25 @@
-"""Mend the patches of a repeating pattern that were matched a period off.
+"""Repair the parts of a repeating pattern that were matched one period off.
 
-Both views make that mistake, so it passes their check. It shows as a pit in a surface, across
-which the surface itself would have matched just as well. A true gap does not.
+Both views make the same mistake, so it passes the left-right check. It looks like a pit in a
+surface. Unlike a real gap, the pit's pixels also match at the disparity of the surface around it.
 """
 
 import numpy as np
 from numba import njit
 
 MIN_PIT_DEPTH = 6
-"""Of a pit, in pixels of disparity."""
+"""How far a pit must lie below its surface, in pixels of disparity."""
 MAX_SLOPE = 0.15
-"""The slope of a surface across a pit."""
+"""The steepest slope of the surface across a pit, in disparity per pixel."""
 MIN_CONTRAST = 12
-"""Grey levels. A plain patch matches at any disparity, which proves nothing."""
+"""The least standard deviation of grey levels in a pit. Plain patches match at any disparity."""
 
 
 @njit(cache=True, nogil=True)
 def bridge_pits(
     checked: np.ndarray, of_right: np.ndarray, left: np.ndarray, right: np.ndarray
 ) -> None:
-    """Change the left view's checked map and the right view's, given the two grey pictures."""
+    """Fill the pits in both views' disparity maps, in place, given the two grey images."""
     for y in range(len(checked)):
         row, rim = checked[y], -1
         for x in range(len(row)):
@@ -41,7 +41,7 @@ def bridge_pits(
 def _matches_across(
     row: np.ndarray, rim: int, end: int, left: np.ndarray, right: np.ndarray
 ) -> bool:
-    """Whether a straight surface between two columns explains the pixels between them."""
+    """Whether the pixels between two columns match at linearly interpolated disparities."""
     count, slope = end - rim - 1, (row[end] - row[rim]) / (end - rim)
     a = b = aa = bb = ab = 0.0
     for x in range(rim + 1, end):

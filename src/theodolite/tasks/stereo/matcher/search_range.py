@@ -1,4 +1,4 @@
-"""A quick match at low resolution, which finds the range and notices swapped views."""
+"""Estimate a pair's disparity range, and detect swapped views, by a match at low resolution."""
 
 from dataclasses import dataclass
 from math import ceil, floor
@@ -18,21 +18,21 @@ CORRESPONDENCES = 600
 
 @dataclass(frozen=True)
 class RangeEstimate:
-    """What the pair holds, in pixels of disparity at full size."""
+    """The disparity range to search, in pixels at full size, and other facts about the pair."""
 
     low: int
     high: int
     swapped: bool
     consistency: float
-    """The share of the pixels that match in both directions."""
+    """The share of the pixels that pass the left-right check."""
     correspondences: Correspondences
-    """Matches that are spread evenly over the picture."""
+    """Matches spread evenly over the image, from which the drift is measured."""
 
 
 def estimate_range(
     left: CensusImage, right: CensusImage, workspace: Workspace | None = None
 ) -> RangeEstimate | None:
-    """Search half the width each way. None means that the views have nothing in common."""
+    """Search up to half the width in each direction. None if the views have nothing in common."""
     height, width = left.grey.shape
     factor = max(width / MAX_WIDTH, float(np.clip(min(width / 80, height / 24), 1, 4)))
     size = max(1, round(height / factor)), round(width / factor)
@@ -48,15 +48,14 @@ def estimate_range(
     found = checked[confidence > 0.2]
     swapped = np.mean(found * factor < -1) > 0.9 and _depth_order_score(*views, checked) < 0
     # A stray far match only slows the search, but a missed near object is a gross error. So the
-    # far end needs clear matches, and the near end allows for plain floors that run on.
+    # far limit needs clear matches, and the near limit has a margin for plain floors.
     clear = remove_speckles(
         np.where(confidence > 0.5, checked, np.float32(np.nan)), SPECKLE_PIXELS // 2
     )
-    least = (
-        found.min() if np.isnan(clear).all() else max(found.min(), np.nanmin(clear) - size[1] / 16)
-    )
-    most = found.max()
-    low, high = (least - 1) * factor, (most + 1 + (most - least) / 12) * factor
+    farthest, nearest = found.min(), found.max()
+    if not np.isnan(clear).all():
+        farthest = max(farthest, np.nanmin(clear) - size[1] / 16)
+    low, high = (farthest - 1) * factor, (nearest + 1 + (nearest - farthest) / 12) * factor
     consistency = float(np.mean(~np.isnan(checked)))
     correspondences = _grid_correspondences(
         checked, np.array([width / size[1], height / size[0]], np.float32)
@@ -65,7 +64,7 @@ def estimate_range(
 
 
 def _grid_correspondences(disparity: np.ndarray, scale: np.ndarray) -> Correspondences:
-    """A grid of the small map's matches, in pixels of a picture that is (x, y) `scale` larger."""
+    """Sample the small map's matches on a grid, and multiply them by the (x, y) `scale`."""
     step = max(1, round((disparity.size / CORRESPONDENCES) ** 0.5))
     y, x = np.nonzero(~np.isnan(disparity[step // 2 :: step, step // 2 :: step]))
     y, x = y * step + step // 2, x * step + step // 2
@@ -76,21 +75,21 @@ def _grid_correspondences(disparity: np.ndarray, scale: np.ndarray) -> Correspon
 
 
 def _depth_order_score(left: CensusImage, right: CensusImage, disparity: np.ndarray) -> float:
-    """Positive where depth runs the right way round, negative where near and far are exchanged.
+    """A score that is positive if the views are in the right order, and negative if swapped.
 
-    Negative disparities alone prove nothing, since converged cameras make them too. But floors
-    come nearer towards the bottom, and an occlusion has an object's outline at its near end.
+    Negative disparities prove nothing, since converged cameras give them too. The cues are that
+    floors are nearer at the bottom, and that an occlusion has an image edge on its nearer side.
     """
     rise = disparity[8:] - disparity[:-8]
     rise = rise[np.abs(rise) > 0.25]
     mirrored = right.grey[:, ::-1], warp_to_right(disparity)[:, ::-1]
     outlines = np.concatenate([_occlusion_sides(left.grey, disparity), _occlusion_sides(*mirrored)])
-    # The added counts keep a handful of pixels from deciding.
+    # The constants in the divisors keep a few pixels from deciding the result.
     return float(np.sign(rise).sum() / (rise.size + 1) + 2 * outlines.sum() / (outlines.size + 10))
 
 
 def _occlusion_sides(grey: np.ndarray, disparity: np.ndarray) -> np.ndarray:
-    """For each occlusion in a left view: from -1 if its outline is at the far end, to 1."""
+    """Rate each occlusion from -1 (the image edge is on its far side) to 1 (on its near side)."""
     rows, columns = np.nonzero(~np.isnan(disparity))
     jump, length = np.diff(disparity[rows, columns]), np.diff(columns) - 1
     gaps = np.flatnonzero(

@@ -1,9 +1,9 @@
-"""Semi-global matching (Hirschmüller, 2008) of census codes, 32 disparities an instruction.
+"""Semi-global matching (Hirschmüller, 2008) of census codes, with 32 disparities per instruction.
 
-Costs are aggregated along four paths: down, up, rightwards and leftwards. Everything is a byte
-and sums saturate, which loses nothing, because only sums near a pixel's least one are ever read.
-The picture is matched in bands of rows that are independent of each other. So memory does not
-grow with the height, all cores can help, and the result does not depend on how many there are.
+Costs are aggregated along four paths: down, up, rightwards and leftwards. Costs are bytes and sums
+saturate at 255. That loses nothing, because only sums near a pixel's minimum are ever read.
+The image is matched in independent bands of rows. So memory does not grow with the height, all
+cores can be used, and the result does not depend on how many there are.
 """
 
 from collections import deque
@@ -30,31 +30,31 @@ CENSUS_WINDOW = np.array(
 """The (y, x) offset of each bit, ring by ring: the first 24 are the 5 x 5 window's."""
 
 UNSEEN_COST = 20
-"""The cost of matching what a camera did not see: worse than a match, better than chance."""
+"""The cost of a pixel outside the image or masked: worse than a match, better than chance."""
 SLANT_PENALTY = 22
-"""P1, for a step of one disparity."""
+"""SGM's penalty P1, for a step of one disparity."""
 JUMP_PENALTY = np.maximum(SLANT_PENALTY, 130 / (1 + np.arange(256) / 14)).astype(np.uint8)
-"""P2, for any larger step, by the change of grey level: depth edges lie on image edges."""
+"""SGM's penalty P2 for larger steps, by grey-level difference: it is lower at image edges."""
 
 BAND_ROWS = 64
 OVERLAP_ROWS = 12
-"""Rows beyond its band over which a vertical path gathers evidence."""
+"""A vertical path starts this many rows outside its band."""
 BAND_BYTES = 256 << 20
 ALL_BANDS_BYTES = 1024 << 20
 
 
 @dataclass(frozen=True)
 class CensusImage:
-    """One picture as the matcher sees it."""
+    """A grey image with its census transform, which is what the matcher compares."""
 
     grey: np.ndarray
     """(H, W) uint8."""
     census: np.ndarray
-    """(H, 7, W) uint8: six bytes of census code, then one that is 1 where nothing was seen."""
+    """(H, 7, W) uint8: six bytes of census code, and a seventh that holds the `unseen` mask."""
 
     @classmethod
     def of(cls, grey: np.ndarray, unseen: np.ndarray | None = None) -> "CensusImage":
-        """Describe an (H, W) uint8 picture, of which the `unseen` pixels hold no scene."""
+        """Transform an (H, W) uint8 image. `unseen` masks the pixels that show no scene."""
         height, width = grey.shape
         census = np.zeros((height, CENSUS_BYTES + 1, width), np.uint8)
         padded = np.pad(grey, CENSUS_RADIUS, "edge")
@@ -64,29 +64,29 @@ class CensusImage:
         return cls(np.ascontiguousarray(grey), census)
 
     def resized(self, size: tuple[int, int]) -> "CensusImage":
-        """The view of this picture reduced to (height, width)."""
+        """Shrink the image to (height, width), and transform it again."""
 
-        def shrink(picture: np.ndarray) -> np.ndarray:
-            return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
+        def shrink(image: np.ndarray) -> np.ndarray:
+            return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
 
         unseen = shrink(self.unseen * np.uint8(255)) > 0 if self.unseen.any() else None
         return CensusImage.of(shrink(self.grey), unseen)
 
     @property
     def unseen(self) -> np.ndarray:
-        """(H, W) bool."""
+        """(H, W) mask of the pixels that show no scene, such as a black border."""
         return self.census[:, CENSUS_BYTES].view(bool)
 
 
 class Workspace:
-    """Cost volumes, kept between calls: paging in new ones costs as much as filling them."""
+    """Memory for cost volumes, reused between calls: allocating is as slow as filling it."""
 
     def __init__(self) -> None:
         self._spare: deque[np.ndarray] = deque()
 
     @contextmanager
     def borrow(self, size: int) -> Iterator[np.ndarray]:
-        """`size` bytes that no other thread is using."""
+        """Lend `size` bytes that no other thread is using."""
         memory = np.empty(0, np.uint8)
         with suppress(IndexError):
             memory = self._spare.pop()
@@ -133,10 +133,10 @@ def _census(padded: np.ndarray, window: np.ndarray, census: np.ndarray) -> None:
 
 @njit(cache=True, nogil=True)
 def _row_costs(
-    own: np.ndarray, other: np.ndarray, first: int, barred: np.ndarray, costs: np.ndarray
+    own: np.ndarray, other: np.ndarray, first: int, padding_cost: np.ndarray, costs: np.ndarray
 ) -> None:
     """Fill `costs[x, k]` with the cost of matching column x to the other's x + first + k."""
-    width, depth = own.shape[1], len(barred)
+    width, depth = own.shape[1], len(padding_cost)
     span = width + depth
     shifted = np.zeros((CENSUS_BYTES + 1, span), np.uint8)
     shifted[CENSUS_BYTES] = 1
@@ -164,29 +164,29 @@ def _row_costs(
                 cost = simd.add(cost, simd.hamming(code[plane], theirs))
             unseen = simd.add(own_unseen, simd.load(shifted, CENSUS_BYTES * span + x + k))
             cost = simd.where(unseen, unseen_cost, cost)
-            simd.store(costs, x * depth + k, simd.add(cost, simd.load(barred, k)))
+            simd.store(costs, x * depth + k, simd.add(cost, simd.load(padding_cost, k)))
 
 
 @njit(inline="always")
 def _extend(
-    costs: np.ndarray, path: np.ndarray, at: int, before: int, depth: int, floor: int, jump: int
+    costs: np.ndarray, path: np.ndarray, at: int, before: int, depth: int, min_cost: int, jump: int
 ) -> int:
-    """Extend a path from the pixel at offset `before`, whose least cost is `floor`, to `at`.
+    """Extend a path by one pixel, from offset `before` to offset `at`, which may be the same.
 
-    The two may be one and the same place. Returns the new least cost.
+    `min_cost` is the minimum cost at `before`, and `jump` is P2. Returns the new minimum cost.
     """
-    wall, slant, cap = simd.splat(255), simd.splat(SLANT_PENALTY), simd.splat(jump)
-    base = simd.splat(floor)
-    lowest, lower, here = wall, wall, simd.load(path, before)
+    infinite, slant, cap = simd.splat(255), simd.splat(SLANT_PENALTY), simd.splat(jump)
+    base = simd.splat(min_cost)
+    lowest, lower, here = infinite, infinite, simd.load(path, before)
     for k in range(0, depth, LANES):
-        higher = simd.load(path, before + k + LANES) if k + LANES < depth else wall
+        higher = simd.load(path, before + k + LANES) if k + LANES < depth else infinite
         beside = simd.minimum(simd.lane_before(lower, here), simd.lane_after(here, higher))
         penalty = simd.subtract(simd.minimum(here, simd.add(beside, slant)), base)
         total = simd.add(simd.load(costs, at + k), simd.minimum(penalty, cap))
         simd.store(path, at + k, total)
         lowest = simd.minimum(lowest, total)
         lower, here = here, higher
-    return simd.least(lowest)
+    return simd.reduce_min(lowest)
 
 
 @njit(cache=True, nogil=True)
@@ -195,30 +195,30 @@ def _extend_vertically(
     grey: np.ndarray,
     grey_before: np.ndarray,
     path: np.ndarray,
-    floors: np.ndarray,
+    min_costs: np.ndarray,
 ) -> None:
     depth = len(costs) // len(grey)
     for x in range(len(grey)):
         jump = JUMP_PENALTY[abs(np.int64(grey[x]) - np.int64(grey_before[x]))]
-        floors[x] = _extend(costs, path, x * depth, x * depth, depth, floors[x], jump)
+        min_costs[x] = _extend(costs, path, x * depth, x * depth, depth, min_costs[x], jump)
 
 
 @njit(cache=True, nogil=True)
 def _extend_horizontally(
     costs: np.ndarray, grey: np.ndarray, rightwards: np.ndarray, leftwards: np.ndarray
 ) -> None:
-    """Both directions advance together, so that each hides the other's wait for its minimum."""
+    """Aggregate a row in both directions at once, which hides the latency of each minimum."""
     width = len(grey)
     depth, last = len(costs) // width, width - 1
     # With no penalty for a jump, a path forgets what came before.
-    floor_a = _extend(costs, rightwards, 0, 0, depth, 0, 0)
-    floor_b = _extend(costs, leftwards, last * depth, last * depth, depth, 0, 0)
+    min_a = _extend(costs, rightwards, 0, 0, depth, 0, 0)
+    min_b = _extend(costs, leftwards, last * depth, last * depth, depth, 0, 0)
     for a in range(1, width):
         b = last - a
         jump_a = JUMP_PENALTY[abs(np.int64(grey[a]) - np.int64(grey[a - 1]))]
         jump_b = JUMP_PENALTY[abs(np.int64(grey[b]) - np.int64(grey[b + 1]))]
-        floor_a = _extend(costs, rightwards, a * depth, (a - 1) * depth, depth, floor_a, jump_a)
-        floor_b = _extend(costs, leftwards, b * depth, (b + 1) * depth, depth, floor_b, jump_b)
+        min_a = _extend(costs, rightwards, a * depth, (a - 1) * depth, depth, min_a, jump_a)
+        min_b = _extend(costs, leftwards, b * depth, (b + 1) * depth, depth, min_b, jump_b)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -231,7 +231,7 @@ def _choose(
     count: int,
     shift: np.ndarray,
 ) -> None:
-    """Give each pixel of a row the shift with the least sum, refined by a V-shaped fit."""
+    """Give each pixel of a row the shift with the lowest sum, refined by a V-shaped fit."""
     depth = len(up) // len(shift)
     sums = np.empty(depth, np.uint8)
     for x in range(len(shift)):
@@ -244,16 +244,18 @@ def _choose(
             )
             simd.store(sums, k, total)
             lowest = simd.minimum(lowest, total)
-        floor, best = simd.least(lowest), 0
+        min_cost, best = simd.reduce_min(lowest), 0
         for k in range(0, depth, LANES):
-            lane = simd.first_equal(simd.load(sums, k), simd.splat(floor))
+            lane = simd.first_equal(simd.load(sums, k), simd.splat(min_cost))
             if lane < LANES:
                 best = k + lane
                 break
         fraction = np.float32(0)
         if 0 < best < count - 1:
             before, after = np.float32(sums[best - 1]), np.float32(sums[best + 1])
-            fraction = (before - after) / (np.float32(2) * (max(before, after) - np.float32(floor)))
+            fraction = (before - after) / (
+                np.float32(2) * (max(before, after) - np.float32(min_cost))
+            )
         shift[x] = np.float32(first + best) + fraction
 
 
@@ -271,24 +273,24 @@ def _match_band(
     """Fill `len(volume)` rows of `shift` from `top`: x matches the other view's x + shift."""
     height, width = grey.shape
     bottom, row_bytes = top + len(volume), volume.shape[1]
-    barred = np.zeros(row_bytes // width, np.uint8)
-    barred[count:] = 255
-    costs, floors = np.empty(row_bytes, np.uint8), np.zeros(width, np.uint8)
+    padding_cost = np.zeros(row_bytes // width, np.uint8)
+    padding_cost[count:] = 255
+    costs, min_costs = np.empty(row_bytes, np.uint8), np.zeros(width, np.uint8)
     vertical = np.zeros(row_bytes, np.uint8)
     rightwards, leftwards = np.zeros_like(vertical), np.zeros_like(vertical)
 
     for y in range(min(bottom + OVERLAP_ROWS, height) - 1, top - 1, -1):
-        _row_costs(own[y], other[y], first, barred, costs)
-        _extend_vertically(costs, grey[y], grey[min(y + 1, height - 1)], vertical, floors)
+        _row_costs(own[y], other[y], first, padding_cost, costs)
+        _extend_vertically(costs, grey[y], grey[min(y + 1, height - 1)], vertical, min_costs)
         if y < bottom:
             for at in range(0, row_bytes, LANES):
                 simd.store(volume, (y - top) * row_bytes + at, simd.load(vertical, at))
 
-    vertical[:], floors[:] = 0, 0
+    vertical[:], min_costs[:] = 0, 0
     for y in range(max(top - OVERLAP_ROWS, 0), bottom):
         # Computing the costs again is faster than fetching them from memory.
-        _row_costs(own[y], other[y], first, barred, costs)
-        _extend_vertically(costs, grey[y], grey[max(y - 1, 0)], vertical, floors)
+        _row_costs(own[y], other[y], first, padding_cost, costs)
+        _extend_vertically(costs, grey[y], grey[max(y - 1, 0)], vertical, min_costs)
         if y >= top:
             _extend_horizontally(costs, grey[y], rightwards, leftwards)
             _choose(volume[y - top], vertical, rightwards, leftwards, first, count, shift[y])

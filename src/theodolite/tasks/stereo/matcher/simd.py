@@ -3,7 +3,7 @@
 The operations are LLVM's portable vector instructions, so the same source becomes AVX2, AVX-512
 or NEON. They exist only inside compiled functions, and none of them checks bounds.
 
-Numba's cache watches the file of the calling kernel alone: touch `sgm.py` after a change here.
+Numba's cache watches only the calling kernel's file: touch `sgm.py` after a change here.
 """
 
 from collections.abc import Callable
@@ -63,21 +63,21 @@ def _first_equal(builder: Any, first: Any, second: Any) -> Any:
 
 minimum = _binary(lambda builder, a, b: _call(builder, "umin", _VECTOR, a, b))
 add = _binary(lambda builder, a, b: _call(builder, "uadd.sat", _VECTOR, a, b))
-"""Sums stop at 255."""
+"""Add the lanes, saturating at 255."""
 subtract = _binary(lambda builder, a, b: builder.sub(a, b))
 hamming = _binary(lambda builder, a, b: _call(builder, "ctpop", _VECTOR, builder.xor(a, b)))
-"""How many bits differ, in each lane."""
+"""Count the bits that differ in each lane."""
 lane_before = _binary(lambda builder, a, b: _shuffle(builder, a, b, [*range(31, 63)]))
-"""Of two consecutive vectors: the left neighbour of each lane of the second."""
+"""Given two consecutive vectors, return the left neighbour of each lane of the second."""
 lane_after = _binary(lambda builder, a, b: _shuffle(builder, a, b, [*range(1, 33)]))
-"""Of two consecutive vectors: the right neighbour of each lane of the first."""
+"""Given two consecutive vectors, return the right neighbour of each lane of the first."""
 first_equal = _binary(_first_equal, types.int64)
 """The first lane in which two vectors agree, or `LANES` if none does."""
 
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    """The lanes that begin `offset` bytes into a contiguous uint8 array."""
+    """Load a vector from a contiguous uint8 array, at a byte `offset`."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, *values), align=1)
@@ -87,7 +87,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Write the lanes `offset` bytes into a contiguous uint8 array."""
+    """Store a vector in a contiguous uint8 array, at a byte `offset`."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         builder.store(values[2], _address(context, builder, array, *values[:2]), align=1)
@@ -98,7 +98,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, byte: Any) -> Any:
-    """The same byte in every lane."""
+    """Make a vector with the same byte in every lane."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         single = builder.insert_element(ir.Constant(_VECTOR, None), values[0], _INDEX(0))
@@ -108,8 +108,8 @@ def splat(_: Any, byte: Any) -> Any:
 
 
 @intrinsic
-def least(_: Any, vector: Any) -> Any:
-    """The smallest lane."""
+def reduce_min(_: Any, vector: Any) -> Any:
+    """The minimum over a vector's lanes."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         return _call(builder, "vector.reduce.umin", _BYTE, values[0])

@@ -1,4 +1,4 @@
-"""Turn one labelled pair into endless ones, with the flaws of real cameras."""
+"""Augment labelled pairs with random crops and the flaws of real cameras."""
 
 from dataclasses import replace
 from math import ceil, floor
@@ -13,16 +13,16 @@ from theodolite.tasks.stereo.selector.inputs import make_inputs
 
 
 def augment(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
-    """A crop of `size`, rescaled, sheared, and photographed anew by two imperfect cameras."""
+    """Take a random crop of `size`, and add the flaws of two different cameras."""
     pair = random_crop(pair, size, rng)
     left, right = _camera_effects(pair.left, pair.right, rng)
     return replace(pair, left=left, right=right)
 
 
 def training_sample(pair: Pair, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """The default network's guides for a labelled pair, and its `truth`.
+    """Match a labelled pair, and return the default network's inputs and the `truth`.
 
-    The matcher searches the true range and some more, as it does when it finds a pair's range.
+    The matcher searches a little more than the true range, as it does with an estimated range.
     """
     truth, left, right = np.asarray(pair.truth), census_image(pair.left), census_image(pair.right)
     raw = pair.raw
@@ -39,10 +39,10 @@ def training_sample(pair: Pair, rng: np.random.Generator) -> dict[str, np.ndarra
 
 
 def random_crop(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
-    """A crop of `size`, rescaled and sheared, in the pair's own light."""
+    """Take a random crop of `size`, rescaled and sheared. The colours are not changed."""
     height, width = size
     source_height, source_width = pair.left.shape[:2]
-    step = np.exp(rng.uniform(-0.45, 0.3))  # PairSource pixels to a pixel of the crop.
+    step = np.exp(rng.uniform(-0.45, 0.3))  # Source pixels per pixel of the crop.
     across = min(step, source_width / width)
     down = min(step * np.exp(rng.normal(0, 0.1)), source_height / height)
     x = rng.uniform(0, max(source_width - width * across, 0))
@@ -51,9 +51,9 @@ def random_crop(pair: Pair, size: Size, rng: np.random.Generator) -> Pair:
         y, down = y + (height - 1) * down, -down
     source_from_left = np.array([[across, 0, x], [0, down, y]])
 
-    def warp(picture: np.ndarray, matrix: np.ndarray, interpolation: int) -> np.ndarray:
+    def warp(image: np.ndarray, matrix: np.ndarray, interpolation: int) -> np.ndarray:
         flags = interpolation | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(picture, matrix, (width, height), None, flags, cv2.BORDER_REFLECT)
+        return cv2.warpAffine(image, matrix, (width, height), None, flags, cv2.BORDER_REFLECT)
 
     # Sliding the right crop takes a constant off the disparities, and shearing it tilts the scene.
     slide, shear = 0.0, rng.normal(0, 0.04) * (rng.random() < 0.3)
@@ -88,18 +88,20 @@ def _camera_effects(
     blur = rng.uniform(0.3, 1.0) * (rng.random() < 0.35)
     noise = 0.2 * 16 ** rng.random() ** 1.5
     quality = int(rng.integers(50, 98)) if rng.random() < 0.06 else None
-    unequal = rng.choice([0.01, 0.04, 0.12], p=[0.5, 0.35, 0.15])  # How far the two cameras differ.
+    mismatch = rng.choice(
+        [0.01, 0.04, 0.12], p=[0.5, 0.35, 0.15]
+    )  # How far the two cameras differ.
 
     views = []
     for view in (left, right):
-        curve = gain * 255 * np.linspace(0, 1, 256) ** (gamma * np.exp(rng.normal(0, unequal)))
+        curve = gain * 255 * np.linspace(0, 1, 256) ** (gamma * np.exp(rng.normal(0, mismatch)))
         light: np.ndarray = cv2.transform(cv2.LUT(view, curve.astype(np.float32)), mixing)
-        patches = rng.normal(1, unequal, (3, 4)).astype(np.float32)
+        patches = rng.normal(1, mismatch, (3, 4)).astype(np.float32)
         light *= cv2.resize(patches, (width, height), interpolation=cv2.INTER_CUBIC)[..., None]
         if rng.random() < 0.06:  # Glare on one lens.
-            veil = rng.normal(-0.7, 1, rng.integers(2, 12, 2)).astype(np.float32)
-            veil = cv2.resize(veil, (width, height), interpolation=cv2.INTER_CUBIC).clip(0, 1.5)
-            light += veil[..., None] * np.float32(rng.uniform(30, 200))
+            glare = rng.normal(-0.7, 1, rng.integers(2, 12, 2)).astype(np.float32)
+            glare = cv2.resize(glare, (width, height), interpolation=cv2.INTER_CUBIC).clip(0, 1.5)
+            light += glare[..., None] * np.float32(rng.uniform(30, 200))
         if blur:
             light = cv2.GaussianBlur(light, (5, 5), blur * rng.uniform(0.8, 1.25))
         light += noise * rng.standard_normal((height, width, 1), np.float32)

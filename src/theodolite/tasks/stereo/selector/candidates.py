@@ -1,38 +1,42 @@
 """Candidate disparities for each pixel, and the evidence for them. Nothing here is learned.
 
-Maps are (B, C, h, w) at some stride: cell (i, j) stands for the pixel (stride i, stride j).
-Disparities are always in pixels of the full picture.
+Maps are (B, C, h, w) at some stride: cell (i, j) is the pixel (stride * i, stride * j).
+Disparities are always in pixels of the full image.
 """
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 EVIDENCE = 7
-"""Numbers for each candidate."""
+"""The number of features that describe each candidate."""
+_BITS_SET = torch.from_numpy(np.bitwise_count(np.arange(1 << 12))).float()
 
 
 def signed_log(difference: Tensor) -> Tensor:
-    """A signed logarithm, so that one pixel and a hundred both register."""
+    """sign(x) log(1 + |x|), which keeps both small and large differences in a useful range."""
     return difference.abs().log1p_().mul_(difference.sign())
 
 
-def shifted(maps: Tensor, reaches: Sequence[int]) -> Tensor:
-    """(B, C, 4 len(reaches), h, w): the values that lie each reach away along the two axes."""
-    pad, (height, width) = max(reaches), maps.shape[-2:]
+def neighbours(maps: Tensor, distances: Sequence[int]) -> Tensor:
+    """Each cell's four neighbours at each of the `distances`: (B, C, 4 len(distances), h, w)."""
+    pad, (height, width) = max(distances), maps.shape[-2:]
     padded = F.pad(maps, (pad,) * 4, mode="replicate")
-    corners = [
-        (pad + y * reach, pad + x * reach)
-        for reach in reaches
-        for y, x in ((0, -1), (0, 1), (-1, 0), (1, 0))
+    rows, columns = padded.narrow(2, pad, height), padded.narrow(3, pad, width)
+    shifted = [
+        source.narrow(axis, pad + sign * distance, length)
+        for distance in distances
+        for source, axis, length in ((rows, 3, width), (columns, 2, height))
+        for sign in (-1, 1)
     ]
-    return torch.stack([padded[..., y : y + height, x : x + width] for y, x in corners], dim=2)
+    return torch.stack(shifted, dim=2)
 
 
 def fit_planes(disparity: Tensor, weight: Tensor, radius: int) -> Tensor:
-    """The value at each cell of the plane that best fits the cells around it, by `weight`."""
+    """Fit a plane around each cell by weighted least squares, and return its value there."""
     offsets = torch.linspace(-1, 1, 2 * radius + 1, device=disparity.device)
     powers = torch.stack([offsets**power for power in range(3)]) * (1.1 - offsets**2)
     mean = disparity.mean(dim=(2, 3), keepdim=True)
@@ -49,10 +53,10 @@ def fit_planes(disparity: Tensor, weight: Tensor, radius: int) -> Tensor:
 
 
 def match_evidence(candidates: Tensor, inputs: Mapping[str, Tensor], stride: int) -> list[Tensor]:
-    """What the right view says of each candidate. All three are 0 where it saw nothing.
+    """Three measures of how well each candidate matches. They are 0 outside the right view.
 
-    They are the census cost; the difference of grey levels; and by how much the right view's own
-    disparity there is greater, which tells an occlusion (positive) from a contradiction.
+    They are the census cost, the grey-level difference, and the right view's disparity there minus
+    the candidate. The last is positive for an occlusion, and negative for a contradiction.
     """
     width = inputs["of_right"].shape[-1]
     columns = stride * torch.arange(candidates.shape[-1], device=candidates.device) + 1.5
@@ -65,10 +69,12 @@ def match_evidence(candidates: Tensor, inputs: Mapping[str, Tensor], stride: int
     def left(plane: Tensor) -> Tensor:
         return plane[..., ::stride, ::stride]
 
-    # At full size the 5 x 5 window alone is used: it blurs outlines less.
-    words = [slice(word, word + 1) for word in range(1 if stride == 1 else 2)]
-    differing = [right(inputs["right_code"][:, w]) ^ left(inputs["left_code"][:, w]) for w in words]
-    cost = _count_bits(differing) / (4 * len(words)) - 2
+    # At full size only the 5 x 5 window is used, because it blurs depth edges less.
+    words = list(
+        zip(inputs["left_code"].split(1, 1), inputs["right_code"].split(1, 1), strict=True)
+    )
+    costs = [_count_bits(right(b) ^ left(a)) for a, b in words[: 1 if stride == 1 else 2]]
+    cost = (costs[0] / 4 if stride == 1 else costs[0].add_(costs[1]) / 8).sub_(2)
     residual = (right(inputs["right_detail"]) - left(inputs["left_detail"])).abs_().sub_(0.5)
     nearer = right(inputs["of_right"], torch.nan).sub_(candidates)
     seen = (nearer == nearer).to(cost.dtype)
@@ -76,14 +82,14 @@ def match_evidence(candidates: Tensor, inputs: Mapping[str, Tensor], stride: int
 
 
 def wide_match_evidence(candidates: Tensor, inputs: Mapping[str, Tensor]) -> list[Tensor]:
-    """The same at stride 8, where one window is too little: the mean of four, 4 px apart."""
+    """`match_evidence` at stride 8, averaged over four windows that are 4 px apart."""
     size = [(side + 3) // 4 for side in inputs["of_right"].shape[-2:]]
     windows = match_evidence(repeat(candidates, size), inputs, 4)
     return [F.avg_pool2d(values, 2, ceil_mode=True) for values in windows]
 
 
 def agreeing_weight(candidates: Tensor, weights: Tensor) -> Tensor:
-    """For each candidate, the summed weight of its likes: in full if equal, none from 3 px off."""
+    """For each candidate, sum the weights of similar ones: fully if equal, not at all at 3 px."""
     if torch.compiler.is_exporting():  # The loop is faster to run, but slow to export.
         distances = (candidates[:, :, None] / 3 - candidates[:, None] / 3).abs().clamp(max=1)
         return ((1 - distances) * weights[:, None]).sum(dim=2)
@@ -93,20 +99,14 @@ def agreeing_weight(candidates: Tensor, weights: Tensor) -> Tensor:
     return total
 
 
-def _count_bits(words: list[Tensor]) -> Tensor:
-    """The set bits in one or two int32 words of 24 bits together. It overwrites them."""
-    for word in words:
-        word -= (word >> 1).bitwise_and_(0x555555)
-        pairs = (word >> 2).bitwise_and_(0x333333)
-        word.bitwise_and_(0x333333).add_(pairs)
-    nibbles = words[0] if len(words) == 1 else words[0].add_(words[1])
-    high = (nibbles >> 4).bitwise_and_(0x0F0F0F)
-    octets = nibbles.bitwise_and_(0x0F0F0F).add_(high)
-    return (octets + (octets >> 8)).add_(octets >> 16).bitwise_and_(0xFF)
+def _count_bits(words: Tensor) -> Tensor:
+    """Count the set bits in each 24-bit word, by looking up its two halves."""
+    table, flat = _BITS_SET.to(words.device), words.flatten()
+    return (table.index_select(0, flat & 0xFFF) + table.index_select(0, flat >> 12)).view_as(words)
 
 
-def enlarge(disparity: Tensor, size: Sequence[int]) -> Tensor:
-    """Halve the stride: interpolate on surfaces, and copy a neighbour across outlines."""
+def upsample_disparity(disparity: Tensor, size: Sequence[int]) -> Tensor:
+    """Upsample disparity by 2: bilinear on smooth surfaces, and nearest across depth edges."""
     height, width = disparity.shape[-2:]
     padded = F.pad(disparity, (0, 1, 0, 1), mode="replicate")
     smooth = F.interpolate(
@@ -117,6 +117,6 @@ def enlarge(disparity: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def repeat(maps: Tensor, size: Sequence[int]) -> Tensor:
-    """Halve the stride by giving each cell's value to four."""
+    """Upsample by 2 with nearest-neighbour interpolation, and crop to `size`."""
     # A scale factor would make the sizes symbolic floats, which are very slow to export.
     return F.interpolate(maps, [2 * side for side in maps.shape[-2:]])[..., : size[0], : size[1]]

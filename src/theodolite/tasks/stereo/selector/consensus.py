@@ -1,7 +1,7 @@
-"""What the network says of a pair from several points of view, fused into one map.
+"""Test-time augmentation: predict a pair in several ways, and combine the maps.
 
-A map of the pair turned over, rescaled or seen from the right has other mistakes than the plain
-one. What they agree on is better than any of them: a slow prediction, or a label to learn from.
+A flipped or rescaled pair gives different mistakes from the original. The combined map is better
+than any single one, so it serves both as a slow prediction and as a pseudo-label for training.
 """
 
 from collections.abc import Mapping
@@ -19,14 +19,14 @@ from theodolite.tasks.stereo.pair import Pair
 from theodolite.tasks.stereo.selector.runner import SelectorRunner
 
 VERSION = 1
-"""Part of the cache's key: raise it when a change here changes the labels."""
+"""Part of the cache key. Raise it when a change here changes the pseudo-labels."""
 MAX_PIXELS = 3_000_000
-"""A pair is not enlarged beyond this."""
+"""A pair is not enlarged beyond this many pixels."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Viewpoint:
-    """A change to a pair that leaves it a rectified pair of the same scene."""
+    """A rescaling or flip that keeps a pair rectified. `from_right` mirrors and swaps its views."""
 
     scale_x: float = 1.0
     scale_y: float = 1.0
@@ -43,11 +43,11 @@ VIEWPOINTS = (
     Viewpoint(scale_y=0.6),
 )
 INLIER_DISTANCE = 2.5
-"""Opinions within this many pixels of the median are averaged."""
+"""Predictions within this many pixels of the median are averaged."""
 
 
 def pseudo_labels(runner: SelectorRunner, pair: Pair) -> dict[str, np.ndarray]:
-    """A pair's `disparity` by consensus, and the `drift` that was undone for it."""
+    """Label a pair by consensus. Returns its `disparity`, and the `drift` that was corrected."""
     inspection = inspect_pair(pair.left, pair.right)
     drift = np.zeros(4) if inspection.drift is None else inspection.drift.coefficients
     disparity = np.full(pair.left.shape[:2], np.nan, np.float32)
@@ -58,7 +58,7 @@ def pseudo_labels(runner: SelectorRunner, pair: Pair) -> dict[str, np.ndarray]:
 
 
 def with_labels(pair: Pair, labels: Mapping[str, np.ndarray]) -> Pair:
-    """The pair with its drift undone, and the consensus as its truth."""
+    """Apply `pseudo_labels` to a pair: correct its drift, and use the disparity as its truth."""
     right = Drift(labels["drift"], 0).undo(pair.right) if labels["drift"].any() else pair.right
     return replace(pair, right=right, truth=labels.get("disparity"))
 
@@ -66,7 +66,7 @@ def with_labels(pair: Pair, labels: Mapping[str, np.ndarray]) -> Pair:
 def consensus(
     runner: SelectorRunner, pair: Pair, inspection: Inspection, limits: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The (H, W) disparity and confidence. An predict_from that dissents counts as confidence 0."""
+    """The combined (H, W) disparity and confidence. Outliers count as confidence 0."""
     if inspection.drift is not None:
         pair = replace(pair, right=inspection.drift.undo(pair.right))
     max_area = max(1, MAX_PIXELS / inspection.left.grey.size)
@@ -86,7 +86,7 @@ def consensus(
 def predict_from(
     runner: SelectorRunner, pair: Pair, limits: tuple[int, int], viewpoint: Viewpoint
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The disparity and confidence from one viewpoint, carried back to the left view."""
+    """Predict from one viewpoint, and map the disparity and confidence back to the left view."""
     height, width = pair.left.shape[:2]
     size = max(1, round(width * viewpoint.scale_x)), max(1, round(height * viewpoint.scale_y))
     scale = size[0] / width
@@ -111,7 +111,7 @@ def predict_from(
 
 
 def weighted_median(maps: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Over the first axis. NaN, which sorts last, must have no weight."""
+    """The weighted median along the first axis. NaN values must have zero weight."""
     order = maps.argsort(axis=0)
     below = np.take_along_axis(weights, order, axis=0).cumsum(axis=0)
     middle = (below < below[-1] / 2).sum(axis=0, keepdims=True)

@@ -1,4 +1,4 @@
-"""The default network's inputs: what the matcher found, and what is needed to doubt it."""
+"""The default network's inputs: the matcher's maps, and the features needed to check them."""
 
 from math import ceil, floor
 
@@ -10,7 +10,7 @@ from theodolite.tasks.stereo.matcher.matching import Matches, match
 from theodolite.tasks.stereo.matcher.sgm import CensusImage
 
 VERSION = 1
-"""Recorded in model files. Weights are trained for one definition of these arrays."""
+"""The version of these inputs' definition. Model files record it, since weights depend on it."""
 
 INPUTS = {
     "colour": "(1, 3, H, W) the left view, RGB from -1 to 1",
@@ -30,7 +30,7 @@ INPUTS = {
 def network_inputs(
     left: np.ndarray, right: np.ndarray, *, min_disparity: int, max_disparity: int
 ) -> dict[str, np.ndarray]:
-    """What the exported default network takes, for a rectified pair of uint8 RGB pictures."""
+    """Make the exported default network's inputs, by name, from a rectified uint8 RGB pair."""
     first, second = (
         CensusImage.of(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY)) for view in (left, right)
     )
@@ -68,7 +68,7 @@ def make_inputs(image: np.ndarray, matches: Matches) -> dict[str, np.ndarray]:
 def _match_smaller(
     matches: Matches, dense: np.ndarray, factor: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A map of 1/`factor` the size, in pixels of the full picture, and the trust in it."""
+    """Match at 1/`factor` of the size. Returns disparity in full-size pixels, and its trust."""
     height, width = (-(-side // factor) for side in dense.shape)
     scale = dense.shape[1] / width
     low, high = floor(dense.min() / scale) - 2, ceil(dense.max() / scale) + 2

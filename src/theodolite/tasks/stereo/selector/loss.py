@@ -10,25 +10,25 @@ ROUND_WEIGHTS = (1.0, 0.5, 0.7, 0.7)
 
 
 def selector_loss(choices: list[Choice], truth: Tensor) -> dict[str, Tensor]:
-    """Teach every round which candidates are right, the disparity, and its own reliability.
+    """The default network's loss terms, for candidate choice, disparity and confidence.
 
-    Terms are means over all pixels, and unlabelled ones add nothing. So no label gives a loss of
-    zero, and accumulating over passes gives the gradient of the whole batch.
+    Terms are means over all pixels, and unlabelled pixels add zero. So a batch without labels has
+    zero loss, and gradient accumulation gives the gradient of the whole batch.
 
     Args:
         choices: what `Selector` returns.
         truth: (B, 1, H, W) disparities; NaN where unknown.
     """
-    *rounds, verdict = choices
+    *rounds, of_matcher = choices
     target = truth[..., ::8, ::8]
-    terms = {"certainty": (_confidence_loss(verdict, target) * target.isfinite()).mean()}
+    terms = {"certainty": (_confidence_loss(of_matcher, target) * target.isfinite()).mean()}
     for level, (choice, weight) in enumerate(zip(rounds, ROUND_WEIGHTS, strict=True)):
         target = truth[..., :: 2**level, :: 2**level]
         known, target = target.isfinite() * weight, target.nan_to_num(0, 0, 0)
-        rightness = ((choice.candidates - target) / 1.5).square_().square_().add_(1).reciprocal_()
+        correct = ((choice.candidates - target) / 1.5).square_().square_().add_(1).reciprocal_()
         odds = (choice.scores - choice.scores.detach().amax(1, keepdim=True)).exp()
-        found = (odds * rightness).sum(1, keepdim=True) / odds.sum(1, keepdim=True)
-        each = F.binary_cross_entropy_with_logits(choice.scores, rightness, reduction="none")
+        found = (odds * correct).sum(1, keepdim=True) / odds.sum(1, keepdim=True)
+        each = F.binary_cross_entropy_with_logits(choice.scores, correct, reduction="none")
         per_pixel = {
             "choice": -torch.log((found + 0.05) / 1.05),
             "candidates": 0.3 * each.mean(1, keepdim=True),

@@ -1,12 +1,13 @@
-"""The default network: it repairs a matcher's map by choosing among nearby disparities.
+"""The default network, which repairs a matcher's map by choosing among candidate disparities.
 
-A U-Net reads the left view and the raw map. At strides 8, 4, 2 and 1 its decoder holds a round:
-each cell is offered the current estimate, the estimates of cells around it, planes through them
-and the matcher's own proposals, sees how well each explains the two views, and takes the best.
-The network meets disparities only as differences, so it serves any range, negative ones too.
+A U-Net reads the left view and the matcher's map. Its decoder runs a round at strides 8, 4, 2 and
+1. In a round, each cell scores several candidates and takes the best: its current estimate, its
+neighbours' estimates, planes fitted to them, and the matcher's proposals. The network sees only
+differences of disparities, so it works for any range, including negative disparities.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -19,33 +20,34 @@ from theodolite.tasks.stereo.config import SelectorConfig
 from theodolite.tasks.stereo.selector.candidates import (
     EVIDENCE,
     agreeing_weight,
-    enlarge,
     fit_planes,
     match_evidence,
+    neighbours,
     repeat,
-    shifted,
     signed_log,
+    upsample_disparity,
     wide_match_evidence,
 )
 
 PIXEL_FEATURES = 10
 HEAD_GAIN = 3
-"""Scores need larger weights than features do; this lets them get there at the same rate."""
+"""Scales the output layer. Scores need larger weights than features, at one learning rate."""
 BAND_CELLS = 50_000
+"""About how many cells `predict` processes at a time."""
 SAME_SURFACE = 1.5
 """Candidates within this many pixels of the winner are averaged with it."""
 
 
 @dataclass(frozen=True)
-class CandidateSet:
-    """The candidates of one round, besides the current estimate."""
+class CandidateLayout:
+    """Which candidates a round considers, besides the current estimate."""
 
     stride: int
     proposals: int
-    """How many of the matcher's: its `proposals`, and then its `far_proposals`."""
+    """How many of the matcher's maps to use: first `proposals`, and then `far_proposals`."""
     planes: tuple[int, ...]
     """The radius of each fitted plane, in cells."""
-    reaches: tuple[int, ...]
+    distances: tuple[int, ...]
     """How many cells away the neighbours are."""
 
     @property
@@ -54,26 +56,26 @@ class CandidateSet:
 
     @property
     def count(self) -> int:
-        return 1 + self.proposals + len(self.planes) + 4 * len(self.reaches)
+        return 1 + self.proposals + len(self.planes) + 4 * len(self.distances)
 
 
-CANDIDATE_SETS = (
-    CandidateSet(1, 1, (), (2,)),
-    CandidateSet(2, 3, (), (1, 3)),
-    CandidateSet(4, 6, (3, 12), (1, 4)),
-    CandidateSet(8, 8, (3, 10), (1, 2, 4, 8, 14)),
+LAYOUTS = (
+    CandidateLayout(1, 1, (), (2,)),
+    CandidateLayout(2, 3, (), (1, 3)),
+    CandidateLayout(4, 6, (3, 12), (1, 4)),
+    CandidateLayout(8, 8, (3, 10), (1, 2, 4, 8, 14)),
 )
 
 
 class Choice(NamedTuple):
-    """The outcome of a round. Cell (i, j) stands for the pixel (stride i, stride j)."""
+    """The output of one round. Cell (i, j) is the pixel (stride * i, stride * j)."""
 
     disparity: Tensor
-    """(B, 1, h, w), in pixels of the full picture."""
+    """(B, 1, h, w) chosen disparity, in pixels of the full image."""
     certainty: Tensor
     """(B, 1, h, w): the logit of being within 2 px of the truth."""
     candidates: Tensor
-    """(B, K, h, w)."""
+    """(B, K, h, w) candidate disparities."""
     scores: Tensor
     """(B, K, h, w): the logit of each candidate being right."""
 
@@ -84,18 +86,19 @@ class Choice(NamedTuple):
 
 
 class Selector(nn.Module):
-    """Takes the batched arrays of `make_inputs`, of any size; returns the rounds, finest first.
+    """The default stereo network, which refines the matcher's disparity map.
 
-    After them comes the matcher's own map at stride 8, with the network's certainty about it.
+    It takes the arrays of `network_inputs` as tensors, of any size. It returns a `Choice` for each
+    round, finest first, and a last one that rates the matcher's own map at stride 8.
     """
 
     def __init__(self, config: SelectorConfig | None = None) -> None:
         super().__init__()
         self.config = config = config or SelectorConfig()
         widths = config.widths
-        self.down = nn.ModuleList([_halving(PIXEL_FEATURES, widths[1])])
+        self.down = nn.ModuleList([_downsample(PIXEL_FEATURES, widths[1])])
         self.down.extend(
-            nn.Sequential(*_halving(fine, coarse), _Residual(coarse))
+            nn.Sequential(*_downsample(fine, coarse), _Residual(coarse))
             for fine, coarse in pairwise(widths[1:])
         )
         self.up = nn.Conv2d(widths[5], widths[4], 1)
@@ -103,8 +106,8 @@ class Selector(nn.Module):
         self.spread = nn.Conv2d(widths[4], widths[3], 1)
         self.judge = nn.Sequential(nn.ReLU(), nn.Conv2d(widths[3], 1, 3, padding=1))
         self.rounds = nn.ModuleList(
-            _Round(offer, widths[level + 1], widths[level], config.blocks[level])
-            for level, offer in enumerate(CANDIDATE_SETS)
+            _Round(layout, widths[level + 1], widths[level], config.blocks[level])
+            for level, layout in enumerate(LAYOUTS)
         )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -120,10 +123,10 @@ class Selector(nn.Module):
 
     @torch.no_grad()
     def predict(self, guides: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        """The finest round's disparity and confidence, (B, 1, H, W) each.
+        """Predict the final disparity and confidence, (B, 1, H, W) each, without gradients.
 
-        The two fine rounds run in bands of rows. That gives the same numbers, in less memory and
-        in less time: small tensors stay in the cache, and are not paged in afresh.
+        The two finest rounds run in bands of rows. That gives the same numbers as `forward`, with
+        less memory and in less time, because small tensors stay in the CPU's cache.
         """
         features, skips, choice = self._encode(guides)
         for level in (3, 2):
@@ -132,7 +135,7 @@ class Selector(nn.Module):
         for level in (1, 0):
             skip, halo, bands = (
                 skips.pop(),
-                _halo(CANDIDATE_SETS[level], self.config.blocks[level]),
+                _halo(LAYOUTS[level], self.config.blocks[level]),
                 [],
             )
             height, width = skip.shape[-2:]
@@ -156,9 +159,9 @@ class Selector(nn.Module):
             features = finer[0] if finer else features
         return belief[:, :1], belief[:, 1:]
 
-    def _encode(self, guides: Mapping[str, Tensor]) -> tuple[Tensor, list[Tensor], Choice]:
-        """Features at stride 16, those at strides 1 to 8, and a verdict on the matcher's map."""
-        skips = [_pixel_features(guides)]
+    def _encode(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, list[Tensor], Choice]:
+        """Features at stride 16, skip features at strides 1 to 8, and the matcher's map, rated."""
+        skips = [_pixel_features(inputs)]
         for down in self.down:
             skips.append(down(skips[-1]))
         widest, skip = skips.pop(), skips.pop()
@@ -166,38 +169,41 @@ class Selector(nn.Module):
         certainty = self.judge(
             repeat(self.spread(features), skips[-1].shape[-2:]) + skips[-1]
         ).float()
-        dense = guides["proposals"][:, :1, ::8, ::8]
+        dense = inputs["proposals"][:, :1, ::8, ::8]
         return features, skips, Choice(dense, certainty, dense, certainty)
 
 
 class _Round(nn.Module):
-    def __init__(self, offer: CandidateSet, coarser: int, width: int, blocks: int) -> None:
+    def __init__(self, layout: CandidateLayout, coarser: int, width: int, blocks: int) -> None:
         super().__init__()
-        self.offer = offer
+        self.layout = layout
         self.up = nn.Conv2d(coarser, width, 1)
-        self.skip = nn.Conv2d(PIXEL_FEATURES, width, 1) if offer.stride == 1 else nn.Identity()
-        self.read = nn.Linear(EVIDENCE * offer.count, width, bias=False)
+        self.skip = nn.Conv2d(PIXEL_FEATURES, width, 1) if layout.stride == 1 else nn.Identity()
+        self.read = nn.Linear(EVIDENCE * layout.count, width, bias=False)
         self.think = nn.Sequential(*(_Residual(width, 2 ** (n % 3)) for n in range(blocks)))
         if not blocks:
             self.think.extend([nn.Conv2d(width, width, 3, padding=1), nn.ReLU(inplace=True)])
-        self.decide = nn.Linear(width, offer.count + EVIDENCE + 2)
-        # Untrained, a round favours what matches, is trusted and is agreed on.
+        self.decide = nn.Linear(width, layout.count + EVIDENCE + 2)
+        # At first, a round prefers candidates that match, are trusted and agree with others.
         with torch.no_grad():
             self.decide.weight.zero_()
-            self.decide.bias.zero_()[offer.count : -2] = (
+            self.decide.bias.zero_()[layout.count : -2] = (
                 torch.tensor([0, -0.3, 0, 0, 1, -0.5, 1]) / HEAD_GAIN
             )
 
     def forward(
-        self, coarser: Tensor, skip: Tensor, belief: Tensor, guides: Mapping[str, Tensor]
+        self, coarser: Tensor, skip: Tensor, belief: Tensor, inputs: Mapping[str, Tensor]
     ) -> tuple[Tensor, Choice]:
-        """Go on from the coarser round's features and `belief`."""
+        """Refine the coarser round's features and `belief` (its disparity and confidence)."""
         batch, _, height, width = skip.shape
-        with torch.no_grad(), torch.autocast(skip.device.type, enabled=False):
+        with _float32_without_gradients(skip.device):
             estimate, trust = belief.split(1, dim=1)
-            if self.offer.stride < 8:
-                estimate, trust = enlarge(estimate, (height, width)), repeat(trust, (height, width))
-            candidates, evidence = self._candidates(estimate, trust, guides)
+            if self.layout.stride < 8:
+                estimate, trust = (
+                    upsample_disparity(estimate, (height, width)),
+                    repeat(trust, (height, width)),
+                )
+            candidates, evidence = self._candidates(estimate, trust, inputs)
         features = repeat(self.up(coarser), (height, width)) + self.skip(skip)
 
         # Evidence is planar and features are channels-last; a matrix product converts for free.
@@ -211,15 +217,18 @@ class _Round(nn.Module):
         scores, gains, correction, certainty = (
             (HEAD_GAIN * decided.float())
             .view(batch, -1, height, width)
-            .split([self.offer.count, EVIDENCE, 1, 1], dim=1)
+            .split([self.layout.count, EVIDENCE, 1, 1], dim=1)
         )
-        # Each cell also says how much each kind of evidence counts, for all its candidates alike.
-        for kind, gain in zip(evidence.unbind(1), gains.split(1, dim=1), strict=True):
-            scores = torch.addcmul(scores, kind, gain)
+        # Each cell predicts a weight for each kind of evidence, shared by all its candidates.
+        if torch.compiler.is_exporting():  # The loop is faster to run, but slow to export.
+            scores = scores + (evidence * gains[:, :, None]).sum(dim=1)
+        else:
+            for kind, gain in zip(evidence.unbind(1), gains.split(1, dim=1), strict=True):
+                scores = torch.addcmul(scores, kind, gain)
 
         odds = (scores - scores.detach().amax(dim=1, keepdim=True)).exp()
-        # Where it is cheap, candidates that agree pool their odds, so that no stray one wins.
-        votes = agreeing_weight(candidates, odds.detach()) if self.offer.coarse else odds.detach()
+        # At coarse strides, similar candidates add up their odds, so that no outlier wins.
+        votes = agreeing_weight(candidates, odds.detach()) if self.layout.coarse else odds.detach()
         chosen = candidates.gather(1, votes.max(dim=1, keepdim=True).indices)
         offsets = candidates - chosen
         weights = (odds + 1e-12) * (offsets.abs() < SAME_SURFACE)
@@ -228,41 +237,41 @@ class _Round(nn.Module):
         return features, Choice(disparity, certainty, candidates, scores)
 
     def _candidates(
-        self, estimate: Tensor, trust: Tensor, guides: Mapping[str, Tensor]
+        self, estimate: Tensor, trust: Tensor, inputs: Mapping[str, Tensor]
     ) -> tuple[Tensor, Tensor]:
         """(B, K, h, w) disparities, and (B, EVIDENCE, K, h, w) evidence for them."""
-        offer, stride = self.offer, self.offer.stride
+        layout, stride = self.layout, self.layout.stride
         colour, proposals, checked = (
-            guides[name][..., ::stride, ::stride] for name in ("colour", "proposals", "trust")
+            inputs[name][..., ::stride, ::stride] for name in ("colour", "proposals", "trust")
         )
-        if offer.coarse:
-            far = guides["far_proposals"][..., :: stride // 4, :: stride // 4]
+        if layout.coarse:
+            far = inputs["far_proposals"][..., :: stride // 4, :: stride // 4]
             proposals = torch.cat([proposals, far], dim=1)
-        planes = [fit_planes(estimate, trust**4 + 1e-4, radius) for radius in offer.planes]
-        around = shifted(torch.cat([estimate, trust, colour], dim=1), offer.reaches)
+        planes = [fit_planes(estimate, trust**4 + 1e-4, radius) for radius in layout.planes]
+        around = neighbours(torch.cat([estimate, trust, colour], dim=1), layout.distances)
         candidates = torch.cat(
-            [estimate, proposals[:, : offer.proposals], *planes, around[:, 0]], 1
+            [estimate, proposals[:, : layout.proposals], *planes, around[:, 0]], 1
         )
-        local = offer.count - around.shape[2]
+        local = layout.count - around.shape[2]
         difference = signed_log(candidates - estimate)
         matching = (
-            wide_match_evidence(candidates, guides)
+            wide_match_evidence(candidates, inputs)
             if stride == 8
-            else match_evidence(candidates, guides, stride)
+            else match_evidence(candidates, inputs, stride)
         )
         # The half-size map's trust goes with its two proposals, and the dense map's with the rest.
         dense, halved = checked.split(1, dim=1)
         own = [halved if n in (3, 4) else dense for n in range(1, local)]
         trusted = torch.cat([trust, *own, around[:, 1]], dim=1)
-        unlike = (around[:, 2:] - colour[:, :, None]).abs_().sum(1).mul_(4).log1p_()
-        unlike = F.pad(unlike, (0, 0, 0, 0, local, 0))
-        if offer.coarse:
-            voice = (trusted.square() + 0.02) * (-unlike).exp()
-            voice /= voice.sum(dim=1, keepdim=True)
-            support = agreeing_weight(candidates, voice).add_(0.03).log_().add_(1)
+        colour_gap = (around[:, 2:] - colour[:, :, None]).abs_().sum(1).mul_(4).log1p_()
+        colour_gap = F.pad(colour_gap, (0, 0, 0, 0, local, 0))
+        if layout.coarse:
+            influence = (trusted.square() + 0.02) * (-colour_gap).exp()
+            influence /= influence.sum(dim=1, keepdim=True)
+            support = agreeing_weight(candidates, influence).add_(0.03).log_().add_(1)
         else:
             support = difference.abs().neg_()
-        evidence = [difference, *matching, trusted.mul_(2).sub_(1), unlike, support]
+        evidence = [difference, *matching, trusted.mul_(2).sub_(1), colour_gap, support]
         return candidates, torch.stack(evidence, dim=1)
 
 
@@ -276,24 +285,33 @@ class _Residual(nn.Module):
         return self.second(self.first(features).relu_()).add_(features)
 
 
-def _halo(offer: CandidateSet, blocks: int) -> int:
-    """An even number of rows, beyond which nothing reaches a cell in a round without planes."""
-    reach = max(offer.reaches) + 1 + max(1, sum(2 ** (n % 3) + 1 for n in range(blocks)))
+@contextmanager
+def _float32_without_gradients(device: torch.device) -> Iterator[None]:
+    if torch.compiler.is_exporting():  # Both hold already, and switching modes slows the export.
+        yield
+    else:
+        with torch.no_grad(), torch.autocast(device.type, enabled=False):
+            yield
+
+
+def _halo(layout: CandidateLayout, blocks: int) -> int:
+    """The overlap that bands need: the receptive radius of a round without planes, made even."""
+    reach = max(layout.distances) + 1 + max(1, sum(2 ** (n % 3) + 1 for n in range(blocks)))
     return reach + reach % 2
 
 
-def _halving(fine: int, coarse: int) -> nn.Sequential:
+def _downsample(fine: int, coarse: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(fine, coarse, 3, stride=2, padding=1), nn.ReLU(inplace=True))
 
 
-def _pixel_features(guides: Mapping[str, Tensor]) -> Tensor:
-    dense, others = guides["proposals"][:, :1], guides["proposals"][:, 1:]
+def _pixel_features(inputs: Mapping[str, Tensor]) -> Tensor:
+    dense, others = inputs["proposals"][:, :1], inputs["proposals"][:, 1:]
     padded = F.pad(dense, (1, 0, 1, 0), mode="replicate")
     steps = [dense - padded[..., 1:, :-1], dense - padded[..., :-1, 1:], others - dense]
     planes = [
-        guides["colour"],
-        guides["left_detail"],
-        2 * guides["trust"] - 1,
+        inputs["colour"],
+        inputs["left_detail"],
+        2 * inputs["trust"] - 1,
         *map(signed_log, steps),
     ]
     return torch.cat(planes, dim=1).contiguous(memory_format=torch.channels_last)

@@ -31,9 +31,10 @@ from theodolite.training.recipe import Draw, Progress
 
 
 class SelectorRecipe(StereoRecipe):
-    """Each sample is augmented and then matched, so the network meets new mistakes every time.
+    """Trains the default network on pairs that are augmented and then matched.
 
-    Given `init`, pairs without truth are labelled by the consensus of those weights.
+    Matching after augmentation shows the network new mistakes every time. Given `init`, pairs
+    without ground truth get pseudo-labels from the consensus of those weights.
     """
 
     def __init__(self, config: StereoConfig) -> None:
@@ -67,7 +68,7 @@ class SelectorRecipe(StereoRecipe):
         if pair.truth is None:
             pair = consensus.with_labels(pair, read_prepared(self._labels[item]))
         if draw is not None:
-            # Footage that labelled itself is tuned to as its own cameras saw it.
+            # Pseudo-labelled footage keeps its colours, since the aim is to fit its cameras.
             change = random_crop if item in self._labels else augment
             return training_sample(change(pair, self.config.data.crop, draw.rng), draw.rng)
         inspection = inspect_pair(pair.left, pair.right)
