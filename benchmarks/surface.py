@@ -110,7 +110,7 @@ class Bench:
         print_table("Chamfer-L1 x 1000", ("CPU-seconds", "mean", "min", "max", "closed"), [row])
 
     def small(self):
-        """Time small clouds. The peers use their default depth of 8, and more neighbours for noise."""
+        """Time small clouds. Peers use their default depth of 8, and more neighbours for noise."""
         seconds = {method: dict.fromkeys(CASES, 0) for method in METHODS}
         with ExitStack() as stack:
             running = {method: self.start(stack, method) for method in METHODS}

@@ -29,9 +29,10 @@ figure, (left, right) = plt.subplots(
     1, 2, width_ratios=[1, 3], figsize=(14, 3.9), layout="constrained", facecolor="#202020"
 )
 left.scatter(x, -y, s=1, c=-z, cmap="viridis", linewidths=0)
-left.set(aspect="equal", title="Input: 20,000 points")
+left.set_aspect("equal", adjustable="datalim")
+left.set_title("Input: 20,000 points")
 right.imshow(mesh.picture())
-right.set(title="Output: three views of the mesh")
+right.set_title("Output: three views of the mesh")
 left.axis("off")
 right.axis("off")
 figure.savefig(sys.argv[1], pil_kwargs={"quality": 85})

@@ -25,7 +25,7 @@ def level_set(field: np.ndarray) -> Mesh:
 
 @kernel
 def _mark_crossed(field: np.ndarray) -> np.ndarray:
-    """Mark each cell that the surface crosses at its last corner, as scikit-image expects."""
+    """Mark the cells that the surface crosses. scikit-image indexes a cell by its last corner."""
     crossed = np.zeros(field.shape, np.bool_)
     for x in range(1, field.shape[0]):
         for y in range(1, field.shape[1]):

@@ -22,20 +22,25 @@ class FitConfig(BaseConfig):
     lr: Positive[float] = 2e-3
     """The learning rate of the first level. Each later level multiplies it by 0.7."""
     min_lr: NonNegative[float] = 1e-3
+    """The learning rate never goes below this."""
     halve_every: Positive[int] = 700
-    """Within a level, the learning rate is halved after this many steps, down to `min_lr`."""
+    """Within a level, the learning rate is halved at this interval, in steps."""
     smoothing: NonNegative[float] = 2
+    """The solver's Gaussian smoothing, as in `solve_poisson`."""
     finest_smoothing: NonNegative[float] = 3
     """The solver's smoothing at grid 256, in place of `smoothing`. Use 5 for noisy clouds."""
     points: Positive[int] = 20_000
+    """The number of oriented points at the start of each level."""
     resample_every: Positive[int] = 200
+    """The points are drawn again from the current mesh at this interval, in steps."""
     added_points: NonNegative[int] = 2000
-    """Each resampling within a level adds this many oriented points to the first `points`."""
+    """Each resampling within a level adds this many points."""
     largest_part: bool = True
     """Resample only the largest part, as published. This deletes other objects and cavities."""
     vertices: Positive[int | None] = None
     """The number of mesh vertices that the loss draws at each step. None means all."""
     seed: NonNegative[int] = 1457
+    """The seed for the initial points and the resampling."""
     snapshots: str | None = None
     """A folder in which to save the mesh and the oriented points every 100 steps."""
 
@@ -98,16 +103,20 @@ class NetworkConfig(BaseConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class SurfaceLossConfig(BaseConfig):
-    """The weights of the loss terms (`field`, `points`, `normals`, `mesh`), and their options."""
+    """The weights of the loss terms, and their options."""
 
     field: NonNegative[float] = 1.0
+    """The weight of the indicator field's mean squared error."""
     tanh: bool = True
     """Apply tanh to the fields before they are compared or meshed."""
     surface_weighted: bool = False
     """Give the field's error more weight near the true surface."""
     points: NonNegative[float] = 0.0
+    """The weight of the Chamfer distance of the predicted points."""
     normals: NonNegative[float] = 0.0
+    """The weight of the L1 error of the predicted normals."""
     mesh: NonNegative[float] = 0.0
+    """The weight of the Chamfer distance of the mesh's vertices."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -126,6 +135,7 @@ class SurfaceDataConfig(BaseConfig):
     generated: NonNegative[int] = 0
     """The number of shapes to generate if there is no `root`."""
     noise: NonNegative[float] = 0.005
+    """The standard deviation of the Gaussian noise that is added to the input points."""
     outliers: NonNegative[float] = 0.0
     """The number of random draws that replace a point by an outlier, per point. Published: 0.5."""
     true_points: Positive[int] = 10_000
