@@ -1,4 +1,4 @@
-"""What the training loop costs, beside a bare PyTorch loop and Lightning."""
+"""Measure the training loop's overhead against a bare PyTorch loop and Lightning."""
 
 import argparse
 import shutil
@@ -66,11 +66,11 @@ def resume(_):
 
 
 def age(young, old, step):
-    """Write the run as it would stand at `step`, with a metric log of that length."""
+    """Write the run `young` to `old` as if it had reached `step`, metric log included."""
     checkpoint, line = newest_checkpoint(young), young.metrics.read_bytes()
     old.root.mkdir()
-    position = replace(
-        checkpoint.position,
+    state = replace(
+        checkpoint.state,
         planned_steps=step,
         step=step,
         batches=step,
@@ -78,7 +78,7 @@ def age(young, old, step):
         metrics_bytes=old.metrics.write_bytes(line * (step // 20)),
     )
     model = ModelFile.read(young.model)
-    save_checkpoint(old, model, position, checkpoint.settings, checkpoint.learner, keep=2)
+    save_checkpoint(old, model, state, checkpoint.settings, checkpoint.step_state, keep=2)
 
 
 if __name__ == "__main__":

@@ -18,11 +18,11 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 BATCH = 16
-RATE = 1e-4
+LR = 1e-4
 
 
 class Task:
-    """A network of a million weights, whose loss notes when it is called and how long it took."""
+    """A network of a million weights, whose loss records the time of each call."""
 
     def __init__(self, rows):
         self.rows, self.starts = rows, []
@@ -37,7 +37,7 @@ class Task:
         return (network(inputs) - inputs).square().mean()
 
     def optimiser(self, network, steps):
-        optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=0)
+        optimiser = torch.optim.AdamW(network.parameters(), LR, weight_decay=0)
         return optimiser, torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
 
 
@@ -97,7 +97,7 @@ def theodolite(task, steps, folder):
         def loss(self, model, batch, progress):
             return task.loss(model, batch)
 
-    optimiser = {"rate": RATE, "clip": 1}
+    optimiser = {"lr": LR, "clip": 1}
     settings = {"batch.size": BATCH, "optimizer": optimiser, "schedule.kind": "cosine"}
     train(Plain, override(TrainConfig(steps=steps, device="cpu"), settings), folder)
 

@@ -1,4 +1,5 @@
 import itertools
+import multiprocessing
 from collections import namedtuple
 from dataclasses import dataclass
 
@@ -9,8 +10,7 @@ import torch
 from tests.training import toy
 from theodolite import TheodoliteError
 from theodolite.training import prepare_files, read_prepared
-from theodolite.training.distributed import World
-from theodolite.training.loading import loading, to_device
+from theodolite.training.loading import load_batches, to_device
 
 
 def trace(folder, *layers, **changes):
@@ -116,9 +116,10 @@ class LargeBatches:
 
 
 def test_workers_end_cleanly_while_they_send_batches_that_nobody_wants():
-    world = World(torch.device("cpu"))
-    with loading(LargeBatches(), itertools.count(), world, workers=2) as batches:
+    others = set(multiprocessing.active_children())
+    with load_batches(LargeBatches(), itertools.count(), torch.device("cpu"), 2) as batches:
         next(batches)
-    for worker in batches._workers:
-        worker.join()
-    assert [worker.exitcode for worker in batches._workers] == [0, 0]
+        workers = set(multiprocessing.active_children()) - others
+    for worker in workers:
+        worker.join(timeout=60)
+    assert [worker.exitcode for worker in workers] == [0, 0]

@@ -1,14 +1,19 @@
 """Several processes under torchrun, over gloo."""
 
 import sys
+import weakref
+from contextlib import suppress
 
 import pytest
+import torch
 from torch.testing import assert_close
 
 from tests.processes import TORCHRUN, TOY, finish, free_port, posix_only, started, torchrun
 from tests.training import toy
 from theodolite import TheodoliteError
+from theodolite.training.distributed import DistributedContext
 from theodolite.training.stages import plan_stages
+from theodolite.training.step import TrainStep
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +86,23 @@ def test_no_thread_of_gloo_outlives_the_run(tmp_path):
     assert "gloo" not in left
 
 
+def test_the_ddp_wrapper_is_freed_while_the_process_group_still_exists():
+    """If it were the group's last owner, freeing it could deadlock with gloo's threads."""
+    [stage] = plan_stages(toy.Toy, toy.config(), world_size=1)
+    ranks = DistributedContext(torch.device("cpu"), world_size=2)
+    step = TrainStep(stage, stage.recipe.build_model(), ranks, length=1)
+    dist = torch.distributed
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        with suppress(TheodoliteError), step.data_parallel():
+            wrapper = weakref.ref(step._ddp)
+            step._ddp(torch.rand(4, 3)).sum().backward()
+            raise TheodoliteError
+        assert wrapper() is None
+    finally:
+        dist.destroy_process_group()
+
+
 def test_a_batch_that_does_not_divide_over_the_ranks_is_refused():
     with pytest.raises(TheodoliteError, match=r"batch\.size=4 cannot be split evenly over 3 ranks"):
-        plan_stages(toy.Toy, toy.config(), ranks=3)
+        plan_stages(toy.Toy, toy.config(), world_size=3)

@@ -4,7 +4,7 @@ import torch
 from theodolite.training import ScheduleConfig
 from theodolite.training.optim import Schedule, SpanConverter
 
-CLOCK = SpanConverter(samples=10, batch_size=4)
+SPANS = SpanConverter(samples=10, batch_size=4)
 
 
 @pytest.mark.parametrize(
@@ -20,14 +20,14 @@ CLOCK = SpanConverter(samples=10, batch_size=4)
     ids=str,
 )
 def test_six_steps_and_one_beyond_by_hand(settings, expected):
-    schedule = Schedule(ScheduleConfig(**settings), CLOCK, length=6)
+    schedule = Schedule(ScheduleConfig(**settings), SPANS, length=6)
     assert [schedule.factor(step) for step in range(7)] == pytest.approx(expected)
 
 
 def test_one_cycle_is_pytorchs():
     optimizer = torch.optim.AdamW([torch.zeros(1, requires_grad=True)])
     theirs = torch.optim.lr_scheduler.OneCycleLR(optimizer, max_lr=1, total_steps=47)
-    ours = Schedule(ScheduleConfig(kind="one_cycle"), CLOCK, length=47)
+    ours = Schedule(ScheduleConfig(kind="one_cycle"), SPANS, length=47)
     for step in range(47):
         group = optimizer.param_groups[0]
         assert (ours.factor(step), ours.beta1(step)) == pytest.approx(
@@ -40,9 +40,9 @@ def test_one_cycle_is_pytorchs():
 @pytest.mark.parametrize("kind", ["cosine", "one_cycle"])
 @pytest.mark.parametrize("length", [1, 2, 3, 4])
 def test_very_short_runs_have_sound_rates(kind, length):
-    schedule = Schedule(ScheduleConfig(kind=kind, warmup=2), CLOCK, length)
+    schedule = Schedule(ScheduleConfig(kind=kind, warmup=2), SPANS, length)
     assert all(0 < schedule.factor(step) <= 1 for step in range(6))
 
 
 def test_intervals_in_epochs_do_not_drift():
-    assert [step for step in range(1, 11) if CLOCK.due("1 epoch", step)] == [3, 5, 8, 10]
+    assert [step for step in range(1, 11) if SPANS.is_due("1 epoch", step)] == [3, 5, 8, 10]

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.processes import python
 from tests.training import toy
 from theodolite import TheodoliteError
 from theodolite.core.settings import encode_settings, read_settings, to_plain
@@ -108,3 +109,8 @@ def test_bad_input_fails_before_the_model_is_built(tmp_path, changes, message):
 
     with pytest.raises(TheodoliteError, match=message):
         toy.run(tmp_path, changes, recipe=Unbuildable)
+
+
+def test_changing_settings_loads_no_torch():
+    imports = "import sys, theodolite.io.model_file; from theodolite.training import override"
+    assert python("-c", f"{imports}; print('torch' in sys.modules)") == "False\n"

@@ -7,7 +7,7 @@ from torch import nn
 
 from tests.training import toy
 from theodolite.training import ModelFile
-from theodolite.training.validation import looking
+from theodolite.training.validation import evaluating
 
 
 def scripted(scores):
@@ -31,7 +31,7 @@ def test_each_sample_counts_once_at_any_batch_size(tmp_path, size):
     assert toy.lines(tmp_path)[0]["validation"]["index"] == 3  # The mean of 0 to 6.
 
 
-def test_looking_more_or_less_often_changes_no_bit(tmp_path):
+def test_validating_more_or_less_often_changes_no_bit(tmp_path):
     toy.run(tmp_path / "never", validate_every=99, log_every=99, checkpoint_every=99, previews=0)
     toy.run(tmp_path / "always", validate_every=1, checkpoint_every=1, measure_training=True)
 
@@ -39,9 +39,9 @@ def test_looking_more_or_less_often_changes_no_bit(tmp_path):
     assert all("error" in line["training"] for line in toy.lines(tmp_path / "always"))
 
 
-def test_looking_restores_the_mode_of_each_module():
+def test_evaluating_restores_the_mode_of_each_module():
     model = nn.Sequential(nn.Dropout(), nn.BatchNorm1d(1).eval())
-    with looking(model):
+    with evaluating(model):
         assert not model[0].training
     assert [module.training for module in model] == [True, False]
 

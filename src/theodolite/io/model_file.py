@@ -1,24 +1,26 @@
-"""The model file: one safetensors file that says what it holds.
+"""The model file: a safetensors file with a header that describes its networks.
 
 Its metadata has a single entry, `theodolite`, a JSON header. (With several entries safetensors
 writes them in random order, and equal models would not be equal files.) A tensor's name is
 `<part>/<name in that part's state dict>`.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import safetensors.torch
-import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor, nn
 
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.files import PathLike, write_atomically
 from theodolite.io.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 FORMAT_VERSION = 2
 """Version 1 differs only in the old names of settings, which `core.renamed` lists."""
@@ -27,16 +29,17 @@ METADATA_KEY = "theodolite"
 
 @dataclass(frozen=True, kw_only=True)
 class Part:
-    """One network of a model."""
+    """One network in a model file."""
 
     weights: Mapping[str, Tensor]
+    """The network's state dict."""
     architecture: Mapping[str, Any] = field(default_factory=dict)
-    """All that is needed to build it, as plain values."""
+    """The settings that are needed to build the network, as plain values."""
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
-    """How its inputs are made."""
+    """The settings that are needed to prepare the network's inputs."""
     backbone: Mapping[str, str] | None = None
-    """The hub `id` and `revision` of a frozen network that it needs and does not contain, or the
-    class name of a `custom` backbone."""
+    """The backbone, if its weights are not in the file: its `id` and `revision` on the hub, or
+    the class name of a `custom` one."""
 
     @property
     def name(self) -> str | None:
@@ -54,12 +57,14 @@ class ModelFile:
     """The trained networks of one task."""
 
     task: str
+    """The name of the task, such as "normals"."""
     parts: Mapping[str, Part]
+    """The networks, by name."""
     notes: Mapping[str, Any] = field(default_factory=dict)
     """Where the weights came from: the step, and for best weights the score."""
 
     @classmethod
-    def read(cls, path: PathLike, *, task: str | None = None) -> "ModelFile":
+    def read(cls, path: PathLike, *, task: str | None = None) -> ModelFile:
         """Read a model file or a checkpoint, which must be for `task` if one is given."""
         path = Path(path)
         failures = SafetensorError, ValueError, KeyError, TypeError, AttributeError
@@ -81,36 +86,31 @@ class ModelFile:
                 parts[name] = Part(weights=weights, **description)
             return cls(task=header["task"], parts=parts, notes=header["notes"])
 
-    def halved(self) -> "ModelFile":
-        """The same model with half-precision weights, as the shipped ones are."""
-
-        def halve(part: Part) -> Part:
+    def halved(self) -> ModelFile:
+        """Return a copy with float16 weights, which is how the default models are shipped."""
+        parts = {}
+        for name, part in self.parts.items():
             weights = {k: v.half() if v.is_floating_point() else v for k, v in part.weights.items()}
-            return replace(part, weights=weights)
-
-        return replace(self, parts={name: halve(part) for name, part in self.parts.items()})
+            parts[name] = replace(part, weights=weights)
+        return replace(self, parts=parts)
 
     def encode(
-        self,
-        *,
-        header: Mapping[str, Any] | None = None,
-        tensors: Mapping[str, Tensor] | None = None,
+        self, *, header: Mapping | None = None, tensors: Mapping[str, Tensor] | None = None
     ) -> bytes:
-        """The file's bytes. A checkpoint adds its own `header` entries and `tensors`."""
+        """Return the file's bytes. A checkpoint adds its own `header` entries and `tensors`."""
+        import safetensors.torch
+
         everything, parts = dict(tensors or {}), {}
         for name, part in self.parts.items():
             everything |= {f"{name}/{key}": value for key, value in part.weights.items()}
             parts[name] = {key: value for key, value in vars(part).items() if key != "weights"}
         own = {"format": FORMAT_VERSION, "task": self.task, "parts": parts, "notes": self.notes}
         # safetensors takes neither shared nor channels-last tensors.
-        copies = {
-            key: value.detach().to("cpu", copy=True).contiguous()
-            for key, value in everything.items()
-        }
+        copies = {k: v.detach().to("cpu", copy=True).contiguous() for k, v in everything.items()}
         return safetensors.torch.save(copies, {METADATA_KEY: json.dumps({**(header or {}), **own})})
 
     def save(self, path: PathLike) -> None:
-        """Write the file, whole or not at all."""
+        """Write the file atomically."""
         write_atomically({Path(path): self.encode()})
 
 
@@ -126,7 +126,7 @@ def is_model_file(path: Path) -> bool:
 
 
 def require_known_format(path: Path, found: object, newest: int) -> None:
-    """Refuse a file from a later release."""
+    """Raise if the format version `found` is newer than this release can read."""
     if not isinstance(found, int) or not 1 <= found <= newest:
         raise TheodoliteError(
             f"{path} has format version {found}, and this release reads up to {newest}; "
@@ -135,7 +135,7 @@ def require_known_format(path: Path, found: object, newest: int) -> None:
 
 
 def locate_weights(source: PathLike) -> Path:
-    """The file or folder behind a path or `hf://OWNER/REPO/FILE`. A run gives its best weights."""
+    """Resolve a path or `hf://OWNER/REPO/FILE`. A run folder resolves to its best weights."""
     if str(source).startswith("hf://"):
         return _download(str(source))
     path = Path(source).expanduser()
@@ -151,16 +151,16 @@ def locate_weights(source: PathLike) -> Path:
 
 
 def load_exactly(network: nn.Module, weights: Mapping[str, Tensor], source: object) -> None:
-    """Load `weights`, or raise if any is missing, unknown, misshapen or not finite."""
+    """Load `weights`, or raise if any is missing, unknown, of another shape or not finite."""
     if problems := describe_mismatch(network, weights):
         raise TheodoliteError(f"{source} does not fit the network: {problems}.")
-    if broken := [key for key, value in weights.items() if not torch.isfinite(value).all()]:
+    if broken := [key for key, value in weights.items() if not value.isfinite().all()]:
         raise TheodoliteError(f"{source} is damaged: {broken[0]} is not finite.")
     network.load_state_dict(weights)
 
 
-def describe_mismatch(network: nn.Module, weights: Mapping[str, Tensor], *, most: int = 3) -> str:
-    """Name up to `most` tensors of each kind that do not fit. Empty if all do."""
+def describe_mismatch(network: nn.Module, weights: Mapping[str, Tensor], *, limit: int = 3) -> str:
+    """Name up to `limit` tensors for each kind of mismatch. Empty if all tensors fit."""
     own = network.state_dict()
     kinds = {
         "missing": [key for key in own if key not in weights],
@@ -168,7 +168,7 @@ def describe_mismatch(network: nn.Module, weights: Mapping[str, Tensor], *, most
         "of another shape": [k for k in own if k in weights and weights[k].shape != own[k].shape],
     }
     return "; ".join(
-        f"{len(keys)} {kind} ({', '.join(keys[:most])}{', ...' if len(keys) > most else ''})"
+        f"{len(keys)} {kind} ({', '.join(keys[:limit])}{', ...' if len(keys) > limit else ''})"
         for kind, keys in kinds.items()
         if keys
     )

@@ -1,9 +1,14 @@
-"""Checkpoints: model files that also hold the training state, and a checksum of all their bytes."""
+"""Save and find checkpoints, and lock a run so that only one process writes them.
 
+A checkpoint is a model file that also holds the training state and a checksum of all its bytes.
+"""
+
+import errno
 import hashlib
 import json
 import logging
 import re
+import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +17,7 @@ import safetensors.torch
 from torch import Tensor
 
 from theodolite.core.errors import TheodoliteError, reading
-from theodolite.core.files import write_atomically, writing
+from theodolite.core.files import UNFINISHED, write_atomically, writing
 from theodolite.io.model_file import METADATA_KEY, ModelFile, require_known_format
 from theodolite.io.run_folder import RunFolder
 
@@ -25,59 +30,101 @@ _CHECKSUM = re.compile(rb"sha256:([0-9a-f]{64})")
 
 
 @dataclass(kw_only=True)
-class Position:
-    """How far a run has come. Random streams follow from it, so they need no saving."""
+class TrainState:
+    """The progress of a run. Random generators are seeded from it, so they are not saved."""
 
     planned_steps: int
     """The length that the run was first given, which fixes its schedules and stages."""
     step: int = 0
-    """Updates made. A skipped batch is none."""
+    """Updates made so far. A skipped batch does not count."""
     stage: int = 0
     batches: int = 0
-    """Taken in this stage, skipped ones included."""
+    """Batches used in this stage, including skipped ones. `samples` counts their samples."""
     samples: int = 0
-    """Likewise."""
     skipped: int = 0
     unreadable: list[int] = field(default_factory=list)
     kept: list[int] = field(default_factory=list)
-    """The steps whose checkpoints stay for good."""
+    """The steps whose checkpoints are never deleted."""
     memory: dict[str, Any] = field(default_factory=dict)
-    """The recipe's, between validations."""
+    """What `Recipe.summarise` keeps between validations."""
     metrics_bytes: int = 0
-    """The length of the metric log at this step."""
+    """The size of `metrics.jsonl` at this step."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """A run as it was saved."""
+    """The contents of a checkpoint file."""
 
     path: Path
     task: str
-    position: Position
+    state: TrainState
     settings: dict[str, Any]
-    learner: dict[str, Any]
+    step_state: dict[str, Any]
+    """The state dict of a `TrainStep`."""
+
+
+class RunLock:
+    """Locks a run's `train.log`. The operating system releases the lock if the process dies."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self._run = run
+
+    def __enter__(self) -> None:
+        root = self._run.root
+        with writing(self._run.log):
+            root.mkdir(parents=True, exist_ok=True)
+            self._file = self._run.log.open("ab")
+            try:
+                self._lock()
+            except OSError as error:
+                if error.errno in (errno.EAGAIN, errno.EACCES):
+                    self._file.close()
+                    raise TheodoliteError(
+                        f"{root} is in use by another training process. Stop that one, or choose "
+                        "another folder."
+                    ) from error
+                message = (
+                    f"cannot lock {self._run.log} ({error.strerror}); start only one run here."
+                )
+                print(f"warning: {message}", file=sys.stderr)
+            for leftover in root.rglob(f"{UNFINISHED}*"):
+                leftover.unlink()
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def _lock(self) -> None:
+        if sys.platform == "win32":
+            import msvcrt
+
+            self._file.seek(2**30)  # A locked byte cannot be read, so lock one far past the end.
+            msvcrt.locking(self._file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def save_checkpoint(
     run: RunFolder,
     model: ModelFile,
-    position: Position,
+    state: TrainState,
     settings: dict[str, Any],
-    learner: dict[str, Any],
+    step_state: dict[str, Any],
     *,
     keep: int,
 ) -> None:
-    """Write a checkpoint and the last weights, and only then remove all but `keep` older ones."""
+    """Write a checkpoint and the latest weights. Then delete all but the `keep` newest ones."""
     tensors: dict[str, Tensor] = {}
     training = {
         "format": FORMAT_VERSION,
-        "position": asdict(position),
+        "position": asdict(state),
         "settings": settings,
-        "learner": _pack(learner, tensors, "training:"),
+        "learner": _pack(step_state, tensors, "training:"),
     }
     if broken := [name for name, tensor in tensors.items() if not tensor.isfinite().all()]:
         raise TheodoliteError(
-            f"at step {position.step}, {broken[0].partition('/')[2]} is no longer finite, so "
+            f"at step {state.step}, {broken[0].partition('/')[2]} is no longer finite, so "
             "nothing was saved. Lower optimizer.lr and run again, from the last checkpoint."
         )
     header = {"checksum": _BLANK_CHECKSUM, "training": training}
@@ -85,24 +132,24 @@ def save_checkpoint(
     checksum = f"sha256:{hashlib.sha256(data).hexdigest()}"
     data = data.replace(_BLANK_CHECKSUM.encode(), checksum.encode(), 1)
     write_atomically(
-        {run.checkpoint(position.step): data, run.model: model.encode()}, staging=run.root
+        {run.checkpoint(state.step): data, run.model: model.encode()}, staging=run.root
     )
     for step in run.checkpoint_steps()[keep:]:
-        if step not in position.kept:
+        if step not in state.kept:
             with writing(run.checkpoint(step)):
                 run.checkpoint(step).unlink()
 
 
 def newest_checkpoint(run: RunFolder) -> Checkpoint | None:
-    """The newest sound checkpoint, or None for a new run. Damaged ones move to `damaged/`."""
+    """Read the newest intact checkpoint, or None for a new run. Move damaged ones to `damaged/`."""
     damaged: list[Path] = []
     for path in map(run.checkpoint, run.checkpoint_steps()):
         with reading(path, "a checkpoint"):
             data = path.read_bytes()
-        if _is_whole(data):
+        if _checksum_matches(data):
             checkpoint = _decode(path, data)
             for other in damaged:
-                logger.warning("%s is damaged; going on from %s", other, path.name)
+                logger.warning("%s is damaged; resuming from %s", other, path.name)
                 with writing(run.root / "damaged"):
                     (run.root / "damaged").mkdir(exist_ok=True)
                     other.replace(run.root / "damaged" / other.name)
@@ -122,7 +169,7 @@ def newest_checkpoint(run: RunFolder) -> Checkpoint | None:
     return None
 
 
-def _is_whole(data: bytes) -> bool:
+def _checksum_matches(data: bytes) -> bool:
     found = _CHECKSUM.search(data)
     if found is None:
         return False
@@ -139,14 +186,14 @@ def _decode(path: Path, data: bytes) -> Checkpoint:
     return Checkpoint(
         path=path,
         task=header["task"],
-        position=Position(**training["position"]),
+        state=TrainState(**training["position"]),
         settings=training["settings"],
-        learner=_unpack(training["learner"], safetensors.torch.load(data)),
+        step_state=_unpack(training["learner"], safetensors.torch.load(data)),
     )
 
 
 def _pack(value: Any, tensors: dict[str, Tensor], name: str) -> Any:
-    """Nested state as JSON, which knows no tuples, integer keys or tensors. It fills `tensors`."""
+    """Encode nested state as JSON, keeping tuples and integer keys. Tensors go into `tensors`."""
     if isinstance(value, Tensor):
         tensors[name] = value
         return {"tensor": name}

@@ -1,7 +1,6 @@
-"""The processes of a run: one, or as many as `torchrun` started."""
+"""The processes ("ranks") of a run: one, or as many as `torchrun` started."""
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,88 +17,83 @@ from theodolite.core.errors import TheodoliteError
 
 Result = TypeVar("Result")
 
-PATIENCE = timedelta(hours=2)
-"""How long a rank waits for another, which may still be preparing data."""
+TIMEOUT = timedelta(hours=2)
+"""How long a rank waits for another one, which may still be preparing data."""
 
 
 @dataclass(frozen=True)
-class World:
-    """This process's place among the ranks. Every method must be called by all of them."""
+class DistributedContext:
+    """This process's rank and device. Each method must be called on all ranks."""
 
     device: torch.device
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """Only the leader reads and writes the run folder, so nodes need not share one."""
+    def is_main(self) -> bool:
+        """Whether this is rank 0, the only rank that writes to the run folder."""
         return self.rank == 0
 
-    def mean(self, values: Tensor) -> Tensor:
-        """The mean over the ranks. It overwrites `values`."""
-        if self.size > 1:
+    def all_reduce_mean(self, values: Tensor) -> Tensor:
+        """Average `values` over the ranks, in place."""
+        if self.world_size > 1:
             dist.all_reduce(values)
-            values /= self.size
+            values /= self.world_size
         return values
 
-    def gather(self, own: Result) -> list[Result]:
-        """Every rank's value, in their order."""
-        everyone = [own] * self.size
-        if self.size > 1:
-            dist.all_gather_object(everyone, own)
-        return everyone
+    def all_gather(self, value: Result) -> list[Result]:
+        """Collect a picklable value from every rank, in the order of the ranks."""
+        values = [value] * self.world_size
+        if self.world_size > 1:
+            dist.all_gather_object(values, value)
+        return values
 
-    def on_leader(self, action: Callable[[], Result]) -> Result:
-        """Run `action` on the leader, and give every rank its result or its error."""
-        if self.size == 1:
+    def on_main(self, action: Callable[[], Result]) -> Result:
+        """Run `action` on rank 0. Every rank returns its result, or raises its error."""
+        if self.world_size == 1:
             return action()
-        outcome: list[Any] = [None, None]
-        if self.leads:
-            try:
-                outcome[0] = action()
-            except TheodoliteError as error:
-                outcome[1] = str(error)
+        outcome: list[Any] = [None]
+        try:
+            outcome[0] = action() if self.is_main else None
+        except TheodoliteError as error:
+            outcome[0] = TheodoliteError(str(error))
         dist.broadcast_object_list(outcome, src=0)
-        if outcome[1] is not None:
-            raise TheodoliteError(outcome[1])
+        if isinstance(outcome[0], TheodoliteError):
+            raise outcome[0]
         return outcome[0]
 
-    def share_buffers(self, model: nn.Module) -> None:
-        """Give every rank the leader's batch statistics, which are the ones that are saved."""
-        for name in saved_buffer_names(model) if self.size > 1 else ():
+    def broadcast_buffers(self, model: nn.Module) -> None:
+        """Give every rank the batch norm statistics of rank 0, which are the ones saved."""
+        for name in saved_buffer_names(model) if self.world_size > 1 else ():
             dist.broadcast(model.get_buffer(name), src=0)
 
 
 def saved_buffer_names(model: nn.Module) -> list[str]:
-    """The buffers in the state dict. The others are constants, such as a frozen backbone."""
+    """List the buffers in the state dict. The others are constants, such as a frozen backbone."""
     saved = model.state_dict()
     return [name for name, _ in model.named_buffers() if name in saved]
 
 
 @contextmanager
-def join_world(device_name: str) -> Iterator[World]:
-    """Join the other ranks, if `torchrun` started any: NCCL between GPUs, otherwise gloo."""
-    size = int(os.environ.get("WORLD_SIZE", 1))
+def init_distributed(device_name: str) -> Iterator[DistributedContext]:
+    """Join the other ranks, if `torchrun` started any. GPUs use NCCL, and CPUs use gloo."""
+    world_size = int(os.environ.get("WORLD_SIZE", 1))
     device = choose_device(device_name, index=int(os.environ.get("LOCAL_RANK", 0)))
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    if size == 1:
-        yield World(device)
+    if world_size == 1:
+        yield DistributedContext(device)
         return
     if device.type == "mps":
         raise TheodoliteError("Apple GPUs cannot train in several processes; start just one.")
-    ours = not dist.is_initialized()
-    if ours:
-        # Imported later, as PyTorch would, this module keeps the group in its default arguments.
-        # Gloo's threads then outlive the run, and now and then abort the process as it exits.
+    if owns_group := not dist.is_initialized():
+        # If PyTorch imports this module later, its default arguments keep the group alive.
+        # Gloo's threads then outlive the run, and sometimes abort the process as it exits.
         import_module("torch.distributed.nn")
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
     try:
-        yield World(device, dist.get_rank(), size)
+        yield DistributedContext(device, dist.get_rank(), world_size)
         dist.barrier()
     finally:
-        # Gloo's threads need the interpreter lock to drop their last tensors, and PyTorch may
-        # hold that lock while it joins them. It offers nothing to wait on, so give them a turn.
-        time.sleep(0.25)
-        if ours:
+        if owns_group:
             dist.destroy_process_group()

@@ -1,13 +1,15 @@
-"""Training batches as a pure function of their position in the run."""
+"""Data loading. The contents of a training batch depend only on its position in the run."""
 
 import atexit
 import dataclasses
-import itertools
+import os
+import signal
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from multiprocessing import resource_tracker
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,42 +18,43 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.training.distributed import World
 from theodolite.training.randomness import keyed_generator, seed_globals
 from theodolite.training.recipe import Data, Draw, Recipe
-from theodolite.training.stopping import ignore_interrupts, shielding_children
+
+STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGUSR1")]
+"""On these signals the training loop saves and stops. Loader workers ignore them."""
 
 
-class Share(NamedTuple):
+class LocalBatch(NamedTuple):
     """One rank's part of a batch."""
 
-    passes: list[Any]
-    """A collated batch for each forward pass."""
+    micro_batches: list[Any]
+    """One collated batch for each forward pass. Empty if too many samples were unreadable."""
     indices: list[int]
     unreadable: dict[int, str]
-    """Why samples were replaced, by their index."""
+    """The error message of each sample that was replaced, by the sample's index."""
 
 
 @dataclass(frozen=True)
-class Batches(Dataset[Share]):
-    """The batches of a stage, looked up by their number and the position of their first sample."""
+class TrainingBatches(Dataset[LocalBatch]):
+    """A stage's batches. The key is (number of the batch, number of samples before it)."""
 
     recipe: Recipe[Any]
     data: Data
     stage: int
     rank: int
-    ranks: int
+    world_size: int
 
-    def __getitem__(self, key: tuple[int, int]) -> Share:
+    def __getitem__(self, key: tuple[int, int]) -> LocalBatch:
         number, first = key
         config = self.recipe.config
-        seed, own = (config.seed, self.stage), config.batch.size // self.ranks
+        seed, count = (config.seed, self.stage), config.batch.size // self.world_size
         samples, indices, unreadable = [], [], {}
-        for position in range(first + self.rank * own, first + (self.rank + 1) * own):
-            epoch, place = divmod(position, len(self.data))
+        for position in range(first + self.rank * count, first + (self.rank + 1) * count):
+            epoch, offset = divmod(position, len(self.data))
             order = _permutation(seed, epoch, len(self.data))
             for attempt in range(len(order)):
-                index = int(order[(place + attempt) % len(order)])
+                index = int(order[(offset + attempt) % len(order)])
                 seed_globals(seed, "loading", epoch, index)
                 draw = Draw(sample=(seed, "sample", epoch, index), batch=(seed, "batch", number))
                 try:
@@ -59,13 +62,13 @@ class Batches(Dataset[Share]):
                     indices.append(index)
                     break
                 except (TheodoliteError, OSError) as error:
-                    # Raised in a worker, it would arrive wrapped in that worker's traceback.
+                    # If a worker raised it, the user would see that worker's whole traceback.
                     unreadable[index] = str(error)
                     if len(unreadable) > min(config.max_unreadable, len(order) - 1):
-                        return Share([], indices, unreadable)
-        size = own // config.batch.accumulate
-        passes = [self.recipe.collate(samples[at : at + size]) for at in range(0, own, size)]
-        return Share(passes, indices, unreadable)
+                        return LocalBatch([], indices, unreadable)
+        size = count // config.batch.accumulate
+        collated = [self.recipe.collate(samples[at : at + size]) for at in range(0, count, size)]
+        return LocalBatch(collated, indices, unreadable)
 
 
 @lru_cache(maxsize=2)
@@ -75,7 +78,7 @@ def _permutation(seed: tuple[int, int], epoch: int, length: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class ValidationBatches(Dataset[Any]):
-    """A whole set in order, each sample once. A batch that cannot be read is an error object."""
+    """A data set's batches in order. For an unreadable batch the error is returned, not raised."""
 
     recipe: Recipe[Any]
     data: Data
@@ -95,16 +98,11 @@ class ValidationBatches(Dataset[Any]):
         return self.recipe.collate(samples)
 
 
-def batch_keys(number: int, position: int, size: int) -> Iterator[tuple[int, int]]:
-    """The keys of `Batches` from a place in the run on. Nothing before it is touched."""
-    return zip(itertools.count(number), itertools.count(position, size))
-
-
 @contextmanager
-def loading(
-    batches: Dataset[Any], keys: Iterable[Any], world: World, *, workers: int
+def load_batches(
+    batches: Dataset[Any], keys: Iterable[Any], device: torch.device, workers: int
 ) -> Iterator[Iterator[Any]]:
-    """The batches at `keys`, in order, made ahead by spawned `workers` or else on demand."""
+    """Iterate over the batches at `keys`. If there are `workers`, they load them in advance."""
     if not workers:
         yield (batches[key] for key in keys)
         return
@@ -112,36 +110,59 @@ def loading(
         batches,
         batch_size=None,
         sampler=keys,
-        collate_fn=_unchanged,
+        collate_fn=_identity,
         num_workers=workers,
         multiprocessing_context="spawn",
-        worker_init_fn=_prepare_worker,
-        pin_memory=world.device.type == "cuda",
+        worker_init_fn=_init_worker,
+        pin_memory=device.type == "cuda",
         generator=torch.Generator(),
     )
-    with shielding_children():
+    with _blocking_stop_signals():
         iterator = iter(loader)
     try:
         yield iterator
     finally:
-        # Shielded workers outlive the SIGTERM with which Python ends its children at exit.
-        iterator._shutdown_workers()  # type: ignore[attr-defined]
+        # The finaliser stops the workers. Call it now: a traceback could keep the iterator alive
+        # until exit, where Python would wait for ever on workers that ignore its SIGTERM.
+        iterator.__del__()  # type: ignore[attr-defined]
 
 
-def _prepare_worker(number: int) -> None:
-    ignore_interrupts(number)
+@contextmanager
+def _blocking_stop_signals() -> Iterator[None]:
+    """Make the processes started in this context ignore the stop signals from the very start.
+
+    Terminals and schedulers signal a whole process group. If a loader worker died of that, the
+    loop would fail before it has saved.
+    """
+    if os.name != "posix":
+        yield
+        return
+    resource_tracker.ensure_running()  # Its first start unblocks signals.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _init_worker(_: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows has no signal mask to inherit.
     atexit.register(_finish_sending)
 
 
 def _finish_sending() -> None:
-    """A thread that is inside PyTorch, sharing a tensor, aborts the process if Python ends it."""
+    """Wait for the queue's thread. The process aborts if Python ends it while it sends a tensor."""
     for thread in threading.enumerate():
         if thread.name == "QueueFeederThread":
-            thread.join(timeout=3)  # It may be waiting, harmlessly, on a pipe that nobody reads.
+            thread.join(timeout=3)  # It may be blocked, harmlessly, on a pipe that nobody reads.
+
+
+def _identity(batch: Any) -> Any:
+    return batch
 
 
 def to_device(batch: Any, device: torch.device) -> Any:
-    """Move the tensors in nested dictionaries, lists, tuples and dataclasses."""
+    """Move the tensors in nested dictionaries, lists, tuples and dataclasses to `device`."""
     if device.type == "cpu":
         return batch
     if isinstance(batch, Tensor):
@@ -153,8 +174,4 @@ def to_device(batch: Any, device: torch.device) -> Any:
         return make(to_device(value, device) for value in batch)
     if dataclasses.is_dataclass(batch) and not isinstance(batch, type):
         return dataclasses.replace(batch, **to_device(vars(batch), device))
-    return batch
-
-
-def _unchanged(batch: Any) -> Any:
     return batch

@@ -1,180 +1,213 @@
-"""The step loop of one stage."""
+"""The training loop of one stage: step, validate, log, save, and stop when asked to."""
 
+import itertools
 import logging
+import signal
+import threading
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from math import isfinite
+from math import inf, isfinite
 from typing import Any
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import write_atomically
 from theodolite.io.model_file import ModelFile
 from theodolite.io.run_folder import RunFolder
-from theodolite.training.checkpoints import Position, save_checkpoint
-from theodolite.training.curves import draw_curves
-from theodolite.training.distributed import World
-from theodolite.training.learner import Learner, Update
-from theodolite.training.loading import Batches, Share, batch_keys, loading
-from theodolite.training.metric_logger import Logbook
+from theodolite.training.checkpoints import TrainState, save_checkpoint
+from theodolite.training.distributed import DistributedContext
+from theodolite.training.loading import STOP_SIGNALS, LocalBatch, TrainingBatches, load_batches
+from theodolite.training.metric_logger import MetricLogger
 from theodolite.training.randomness import seed_globals
 from theodolite.training.recipe import Progress
 from theodolite.training.stages import Stage
-from theodolite.training.stopping import StopRequest
-from theodolite.training.validation import keep_if_best, measure, previews, validate
+from theodolite.training.step import StepResult, TrainStep
+from theodolite.training.validation import make_previews, measure, save_if_best, validate
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Loop:
-    """Takes a stage from where the run stands to the step `last`."""
+class StopRequest:
+    """Notes a signal or the end of the time limit, so that the run can save before it stops."""
+
+    def __init__(self, time_limit: float | None) -> None:
+        self._deadline = time.monotonic() + (time_limit or inf)
+        self._signal: signal.Signals | None = None
+
+    @property
+    def reason(self) -> str | None:
+        """Why this process should stop, or None."""
+        if self._signal is not None:
+            return self._signal.name
+        return "the time limit" if time.monotonic() >= self._deadline else None
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Catch the stop signals. A second Ctrl-C interrupts at once."""
+        allowed = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []
+        before = {number: signal.signal(number, self._receive) for number in allowed}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _receive(self, number: int, _: object) -> None:
+        if number == self._signal == signal.SIGINT:
+            raise KeyboardInterrupt
+        self._signal = signal.Signals(number)
+
+
+@dataclass(frozen=True)
+class TrainLoop:
+    """Trains one stage, from the step in `state` to the end of `span`."""
 
     run: RunFolder
-    world: World
-    stage: Stage
-    learner: Learner
-    position: Position
-    logbook: Logbook
-    stop: StopRequest
+    ranks: DistributedContext
+    state: TrainState
     settings: dict[str, Any]
-    """The whole run's, for its checkpoints."""
-    first: int
-    """The run's step at which the stage began."""
-    last: int
+    """The settings of the whole run, which checkpoints store."""
+    stage: Stage
+    span: range
+    """The stage's steps, counted from the start of the run."""
+    train_step: TrainStep
+    metrics: MetricLogger
 
-    def train(self) -> str | None:
-        """Returns the reason for stopping, if it was asked to. Either way it has saved."""
-        position, world, config = self.position, self.world, self.stage.recipe.config
-        batches = Batches(
-            self.stage.recipe, self.stage.training, position.stage, world.rank, world.size
+    def train(self, stop: StopRequest) -> str | None:
+        """Train and save. Return the reason if `stop` ended the loop, and None otherwise."""
+        stage, state, ranks, config = self.stage, self.state, self.ranks, self.stage.recipe.config
+        data = TrainingBatches(
+            stage.recipe, stage.training, state.stage, ranks.rank, ranks.world_size
         )
-        keys = batch_keys(position.batches, position.samples, config.batch.size)
+        keys = enumerate(itertools.count(state.samples, config.batch.size), start=state.batches)
         failures = 0
-        with self.stop.listening(), loading(batches, keys, world, workers=config.workers) as shares:
-            while position.step < self.last:
-                share, update = self._step(shares)
-                stopping, troubled = update.flags
-                if troubled:
-                    self._count_unreadable(world.gather(share.unreadable))
-                if update.applied:
+        with (
+            self.metrics.open() if ranks.is_main else nullcontext(),
+            self.train_step.data_parallel(),
+            stop.listening(),
+            load_batches(data, keys, ranks.device, config.workers) as batches,
+        ):
+            while state.step < self.span.stop:
+                batch, result = self._step(batches, stop)
+                stopping, any_unreadable = result.flags
+                if any_unreadable:
+                    self._count_unreadable(batch)
+                if result.applied:
                     failures = 0
-                    self._after_update(share, stopping)
+                    self._after_update(batch, stopping)
                 else:
-                    failures += not update.rescaled
-                    self._skipped(share, update, failures)
+                    failures += not result.overflowed
+                    self._after_skip(batch, result, failures)
                     if stopping:
-                        self.world.on_leader(self._save)
+                        ranks.on_main(self._save)
                 if stopping:
-                    return next(filter(None, world.gather(self.stop.reason)))
+                    return next(filter(None, ranks.all_gather(stop.reason)))
         return None
 
-    def _step(self, shares: Iterator[Share]) -> tuple[Share, Update]:
-        position, world, config = self.position, self.world, self.stage.recipe.config
+    def _step(self, batches: Iterator, stop: StopRequest) -> tuple[LocalBatch, StepResult]:
+        state, ranks, config = self.state, self.ranks, self.stage.recipe.config
         began = time.perf_counter()
-        share = next(shares)
+        batch = next(batches)
         waited = time.perf_counter() - began
-        if not share.passes:
-            raise _too_many_unreadable(share.unreadable, config.max_unreadable)
+        if not batch.micro_batches:
+            raise self._too_many_unreadable(*batch.unreadable.popitem())
 
-        key = config.seed, position.stage, position.batches, world.rank
-        seed_globals("step", *key, device=world.device)
-        epoch = position.samples // len(self.stage.training)
-        progress = Progress(step=position.step - self.first, epoch=epoch)
-        flags = [self.stop.reason is not None, bool(share.unreadable)]
-        update = self.learner.update(share.passes, progress, flags)
+        key = config.seed, state.stage, state.batches, ranks.rank
+        seed_globals("step", *key, device=ranks.device)
+        epoch = state.samples // len(self.stage.training)
+        progress = Progress(step=state.step - self.span.start, epoch=epoch)
+        flags = [stop.reason is not None, bool(batch.unreadable)]
+        result = self.train_step(batch.micro_batches, progress, flags)
 
-        position.batches += 1
-        position.samples += config.batch.size
-        if update.applied:
-            position.step += 1
-        if update.applied and world.leads:
+        state.batches += 1
+        state.samples += config.batch.size
+        state.step += result.applied
+        if result.applied and ranks.is_main:
             seconds = time.perf_counter() - began
-            self.logbook.add(update, samples=config.batch.size, seconds=seconds, waited=waited)
-        return share, update
+            self.metrics.add(result, samples=config.batch.size, seconds=seconds, waited=waited)
+        return batch, result
 
-    def _after_update(self, share: Share, stopping: bool) -> None:
-        """Validate, log and save, as far as this step calls for them."""
-        stage, position, config = self.stage, self.position, self.stage.recipe.config
-        clock, step, ended = stage.clock, position.step - self.first, position.step == self.last
+    def _after_update(self, batch: LocalBatch, stopping: bool) -> None:
+        """Validate, log and save, if any of these is due at this step."""
+        stage, state, config = self.stage, self.state, self.stage.recipe.config
+        due, step = stage.spans.is_due, state.step - self.span.start
+        ended = state.step == self.span.stop
         early = config.early_log_every is not None and step <= config.early_steps
-        logs = clock.due(config.early_log_every if early else config.log_every, step)
-        looks = ended or any(clock.due(span, step) for span in config.validate_every)
-        keeps = clock.due(config.keep_every, step)
-        saves = ended or stopping or keeps or clock.due(config.checkpoint_every, step)
-        if not (logs or looks or saves):
+        logs = due(config.early_log_every if early else config.log_every, step)
+        validates = ended or any(due(span, step) for span in config.validate_every)
+        keeps = due(config.keep_every, step)
+        saves = ended or stopping or keeps or due(config.checkpoint_every, step)
+        if not (logs or validates or saves):
             return
 
-        model, scores = self.learner.published, {}
+        model, scores = self.train_step.eval_model, {}
         if config.measure_training:
-            scores["training"] = measure(stage.recipe, model, share.passes, self.world)
-        if looks and len(stage.validation):
-            means = validate(stage.recipe, model, stage.validation, self.world)
-            summary = stage.recipe.summarise(means, position.memory)
+            scores["training"] = measure(stage.recipe, model, batch.micro_batches, self.ranks)
+        if validates and len(stage.validation):
+            means = validate(stage.recipe, model, stage.validation, self.ranks)
+            summary = stage.recipe.summarise(means, state.memory)
             scores["validation"] = {name: float(value) for name, value in summary.items()}
         if keeps:
-            position.kept.append(position.step)
+            state.kept.append(state.step)
 
         def record() -> None:
             self._log(**scores)
             if scores.get("validation"):
-                keep_if_best(self.run, config.best, scores["validation"], self._export())
-            if looks:
-                shown = stage.validation if len(stage.validation) else stage.training
-                self.logbook.show(previews(stage.recipe, model, shown, self.world.device))
+                save_if_best(self.run, config.best, scores["validation"], self._export())
+            if validates:
+                data = stage.validation if len(stage.validation) else stage.training
+                previews = make_previews(stage.recipe, model, data, self.ranks.device)
+                self.metrics.save_previews(previews)
             if ended:
-                write_atomically({self.run.curves: draw_curves(self.run.metrics)})
+                self.metrics.save_curves()
             if saves:
                 self._save()
 
-        self.world.on_leader(record)
+        self.ranks.on_main(record)
 
     def _log(self, **scores: dict[str, float]) -> None:
-        epoch = round(self.position.samples / len(self.stage.training), 4)
-        self.logbook.write(epoch=epoch, stage=self.stage.name, **scores)
+        epoch = round(self.state.samples / len(self.stage.training), 4)
+        self.metrics.write(epoch=epoch, stage=self.stage.name, **scores)
 
     def _save(self) -> None:
         self._log()
-        self.logbook.seal()
-        keep = self.stage.recipe.config.keep
-        state = self.learner.state()
-        save_checkpoint(self.run, self._export(), self.position, self.settings, state, keep=keep)
+        self.metrics.sync()
+        step_state, keep = self.train_step.state_dict(), self.stage.recipe.config.keep
+        save_checkpoint(self.run, self._export(), self.state, self.settings, step_state, keep=keep)
 
     def _export(self) -> ModelFile:
-        model = self.stage.recipe.export(self.learner.published)
-        return replace(model, notes={"step": self.position.step, "stage": self.stage.name})
+        model = self.stage.recipe.export(self.train_step.eval_model)
+        return replace(model, notes={"step": self.state.step, "stage": self.stage.name})
 
-    def _skipped(self, share: Share, update: Update, failures: int) -> None:
-        self.position.skipped += 1
-        if update.rescaled:
+    def _after_skip(self, batch: LocalBatch, result: StepResult, failures: int) -> None:
+        self.state.skipped += 1
+        if result.overflowed:
             logger.info("an update overflowed and was skipped; the loss scale is now lower")
             return
-        terms = [name for name, value in update.terms.items() if not isfinite(value)]
+        terms = [name for name, value in result.losses.items() if not isfinite(value)]
         culprit = f"the loss term {', '.join(terms)}" if terms else "the gradient"
-        samples = [index for indices in self.world.gather(share.indices) for index in indices]
-        what = f"after step {self.position.step}, {culprit} was not finite on samples {samples}"
+        samples = [index for indices in self.ranks.all_gather(batch.indices) for index in indices]
+        problem = f"after step {self.state.step}, {culprit} was not finite on samples {samples}"
         if failures >= self.stage.recipe.config.max_non_finite:
             raise TheodoliteError(
-                f"{what}, and that makes {failures} batches in a row. Check those samples, or "
-                "lower optimizer.lr; the last checkpoint is sound."
+                f"{problem}. This has happened for {failures} batches in a row. Check those "
+                "samples, or lower optimizer.lr. The last checkpoint is not affected."
             )
-        if self.world.leads:
-            logger.warning("%s; the update was skipped", what)
+        if self.ranks.is_main:
+            logger.warning("%s; the update was skipped", problem)
 
-    def _count_unreadable(self, of_each_rank: list[dict[int, str]]) -> None:
-        known, allowed = self.position.unreadable, self.stage.recipe.config.max_unreadable
-        for index, cause in (item for found in of_each_rank for item in found.items()):
-            if index not in known:
-                known.append(index)
-                if len(known) > allowed:
-                    raise _too_many_unreadable({index: cause}, allowed)
-                if self.world.leads:
+    def _count_unreadable(self, batch: LocalBatch) -> None:
+        found = self.ranks.all_gather(batch.unreadable)
+        for index, cause in (item for of_rank in found for item in of_rank.items()):
+            if index not in self.state.unreadable:
+                self.state.unreadable.append(index)
+                if len(self.state.unreadable) > self.stage.recipe.config.max_unreadable:
+                    raise self._too_many_unreadable(index, cause)
+                if self.ranks.is_main:
                     logger.warning("sample %d is replaced by another: %s", index, cause)
 
-
-def _too_many_unreadable(causes: dict[int, str], allowed: int) -> TheodoliteError:
-    index, cause = list(causes.items())[-1]
-    return TheodoliteError(
-        f"training sample {index} cannot be read: {cause}\n"
-        f"Mend it, or raise max_unreadable (now {allowed}) to skip such samples."
-    )
+    def _too_many_unreadable(self, index: int, cause: str) -> TheodoliteError:
+        return TheodoliteError(
+            f"training sample {index} cannot be read: {cause}\nFix it, or raise max_unreadable "
+            f"(now {self.stage.recipe.config.max_unreadable}) to skip such samples."
+        )

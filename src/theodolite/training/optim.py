@@ -16,21 +16,21 @@ from theodolite.training.config import OptimizerConfig, ScheduleConfig
 
 @dataclass(frozen=True)
 class SpanConverter:
-    """Turns epochs and samples into steps. Batches span epochs, so an epoch may be 2.5 steps."""
+    """Converts epochs and samples to steps. An epoch need not be a whole number of steps."""
 
     samples: int
     batch_size: int
 
     def steps(self, span: Span) -> int:
-        """The fewest steps that cover `span`."""
+        """Convert `span` to steps, rounding up."""
         return ceil(_exact_steps(span, self.samples, self.batch_size))
 
     def count(self, span: Span, step: int) -> int:
-        """How many whole spans have passed after `step` steps."""
+        """Count the whole spans that have passed after `step` steps."""
         return step // _exact_steps(span, self.samples, self.batch_size)
 
-    def due(self, span: Span | None, step: int) -> bool:
-        """Whether the `step`-th step completes another `span`."""
+    def is_due(self, span: Span | None, step: int) -> bool:
+        """Whether something that happens once every `span` is due after `step` steps."""
         return span is not None and self.count(span, step) > self.count(span, step - 1)
 
 
@@ -41,33 +41,33 @@ def _exact_steps(span: Span, samples: int, batch_size: int) -> Fraction:
 
 
 class Schedule:
-    """A schedule with its lengths settled. Steps count from 0; past its length it stands still."""
+    """A learning rate schedule. Steps count from 0, and past the end the rate stays constant."""
 
-    def __init__(self, config: ScheduleConfig, clock: SpanConverter, length: int) -> None:
-        self.config, self.clock = config, clock
-        self.length = length if config.length is None else clock.steps(config.length)
+    def __init__(self, config: ScheduleConfig, spans: SpanConverter, length: int) -> None:
+        self.config, self.spans = config, spans
+        self.length = length if config.length is None else spans.steps(config.length)
 
     def factor(self, step: int) -> float:
-        """The share of the full rate."""
-        config, clock, step = self.config, self.clock, min(step, self.length - 1)
+        """Return the factor by which `optimizer.lr` is multiplied at `step`."""
+        config, spans, step = self.config, self.spans, min(step, self.length - 1)
         if config.kind == "one_cycle":
             start = 1 / 25 if config.start is None else config.start
             return self._cycle(step, start, 1, 1 / 250_000 if config.end is None else config.end)
-        warmup, share = clock.steps(config.warmup), 1.0
+        warmup, factor = spans.steps(config.warmup), 1.0
         if config.kind == "step" and config.every is not None:
-            share = config.factor ** clock.count(config.every, step)
+            factor = config.factor ** spans.count(config.every, step)
         elif config.kind == "milestones":
-            share = config.factor ** sum(step >= clock.steps(at) for at in config.milestones)
+            factor = config.factor ** sum(step >= spans.steps(at) for at in config.milestones)
         elif config.kind == "cosine" and step > warmup:
             end = 0.01 if config.end is None else config.end
-            share = _ease(1, end, (step - warmup) / (self.length - 1 - warmup))
+            factor = _cosine(1, end, (step - warmup) / (self.length - 1 - warmup))
         if step < warmup:
             start = 1 / warmup if config.start is None else config.start
-            share *= start + (1 - start) * step / warmup
-        return share
+            factor *= start + (1 - start) * step / warmup
+        return factor
 
     def beta1(self, step: int) -> float | None:
-        """Adam's first beta, which one-cycle moves against the rate. None for the other kinds."""
+        """Return Adam's beta1 for `one_cycle`, where it falls as the rate rises, or else None."""
         if self.config.kind != "one_cycle":
             return None
         return self._cycle(min(step, self.length - 1), 0.95, 0.85, 0.95)
@@ -75,16 +75,16 @@ class Schedule:
     def _cycle(self, step: int, start: float, peak: float, end: float) -> float:
         top = max(self.config.peak * self.length - 1, 0)
         if step <= top:
-            return _ease(start, peak, step / top) if top else peak
-        return _ease(peak, end, (step - top) / (self.length - 1 - top))
+            return _cosine(start, peak, step / top) if top else peak
+        return _cosine(peak, end, (step - top) / (self.length - 1 - top))
 
 
-def _ease(start: float, end: float, fraction: float) -> float:
+def _cosine(start: float, end: float, fraction: float) -> float:
     return end + (start - end) * (1 + cos(pi * fraction)) / 2
 
 
 def build_optimizer(groups: list[dict[str, Any]], config: OptimizerConfig) -> torch.optim.Optimizer:
-    """The optimiser that `config` describes, over PyTorch parameter groups."""
+    """Build the optimiser that `config` describes, for PyTorch parameter groups."""
     kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "muon": Muon}[config.name]
     return kind(
         groups, lr=config.lr, betas=config.betas, eps=config.eps, weight_decay=config.weight_decay
@@ -94,9 +94,9 @@ def build_optimizer(groups: list[dict[str, Any]], config: OptimizerConfig) -> to
 class Muon(torch.optim.Optimizer):
     """Orthogonalised momentum (Jordan et al., 2024) for weight matrices, and AdamW for vectors.
 
-    PyTorch's own takes only two-dimensional parameters, so neither convolutions nor biases.
-    Updates are scaled to AdamW's typical size, so that one rate serves both kinds. A parameter
-    of three dimensions is taken as a stack of matrices.
+    PyTorch's Muon takes only 2D parameters, which excludes convolutions and biases. Here a 3D
+    parameter is a stack of matrices. Updates are scaled to AdamW's typical size, so that one
+    learning rate suits all parameters.
     """
 
     def __init__(self, params: Any, **defaults: Any) -> None:
@@ -122,8 +122,8 @@ class Muon(torch.optim.Optimizer):
                 else:
                     square = state.setdefault("square", torch.zeros_like(parameter))
                     square.lerp_(gradient * gradient, 1 - beta2)
-                    spread = (square / (1 - beta2 ** state["step"])).sqrt() + group["eps"]
-                    update = mean / (1 - beta1 ** state["step"]) / spread
+                    denominator = (square / (1 - beta2 ** state["step"])).sqrt() + group["eps"]
+                    update = mean / (1 - beta1 ** state["step"]) / denominator
                 parameter.mul_(1 - group["lr"] * group["weight_decay"])
                 parameter.sub_(update, alpha=group["lr"])
 

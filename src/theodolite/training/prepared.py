@@ -1,4 +1,4 @@
-"""Data that is made once and kept: generated scenes, raw maps, frozen features."""
+"""Cache data that is computed only once, such as generated scenes or frozen features."""
 
 import io
 import logging
@@ -20,11 +20,11 @@ logger = logging.getLogger(__name__)
 def prepare_files(
     paths: Sequence[Path], make: Callable[[int], Mapping[str, np.ndarray] | None], *, what: str
 ) -> None:
-    """Store the arrays `make(i)` at `paths[i]` wherever that file is missing, on all cores.
+    """Save the arrays of `make(i)` to `paths[i]` for each missing file, using all cores.
 
-    Every file appears whole or not at all, so stopping loses only the ones under way. Ranks begin
-    at different places and skip what the others have made.
-    Where `make` returns None, no file is written.
+    Files are written atomically, so an interruption loses only those in progress. If `make`
+    returns None, no file is written. Each rank starts at a different index, and skips the files
+    that other ranks have made. `what` labels the progress bar.
     """
     missing = [index for index, path in enumerate(paths) if not path.exists()]
     if not missing:
@@ -47,7 +47,7 @@ def prepare_files(
 
 
 def read_prepared(path: Path) -> dict[str, np.ndarray]:
-    """The arrays that `prepare_files` stored."""
+    """Read the arrays in a file that `prepare_files` saved."""
     kind = "prepared data, which is made again if you delete it"
     with reading(path, kind, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as arrays:
         return dict(arrays)

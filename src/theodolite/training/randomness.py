@@ -1,4 +1,4 @@
-"""Random streams as functions of a place in the run, so that there is no state to save."""
+"""Random generators that are seeded by a position in the run, so no state needs saving."""
 
 import hashlib
 import random
@@ -12,12 +12,12 @@ CPU = torch.device("cpu")
 
 
 def keyed_generator(*key: object) -> np.random.Generator:
-    """A generator that depends on `key` alone: integers and strings."""
+    """Make a generator that is seeded by `key`, which holds integers and strings."""
     return np.random.default_rng(_digest(key))
 
 
 def seed_globals(*key: object, device: torch.device = CPU) -> None:
-    """Seed the global streams of Python, NumPy and PyTorch, which dropout and others' code use."""
+    """Seed the global generators of Python, NumPy and PyTorch, for dropout and other libraries."""
     seed = _digest(key)
     random.seed(seed)
     np.random.seed(seed % 2**32)  # noqa: NPY002
@@ -28,7 +28,7 @@ def seed_globals(*key: object, device: torch.device = CPU) -> None:
 
 @contextmanager
 def restoring_globals() -> Iterator[None]:
-    """Leave the caller's global streams as they were."""
+    """Restore the states of the global generators when the context ends."""
     python, numpy, pytorch = random.getstate(), np.random.get_state(), torch.get_rng_state()  # noqa: NPY002
     try:
         yield

@@ -1,4 +1,4 @@
-"""What a task gives the trainer."""
+"""The interface between a task and the trainer."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,7 @@ Config = TypeVar("Config", bound=TrainConfig)
 
 
 class Data(Protocol):
-    """Anything with a length and an item at each index: a list, or a PyTorch data set."""
+    """A data set: any object with a length and indexing, such as a list or a PyTorch `Dataset`."""
 
     def __len__(self) -> int: ...
     def __getitem__(self, index: int, /) -> Any: ...
@@ -28,67 +28,70 @@ class Data(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Draw:
-    """The randomness of one training sample. It depends on the sample's place in the run alone."""
+    """Random generators for augmenting one training sample, seeded by its position in the run."""
 
     sample: tuple[object, ...] = ()
+    """The seed of `rng`."""
     batch: tuple[object, ...] = ()
+    """The seed of `batch_rng`."""
 
     @cached_property
     def rng(self) -> np.random.Generator:
-        """Keyed by the seed, the epoch and the sample's index."""
+        """The sample's own generator. It depends on the run's seed, the epoch and the index."""
         return keyed_generator(*self.sample)
 
     @cached_property
     def batch_rng(self) -> np.random.Generator:
-        """Gives every sample of a batch the same numbers, on all ranks."""
+        """A generator that gives the same numbers for every sample of a batch, on all ranks."""
         return keyed_generator(*self.batch)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """How far the current stage has come."""
+    """The progress of training, counted from the start of the current stage."""
 
     step: int
-    """Updates made so far."""
+    """The number of updates made so far."""
     epoch: int
-    """Of the batch's first sample, from 0."""
+    """The epoch of the batch's first sample, counted from 0."""
 
 
 class Recipe(ABC, Generic[Config]):
     """A task's model, data, loss, metrics and previews. Only the first three are required.
 
-    Making one must be quick, and must raise if its data is missing. Loader processes receive a
-    pickled copy. A run with stages makes one for each, from that stage's config.
+    The constructor must be quick, and must raise if data is missing. Loader workers receive a
+    pickled copy of the recipe. In a run with stages, each stage has its own recipe and config.
     """
 
     task: ClassVar[str] = "custom"
+    """The task's name, which is stored in its model files and runs."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
 
     @abstractmethod
     def build_model(self) -> nn.Module:
-        """A new model. The trainer has seeded PyTorch."""
+        """Build a new model. The trainer has already seeded PyTorch."""
 
     @abstractmethod
     def training_data(self) -> Data:
-        """The training set. Its items are not read before `prepare` has run."""
+        """Return the training set. Its items are not read before `prepare` has run."""
 
     @abstractmethod
     def loss(
         self, model: nn.Module, batch: Any, progress: Progress
     ) -> Tensor | Mapping[str, Tensor]:
-        """A mean over the batch, or named terms that are added up. Call `model` itself, once."""
+        """Return the batch's mean loss, or named terms to add up. Call `model(...)` just once."""
 
     def validation_data(self) -> Data:
-        """The set that `measure` scores."""
+        """Return the validation set, which `measure` scores."""
         return []
 
     def prepare(self) -> None:
-        """Make whatever the data sets read from a cache. Every rank calls it, at every start."""
+        """Fill the caches that the data sets read. It runs on every rank, at every start."""
 
     def transform(self, item: Any, draw: Draw | None) -> Any:
-        """Turn a data set's item into a sample. `draw` is None outside training."""
+        """Load and augment an item of a data set. In validation, `draw` is None."""
         return item
 
     def collate(self, samples: list[Any]) -> Any:
@@ -96,41 +99,40 @@ class Recipe(ABC, Generic[Config]):
         return default_collate(samples)
 
     def measure(self, model: nn.Module, batch: Any) -> Mapping[str, tuple[Any, Any]]:
-        """A sum and a count for each metric: of samples, of pixels, or of whatever it weighs."""
+        """Return (sum, count) for each metric. The count may be of samples, pixels or anything."""
         return {}
 
     def summarise(self, means: dict[str, float], memory: dict[str, Any]) -> dict[str, float]:
-        """Derive further metrics from the whole set's means, such as a root or a running mean.
+        """Compute the reported metrics, such as an RMSE, from the validation set's means.
 
-        Args:
-            memory: plain values that are kept from one validation to the next, and over a resume.
+        Plain values put into `memory` are kept for the next validation, even across a resume.
         """
         return means
 
     def preview(self, model: nn.Module, batch: Any) -> Mapping[str, np.ndarray | bytes]:
-        """Show a batch of one: (H, W, 3) uint8 pictures by name, or files by name and suffix."""
+        """Visualise a batch of one, as (H, W, 3) uint8 images by name or as bytes by file name."""
         return {}
 
     def parameter_groups(self, model: nn.Module) -> Mapping[str, Iterable[nn.Parameter]]:
-        """Every trainable parameter, once, under a name for `optimizer.groups`.
+        """Put each trainable parameter into exactly one named group, for `optimizer.groups`.
 
-        It is called as a stage begins, so it is also the place to freeze and thaw.
+        This is called at the start of each stage, so it may also freeze and unfreeze parameters.
         """
         return {"model": model.parameters()}
 
     def build_optimizer(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-        """The optimiser over PyTorch parameter groups, which also have a `name`."""
+        """Build the optimiser from PyTorch parameter groups, each of which also has a "name"."""
         return build_optimizer(groups, self.config.optimizer)
 
     def rate(self, group: str, step: int, length: int) -> float | None:
-        """A rate in place of the schedule's, for a `step` under `length`. Multipliers apply."""
+        """Return a group's learning rate before its multiplier, or None to use the schedule."""
         return None
 
     def export(self, model: nn.Module) -> ModelFile:
-        """The model as users receive it."""
+        """Convert the model to the model file that the run saves."""
         return ModelFile(task=self.task, parts={"network": Part(weights=model.state_dict())})
 
     def read_weights(self, source: str) -> Mapping[str, Tensor]:
-        """The tensors behind `init`, named as in the model's state dict."""
+        """Read the weights that `init` names, with the keys of the model's state dict."""
         parts = ModelFile.read(locate_weights(source)).parts
         return {key: value for part in parts.values() for key, value in part.weights.items()}

@@ -1,4 +1,4 @@
-"""Start a run or take it up again, and see it through its stages."""
+"""Start or resume a run, and train each of its stages."""
 
 import logging
 import platform
@@ -7,31 +7,28 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike, write_atomically
+from theodolite.core.optional import require
 from theodolite.core.settings import differences, encode_settings, to_plain
 from theodolite.io.model_file import ModelFile, describe_mismatch, load_exactly
 from theodolite.io.run_folder import RunFolder
-from theodolite.training.checkpoints import Checkpoint, Position, newest_checkpoint
+from theodolite.training.checkpoints import Checkpoint, RunLock, TrainState, newest_checkpoint
 from theodolite.training.config import TrainConfig
-from theodolite.training.distributed import World, join_world
-from theodolite.training.learner import Learner
-from theodolite.training.loop import Loop
-from theodolite.training.metric_logger import Logbook
+from theodolite.training.distributed import DistributedContext, init_distributed
+from theodolite.training.loop import StopRequest, TrainLoop
+from theodolite.training.metric_logger import MetricLogger, log_to_file
 from theodolite.training.randomness import restoring_globals, seed_globals
-from theodolite.training.recipe import Recipe
-from theodolite.training.run_lock import SCREEN_ONLY, claim
+from theodolite.training.recipe import Config, Recipe
 from theodolite.training.stages import Stage, plan_stages, stage_bounds
-from theodolite.training.stopping import StopRequest
+from theodolite.training.step import TrainStep
 
 logger = logging.getLogger(__name__)
-
-Config = TypeVar("Config", bound=TrainConfig)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,101 +36,91 @@ class Outcome:
     """How a call of `train` ended."""
 
     step: int
+    """The number of updates that the run has made in all."""
     finished: bool
-    """False if a signal or the time limit stopped it. The same call goes on from there."""
+    """False if a signal or the time limit stopped the run. Call `train` again to resume it."""
     weights: Path
-    """The last weights."""
+    """The file with the latest weights."""
 
 
 def train(recipe: Callable[[Config], Recipe[Config]], config: Config, folder: PathLike) -> Outcome:
-    """Train into `folder`, or go on from the checkpoint that is there.
-
-    Under `torchrun` every rank calls this, and they share the work.
+    """Train a model, or resume its run. Under `torchrun`, call this on every rank.
 
     Args:
-        recipe: a subclass of `Recipe`, or any function that makes a recipe from a config.
+        recipe: A subclass of `Recipe`, or any function that makes a recipe from a config.
+        config: The run's settings.
+        folder: The run folder. If it holds a checkpoint, training resumes from there.
     """
     stop, run = StopRequest(config.time_limit), RunFolder(Path(folder))
-    with join_world(config.device) as world, restoring_globals(), ExitStack() as stack:
-        stages = plan_stages(recipe, config, world.size)
-        steps = config.steps or stages[0].clock.steps(f"{config.epochs:f} epochs")
-        world.on_leader(lambda: stack.enter_context(claim(run)))
-        checkpoint = world.on_leader(lambda: _find_checkpoint(run, stages))
-        if checkpoint is not None and checkpoint.position.step >= steps:
-            world.on_leader(lambda: _leave_finished(run, checkpoint))
-            return Outcome(step=checkpoint.position.step, finished=True, weights=run.model)
+    with init_distributed(config.device) as ranks, restoring_globals(), ExitStack() as stack:
+        stages = plan_stages(recipe, config, ranks.world_size)
+        if config.tensorboard:
+            require("torch.utils.tensorboard", extra="tensorboard")
+        total = config.steps or stages[0].spans.steps(f"{config.epochs:f} epochs")
+        checkpoint = ranks.on_main(lambda: _open_run(run, stages, stack))
+        state = checkpoint.state if checkpoint else TrainState(planned_steps=total)
+        if checkpoint and state.step >= total:
+            ranks.on_main(lambda: _report_finished(run, checkpoint))
+            return Outcome(step=state.step, finished=True, weights=run.model)
 
-        position = checkpoint.position if checkpoint else Position(planned_steps=steps)
-        if world.device.type == "cuda":
+        if ranks.device.type == "cuda":
             cudnn = torch.backends.cudnn
             stack.callback(setattr, cudnn, "benchmark", cudnn.benchmark)
             cudnn.benchmark = config.autotune
-        model = _build_model(stages[position.stage].recipe, world, checkpoint)
-        _report_run(run, config, world, checkpoint, steps)
-        written = {run.config: encode_settings(config, task=stages[0].recipe.task)}
+        model = _build_model(stages[state.stage].recipe, ranks, checkpoint)
+        _report_run(run, config, ranks, checkpoint, total)
+        config_file = {run.config: encode_settings(config, task=stages[0].recipe.task)}
 
-        for stage, learner, span in _remaining(stages, model, world, position, checkpoint, steps):
-            world.on_leader(lambda: write_atomically(written))
-            _report_stage(stage, learner, len(span))
+        for stage, span, step in _remaining_stages(stages, model, ranks, state, checkpoint, total):
+            ranks.on_main(lambda: write_atomically(config_file))
+            _report_stage(stage, step, len(span))
             stage.recipe.prepare()
-            logbook = Logbook(run, position, steps, tensorboard=config.tensorboard)
-            loop = Loop(
-                run=run,
-                world=world,
-                stage=stage,
-                learner=learner,
-                position=position,
-                logbook=logbook,
-                stop=stop,
-                settings=to_plain(config),
-                first=span.start,
-                last=span.stop,
-            )
-            with logbook if world.leads else ExitStack():
-                reason = loop.train()
-            if reason is not None and position.step < steps:
+            metrics = MetricLogger(run, state, total, tensorboard=config.tensorboard)
+            loop = TrainLoop(run, ranks, state, to_plain(config), stage, span, step, metrics)
+            if (reason := loop.train(stop)) and state.step < total:
                 logger.info(
-                    "stopped by %s and saved at step %d of %d. To go on, run the same command "
-                    "again.",
-                    *(reason, position.step, steps),
+                    f"stopped by {reason} and saved at step {state.step} of {total}. "
+                    "To resume, run the same command again."
                 )
-                return Outcome(step=position.step, finished=False, weights=run.model)
-        logger.info("finished at step %d: %s", position.step, run.model)
-        return Outcome(step=position.step, finished=True, weights=run.model)
+                return Outcome(step=state.step, finished=False, weights=run.model)
+        logger.info("finished at step %d: %s", state.step, run.model)
+        return Outcome(step=state.step, finished=True, weights=run.model)
 
 
-def _remaining(
+def _remaining_stages(
     stages: list[Stage],
     model: nn.Module,
-    world: World,
-    position: Position,
+    ranks: DistributedContext,
+    state: TrainState,
     checkpoint: Checkpoint | None,
-    steps: int,
-) -> Iterator[tuple[Stage, Learner, range]]:
-    """Enter each stage that has steps left, in turn. Its range is in steps of the whole run."""
-    bounds = stage_bounds(stages, position.planned_steps)
-    for index in range(position.stage, len(stages)):
+    total: int,
+) -> Iterator[tuple[Stage, range, TrainStep]]:
+    """Set up each stage that has steps left. Its range counts steps from the start of the run."""
+    bounds = stage_bounds(stages, state.planned_steps)
+    for index in range(state.stage, len(stages)):
         stage, first, planned_end = stages[index], bounds[index], bounds[index + 1]
-        last = steps if stage is stages[-1] else min(planned_end, steps)
-        learner = Learner(stage.recipe, model, world, stage.clock, planned_end - first)
-        if index != position.stage:
-            position.stage, position.batches, position.samples = index, 0, 0
-            position.memory, position.unreadable = {}, []
+        end = total if stage is stages[-1] else min(planned_end, total)
+        step = TrainStep(stage, model, ranks, planned_end - first)
+        if index != state.stage:
+            state.stage, state.batches, state.samples = index, 0, 0
+            state.memory, state.unreadable = {}, []
         elif checkpoint is not None:
-            learner.restore(checkpoint.learner, checkpoint.path)
-        if position.step < last:
-            yield stage, learner, range(first, last)
-        if position.step == steps:
+            step.load_state_dict(checkpoint.step_state, checkpoint.path)
+        if state.step < end:
+            yield stage, range(first, end), step
+        if state.step == total:
             return
-        if learner.average is not None:
-            model.load_state_dict(learner.average.state_dict())
+        if step.ema is not None:
+            model.load_state_dict(step.ema.state_dict())
 
 
-def _find_checkpoint(run: RunFolder, stages: list[Stage]) -> Checkpoint | None:
-    checkpoint, task = newest_checkpoint(run), stages[0].recipe.task
-    if checkpoint is None:
+def _open_run(run: RunFolder, stages: list[Stage], stack: ExitStack) -> Checkpoint | None:
+    """Lock the run folder, log to it until `stack` closes, and find the checkpoint to resume."""
+    stack.enter_context(RunLock(run))
+    stack.enter_context(log_to_file(run.log))
+    if (checkpoint := newest_checkpoint(run)) is None:
         return None
-    if checkpoint.task != task:
+    if checkpoint.task != (task := stages[0].recipe.task):
         raise TheodoliteError(
             f"{run.root} is a run of the task '{checkpoint.task}', not '{task}'; "
             "choose another folder."
@@ -146,33 +133,27 @@ def _find_checkpoint(run: RunFolder, stages: list[Stage]) -> Checkpoint | None:
     return checkpoint
 
 
-def _leave_finished(run: RunFolder, checkpoint: Checkpoint) -> None:
-    """Change nothing, unless a kill came between the last checkpoint and the last weights."""
-    weights = ModelFile.read(checkpoint.path).encode()
-    if not run.model.exists() or run.model.read_bytes() != weights:
-        write_atomically({run.model: weights})
-    message = "%s is already finished, at step %d. Give it more steps to go on."
-    logger.info(message, run.root, checkpoint.position.step, extra=SCREEN_ONLY)
-
-
-def _build_model(recipe: Recipe[Any], world: World, checkpoint: Checkpoint | None) -> nn.Module:
-    """A model with the checkpoint's weights, or else those of `init`, or else new ones."""
+def _build_model(
+    recipe: Recipe[Any], ranks: DistributedContext, checkpoint: Checkpoint | None
+) -> nn.Module:
+    """Build the model, and load the checkpoint's weights or else those of `init`, if any."""
     config, initial = recipe.config, None
     if checkpoint is None and config.init is not None:
-        initial = world.on_leader(lambda: recipe.read_weights(config.init))
-    seed_globals("model", config.seed, device=world.device)
+        initial = ranks.on_main(lambda: recipe.read_weights(config.init))
+    seed_globals("model", config.seed, device=ranks.device)
     model = recipe.build_model()
     if checkpoint is not None:
         source = f"{checkpoint.path}, which was made with other settings,"
-        load_exactly(model, checkpoint.learner["model"], source)
+        load_exactly(model, checkpoint.step_state["model"], source)
     elif initial is not None:
         _warm_start(model, initial, config.init)
-    if world.size > 1 and world.device.type == "cuda" and config.sync_batch_norm:
+    if ranks.world_size > 1 and ranks.device.type == "cuda" and config.sync_batch_norm:
         model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
-    return model.to(world.device)
+    return model.to(ranks.device)
 
 
 def _warm_start(model: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
+    """Load the weights whose names and shapes fit the model, and report the others."""
     own = model.state_dict()
     fitting = {k: v for k, v in weights.items() if k in own and v.shape == own[k].shape}
     if not fitting:
@@ -181,51 +162,60 @@ def _warm_start(model: nn.Module, weights: Mapping[str, Tensor], source: str) ->
         )
     load_exactly(model, own | fitting, source)
     logger.info("starting from %s: %d of %d tensors", source, len(fitting), len(own))
-    if mismatch := describe_mismatch(model, weights, most=20):
-        logger.warning("not taken from %s: %s", source, mismatch)
+    if mismatch := describe_mismatch(model, weights, limit=20):
+        logger.warning("not loaded from %s: %s", source, mismatch)
+
+
+def _report_finished(run: RunFolder, checkpoint: Checkpoint) -> None:
+    """Say that the run is finished. Rewrite its weights only if a kill left them out of date."""
+    weights = ModelFile.read(checkpoint.path).encode()
+    if not run.model.exists() or run.model.read_bytes() != weights:
+        write_atomically({run.model: weights})
+    message = "%s is already finished, at step %d. To continue it, give it more steps."
+    logger.info(message, run.root, checkpoint.state.step, extra={"screen_only": True})
 
 
 def _report_run(
-    run: RunFolder, config: TrainConfig, world: World, checkpoint: Checkpoint | None, steps: int
+    run: RunFolder,
+    config: TrainConfig,
+    ranks: DistributedContext,
+    checkpoint: Checkpoint | None,
+    total: int,
 ) -> None:
     packages = ", ".join(f"{name} {version(name)}" for name in ("theodolite", "torch", "numpy"))
     logger.info("%s, Python %s on %s", packages, platform.python_version(), platform.platform())
     hardware = f"{torch.get_num_threads()} threads"
-    if world.device.type == "cuda":
-        gpu = torch.cuda.get_device_properties(world.device)
+    if ranks.device.type == "cuda":
+        gpu = torch.cuda.get_device_properties(ranks.device)
         hardware = f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GB"
-    where = f"{world.size} x {world.device.type} ({hardware})"
-    logger.info("%d steps in %s on %s, into %s", steps, config.precision, where, run.root)
+    where = f"{ranks.world_size} x {ranks.device.type} ({hardware})"
+    logger.info("%d steps in %s on %s, into %s", total, config.precision, where, run.root)
     if checkpoint is None:
         return
-    logger.info("resuming from %s, at step %d", checkpoint.path.name, checkpoint.position.step)
+    logger.info("resuming from %s, at step %d", checkpoint.path.name, checkpoint.state.step)
     if changed := differences(checkpoint.settings, config):
         logger.info("changed settings: %s", "; ".join(changed))
-    if world.leads and run.best().exists():
+    if ranks.is_main:
         with suppress(TheodoliteError):
-            best = ModelFile.read(run.best()).notes
-            logger.info(
-                "best so far: %s %.4g, at step %d", best["rule"], best["score"], best["step"]
-            )
+            notes = ModelFile.read(run.best()).notes
+            logger.info("best so far: %(rule)s %(score).4g, at step %(step)d", notes)
 
 
-def _report_stage(stage: Stage, learner: Learner, steps: int) -> None:
-    config, ranks = stage.recipe.config, learner.world.size
+def _report_stage(stage: Stage, step: TrainStep, length: int) -> None:
+    batch, samples = stage.recipe.config.batch, len(stage.training)
     if stage.name is not None:
-        logger.info("stage %s: %d steps", stage.name, steps)
+        logger.info("stage %s: %d steps", stage.name, length)
     logger.info(
-        "%d training and %d validation samples; batches of %d, %d to a pass; %.3g epochs",
-        *(len(stage.training), len(stage.validation), config.batch.size),
-        config.batch.size // (ranks * config.batch.accumulate),
-        steps * config.batch.size / len(stage.training),
+        f"{samples} training and {len(stage.validation)} validation samples; batches of "
+        f"{batch.size}, {batch.size // (step.ranks.world_size * batch.accumulate)} per forward "
+        f"pass; {length * batch.size / samples:.3g} epochs"
     )
-    sizes = {g["name"]: sum(p.numel() for p in g["params"]) for g in learner.optimizer.param_groups}
-    frozen = sum(p.numel() for p in learner.model.parameters()) - sum(sizes.values())
+    sizes = {g["name"]: sum(p.numel() for p in g["params"]) for g in step.optimizer.param_groups}
+    frozen = sum(p.numel() for p in step.model.parameters()) - sum(sizes.values())
     counts = ", ".join(f"{name} {size:,}" for name, size in sizes.items())
-    logger.info("parameters: %s; %s frozen", counts, f"{frozen:,}")
-    if (length := max(schedule.length for schedule in learner.schedules.values())) < steps:
+    logger.info(f"parameters: {counts}; {frozen:,} frozen")
+    if (scheduled := max(schedule.length for schedule in step.schedules.values())) < length:
         logger.info(
-            "the schedule ends after %d steps, and the run stays at the last rate from there; "
-            "schedule.length stretches it",
-            length,
+            f"the schedule ends after {scheduled} steps, and the run then stays at the last rate; "
+            "set schedule.length to make the schedule longer"
         )

@@ -75,7 +75,7 @@ def test_groups_have_their_own_rates_schedules_and_decay(tmp_path):
     rates = [line["rate"] for line in toy.lines(tmp_path)]
     assert rates[0]["body"] == pytest.approx(0.02 / 25 * 0.1)
     assert [rate["head"] for rate in rates] == pytest.approx([0.02, 0.02, 0.002])
-    body, head = newest_checkpoint(RunFolder(tmp_path)).learner["optimizer"]["param_groups"]
+    body, head = newest_checkpoint(RunFolder(tmp_path)).step_state["optimizer"]["param_groups"]
     assert (body["weight_decay"], head["weight_decay"]) == (0.3, 0)
     assert body["betas"][0] < head["betas"][0] == 0.9
 
@@ -152,7 +152,9 @@ def test_an_overflow_lowers_the_loss_scale_and_is_no_failure(tmp_path):
 
     skipped = toy.lines(tmp_path)[-1]["skipped"]
     assert skipped > 0
-    assert newest_checkpoint(RunFolder(tmp_path)).learner["scaler"]["scale"] == 2 ** (16 - skipped)
+    assert newest_checkpoint(RunFolder(tmp_path)).step_state["scaler"]["scale"] == 2 ** (
+        16 - skipped
+    )
 
 
 def test_muon_moves_a_convolution_equally_in_all_its_directions():
