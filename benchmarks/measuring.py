@@ -1,4 +1,4 @@
-"""What the benchmarks share. It needs no package, so that the peers' environment can use it."""
+"""Helpers for all benchmarks. They need only the standard library, so peers can import them."""
 
 import argparse
 import json
@@ -35,13 +35,13 @@ class Contestant:
 
 
 def serve(answer):
-    """The other end of a `Contestant`."""
+    """Answer the requests of a `Contestant`. Its script calls this."""
     for line in sys.stdin:
         print(json.dumps(answer(**json.loads(line))), flush=True)
 
 
 def command(*arguments):
-    """Run `theodolite` in a fresh process: what it `printed`, its `peak` and its `cpu_seconds`."""
+    """Run `theodolite` in a new process. Return what it `printed`, its `peak` and `cpu_seconds`."""
     with Contestant(sys.executable, Path(__file__).with_name("command_contestant.py")) as process:
         answer = process.ask(arguments=[*map(str, arguments)])
     if answer["status"]:
@@ -50,12 +50,12 @@ def command(*arguments):
 
 
 def scores(*arguments):
-    """What `theodolite eval` says."""
+    """Run `theodolite eval`, and return its scores."""
     return json.loads(command("eval", *arguments, "--json")["printed"])
 
 
 def reference(*parts):
-    """A place in the reference data."""
+    """Return a path in the reference data."""
     return Path(os.environ["THEODOLITE_REFERENCE"], "data", *parts)
 
 
@@ -65,7 +65,7 @@ def timed(work, *arguments):
 
 
 def run_parts(description, *parts):
-    """Run those that the command line names, or all. Each is given an empty folder."""
+    """Run the parts that the command line names, or all. Each is given an empty folder."""
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", default=list(by_name), help=", ".join(by_name))
@@ -75,7 +75,7 @@ def run_parts(description, *parts):
 
 
 def peak_megabytes():
-    """The most memory that this process has held."""
+    """Return this process's peak resident memory."""
     status = Path("/proc/self/status")
     if status.exists():  # On Linux `ru_maxrss` would include the parent's.
         return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6

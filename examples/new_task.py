@@ -1,4 +1,4 @@
-"""A task of your own: find the centre of a disc. Stop it at any time, and run it again to go on.
+"""A task of your own: find the centre of a disc. Stop it at any time; run it again to resume.
 
 python examples/new_task.py runs/disc steps=2000 optimizer.lr=1e-3
 torchrun --nproc-per-node 2 examples/new_task.py runs/disc steps=4000
@@ -27,7 +27,7 @@ class DiscFinder(Recipe):
     def transform(self, centre, draw):
         y, x = np.indices((16, 16))
         picture = np.clip(3 - np.hypot(x - centre[0], y - centre[1]), 0, 1)
-        if draw is not None:  # Training. This generator is what makes a resumed run exact.
+        if draw is not None:  # In training. Use this generator, so that resuming is exact.
             picture += draw.rng.normal(0, 0.05, picture.shape)
         return {"picture": np.float32(picture), "centre": np.float32(centre)}
 

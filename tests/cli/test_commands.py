@@ -88,7 +88,7 @@ def test_a_refusal_is_one_line_and_writes_nothing(tmp_path, cli, views, monkeypa
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_a_given_range_finds_a_near_object_too_small_for_the_survey():
+def test_a_given_range_finds_a_near_object_that_the_range_estimate_misses():
     left, right = wall(4, 200, 640)
     left[90:110, 400:420] = right[90:110, 310:330] = wall(0, 20, 20, seed=3)[0]
     result = Stereo(method="matcher", max_disparity=100).predict(left, right)

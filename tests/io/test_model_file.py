@@ -26,7 +26,7 @@ def test_parts_and_their_descriptions_come_back(tmp_path):
 
 @pytest.mark.parametrize(
     ("metadata", "cause"),
-    [(None, "not a Theodolite model file"), ({"theodolite": json.dumps({"format": 2})}, "update")],
+    [(None, "not a Theodolite model file"), ({"theodolite": json.dumps({"format": 99})}, "update")],
 )
 def test_foreign_and_later_files_are_refused(tmp_path, metadata, cause):
     safetensors.torch.save_file({"a": torch.ones(1)}, tmp_path / "m", metadata)

@@ -1,4 +1,4 @@
-"""The `theodolite` command. Its modules parse, call and print, and import torch only then."""
+"""The `theodolite` command. Each module parses, calls and prints, and imports torch lazily."""
 
 import os
 import sys
@@ -26,14 +26,14 @@ COMMANDS = (
     "export",
     "fetch",
 )
-"""Each is a function in the module of its name. So is each task's evaluation, under `eval`."""
+"""Each command is a function in a module of the same name. Those of `eval` are in `cli.eval`."""
 
 
 def evaluate(task: Task, /) -> int:
     """Score a method against ground truth. 'theodolite eval TASK --help' lists a task's flags.
 
     Args:
-        task: What to score.
+        task: The task to evaluate.
     """
     return main(["eval", task])
 

@@ -9,7 +9,7 @@ from theodolite.core.errors import TheodoliteError
 def demo(
     *, output: options.OutputFolder = Path("theodolite-demo"), device: options.Device = "auto"
 ) -> int:
-    """Show all five tasks on real pictures. What needs a missing download or extra is left out.
+    """Run all five tasks on sample photos. A task that lacks a download or an extra is skipped.
 
     Args:
         output: Where to write the results.
@@ -26,15 +26,15 @@ def demo(
     for number, (name, make) in enumerate(STEPS.items(), start=1):
         print(f"[{number}/{len(STEPS)}] {name}", flush=True)
         try:
-            exhibit = make(device)
+            result = make(device)
         except TheodoliteError as error:
             left_out[name] = str(error)
             print(f"      left out: {error}", flush=True)
             continue
-        write_atomically({output / file: data for file, data in exhibit.files.items()})
-        print(f"      {exhibit.summary}", flush=True)
-        sections += exhibit.sections
-        left_out |= exhibit.left_out
+        write_atomically({output / file: data for file, data in result.files.items()})
+        print(f"      {result.summary}", flush=True)
+        sections += result.sections
+        left_out |= result.left_out
     report = output / "report.html"
     write_atomically({report: encode_report("Theodolite's demo", sections, left_out)})
     print(f"Open {report}")

@@ -18,10 +18,10 @@ def export(
     """Write each network of a task as an ONNX file, with a description of its inputs beside it.
 
     Args:
-        task: Whose networks.
+        task: The task whose networks are exported.
         output: The folder for NAME.onnx and NAME.json.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
-        head_model: For face: the one that the weights were trained for.
+        head_model: For face: the head model that the weights were trained for.
         assignments: Change a setting of a published network, such as rounds=2.
     """
     from theodolite.core.optional import require

@@ -3,19 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from tyro.conf import arg
+from theodolite.cli import options
 
 
-def fetch(
-    *,
-    output: Annotated[
-        Path | None, arg(aliases=["-o"], metavar="DIR", help_behavior_hint="")
-    ] = None,
-) -> int:
-    """Download other people's models now, so that every task then runs with no network.
+def fetch(*, output: Annotated[Path | None, options.shown_as("DIR", aliases=["-o"])] = None) -> int:
+    """Download the third-party models now, so that every task can run offline.
 
     Args:
-        output: A plain folder for them, to name in THEODOLITE_MODELS. Unset: the hub's cache.
+        output: A folder for the models, to set as THEODOLITE_MODELS. Default: the hub's cache.
     """
     import shutil
 
@@ -25,9 +20,9 @@ def fetch(
     for model in DINOV2, DETR:
         path = locate_hub_model(model)
         if output is not None:
-            source, path = path, output / model.place
-            with appearing_whole(path) as waiting, writing(path):
-                shutil.copyfile(source, waiting)
+            source, path = path, output / model.relative_path
+            with appearing_whole(path) as temporary, writing(path):
+                shutil.copyfile(source, temporary)
         print(f"{model.id}: {path}", flush=True)
     if output is not None:
         print(f"To use them, set THEODOLITE_MODELS to {output.resolve()}")

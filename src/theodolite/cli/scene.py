@@ -15,19 +15,19 @@ def scene(
     *,
     output: options.OutputFolder,
     calibration: options.Calibration = (),
-    max_depth: Annotated[float | None, arg(metavar="METRES", help_behavior_hint="")] = None,
+    max_depth: Annotated[float | None, options.shown_as("METRES")] = None,
     max_faces: Annotated[int, arg(metavar="N")] = 300_000,
     device: options.Device = "auto",
 ) -> int:
     """Turn one stereo pair into depth, a cloud, normals, a mesh and skeletons, all in metres.
 
     Args:
-        left: The left picture. Alone, it holds both views.
-        right: The right one.
+        left: The left image, or one image that holds both views.
+        right: The right image.
         output: The folder for the results and their report.html.
         calibration: The cameras' calibration. Repeat it if there are two files.
-        max_depth: Mesh nothing beyond this. Unset: five times the median depth.
-        max_faces: Of the mesh.
+        max_depth: Leave more distant points out of the mesh. Default: five times the median depth.
+        max_faces: The maximum number of faces in the mesh.
         device: auto, cpu, cuda, cuda:N or mps.
     """
     from theodolite.pipelines.scene.predictor import Scene

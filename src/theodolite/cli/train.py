@@ -15,11 +15,11 @@ def train(
     /,
     *,
     output: Annotated[Path, arg(aliases=["-o"], metavar="RUN")],
-    preset: Annotated[str | None, arg(metavar="NAME", help_behavior_hint="")] = None,
-    data: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None,
+    preset: Annotated[str | None, options.shown_as("NAME")] = None,
+    data: Annotated[str | None, options.shown_as("DIR")] = None,
     calibration: options.Calibration = (),
-    raw_depth: Annotated[str | None, arg(metavar="DIR", help_behavior_hint="")] = None,
-    head_model: Annotated[str | None, arg(metavar="PATH", help_behavior_hint="")] = None,
+    raw_depth: Annotated[str | None, options.shown_as("DIR")] = None,
+    head_model: Annotated[str | None, options.shown_as("PATH")] = None,
     config: options.File = None,
     assignments: options.Assignments = (),
     init: options.Weights = None,
@@ -28,26 +28,26 @@ def train(
     workers: options.Count = None,
     checkpoint_every: options.Count = None,
     time_limit: options.Number = None,
-    device: Annotated[str | None, arg(metavar="DEVICE", help_behavior_hint="")] = None,
+    device: Annotated[str | None, options.shown_as("DEVICE")] = None,
 ) -> int:
-    """Train a network. The same command again resumes the run.
+    """Train a network. To resume a run, give the same command again.
 
     Args:
-        task: What to train.
-        output: The run's folder.
-        preset: tiny, default, published, or another of the task's. Unset: an existing run's own
-            settings, or default; for stereo with --init and --data, adapt.
-        data: A folder of training data, whose layout is told from its contents.
+        task: The task to train.
+        output: The run folder.
+        preset: tiny, default, published, or another preset of the task. Without it, a run keeps
+            its settings, and a new one uses default (for stereo with --init and --data: adapt).
+        data: A folder of training data, whose layout is detected automatically.
         calibration: For stereo: the cameras' calibration, if the frames are not rectified.
-        raw_depth: For stereo: a depth camera's own maps, in place of the matcher's.
-        head_model: For face: FLAME, or an .npz head model, in place of the default head.
+        raw_depth: For stereo: a depth camera's maps, to use instead of the matcher's.
+        head_model: For face: FLAME, or an .npz head model, to use instead of the default.
         config: A YAML file of settings. They override the preset's, and flags override them.
         assignments: Change any setting, such as optimizer.lr=3e-4. See a run's config.yaml.
-        init: Start from these weights, or from 'default'. They may fit in part.
-        steps: Updates in the whole run. A larger number takes a finished run further.
-        seed: Of the initial weights, the order of the data and its augmentation.
-        workers: Loader processes. They do not change the result.
-        checkpoint_every: Steps between checkpoints.
+        init: Start from these weights, or from 'default'. Those that do not fit are skipped.
+        steps: The total number of updates. A larger number continues a finished run.
+        seed: The seed of the initial weights, the data order and the augmentation.
+        workers: The number of data loader processes. It does not change the result.
+        checkpoint_every: The number of steps between checkpoints.
         time_limit: Save and stop after this many seconds.
         device: auto, cpu, cuda, cuda:N or mps.
     """
@@ -58,7 +58,7 @@ def train(
     presets = module.PRESETS
     if preset is not None and preset not in presets:
         raise TheodoliteError(f"{task} has no preset '{preset}'; choose from {', '.join(presets)}.")
-    usual = "adapt" if init and data and "adapt" in presets else "default"
+    base = presets[preset or ("adapt" if init and data and "adapt" in presets else "default")]()
     layers: list[dict[str, Any]] = []
     if config is not None:
         layers.append(read_settings(config, task=task))
@@ -78,7 +78,7 @@ def train(
         "device": device,
     }
     given = {name: value for name, value in flags.items() if value is not None}
-    settings = override(presets[preset or usual](), *layers, parse_assignments(assignments), given)
+    settings = override(base, *layers, parse_assignments(assignments), given)
 
     from theodolite.training.trainer import train as run
 

@@ -1,1 +1,1 @@
-"""What every layer needs: errors, devices, limits, the cache folder and safe writes."""
+"""Code that every layer needs: errors, settings, devices, limits, the cache and atomic writes."""

@@ -1,4 +1,4 @@
-"""The folder for what can be made again, such as generated training data."""
+"""The cache folder, for files that can be made again, such as generated training data."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from typing import Any
 
 
 def cache_folder(kind: str, **settings: Any) -> Path:
-    """Where things of one `kind`, made with these settings, are kept. It may not exist yet.
+    """Return the folder for data of one `kind` made with these settings. It may not exist yet.
 
     The root is `THEODOLITE_CACHE`, or `theodolite` in the user's cache folder.
     """
@@ -18,13 +18,12 @@ def cache_folder(kind: str, **settings: Any) -> Path:
 
 
 def fingerprint(*files: Path, part: int | None = None) -> str:
-    """A name for what is derived from `files`, which changes when one is replaced or edited.
+    """Make a cache key from `files`, which changes when one of them is replaced or edited.
 
-    Args:
-        part: which of several things in the same files, such as a video's frame.
+    `part` distinguishes several items in the same files, such as the frames of a video.
     """
-    marks = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return _digest([marks, part])[:32]
+    stats = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return _digest([stats, part])[:32]
 
 
 def _digest(value: Any) -> str:

@@ -1,17 +1,11 @@
 """Progress bars on standard error, drawn only for a terminal."""
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TextColumn,
-    TimeRemainingColumn,
-)
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 
 def progress_bar(*, enabled: bool = True) -> Progress:
-    """A bar that leaves nothing behind. Its `disable` is true where it will not be drawn."""
+    """Make a progress bar that is erased when it ends. Without a terminal, `disable` is true."""
     console = Console(stderr=True)
     return Progress(
         TextColumn("{task.description}", markup=False),

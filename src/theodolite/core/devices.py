@@ -1,4 +1,4 @@
-"""Turn a user's word for a device into one that exists."""
+"""Convert a device name to a PyTorch device, and check that it is available."""
 
 import os
 
@@ -8,10 +8,10 @@ from theodolite.core.errors import TheodoliteError
 
 
 def choose_device(name: str | torch.device = "auto", *, index: int | None = None) -> torch.device:
-    """The device called "cpu", "cuda", "cuda:N" or "mps". "auto" is CUDA if present, else the CPU.
+    """Return the device "cpu", "cuda", "cuda:N" or "mps". "auto" prefers CUDA to the CPU.
 
     Args:
-        index: the GPU to take when the name gives no number. Unset: torchrun's local rank.
+        index: The GPU to use if the name has no number. Default: torchrun's local rank.
     """
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"

@@ -6,19 +6,19 @@ from pathlib import Path
 
 
 class TheodoliteError(Exception):
-    """Something that the user can mend. The message names the input, the cause and the remedy."""
+    """An error that the user can fix. The message names the input, the cause and the remedy."""
 
 
 class TheodoliteWarning(UserWarning):
-    """A result was made, but the input looks wrong."""
+    """A warning that the input looks wrong, or that part of the work failed."""
 
 
 @contextmanager
 def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]:
-    """Turn a library's `failures` on the file at `path` into an error that names it.
+    """Convert `OSError` and `failures`, raised while reading `path`, to an error that names it.
 
     Args:
-        kind: what the file should be, with its article: "an image".
+        kind: The expected kind of file, with its article, such as "an image".
     """
     if not path.exists():
         raise TheodoliteError(f"{path} does not exist; check the path.")

@@ -1,4 +1,4 @@
-"""Writes that either happen whole or not at all."""
+"""Atomic writes: a file appears either complete or not at all."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ from theodolite.core.errors import TheodoliteError
 PathLike = str | os.PathLike[str]
 
 UNFINISHED = ".unfinished-"
-"""How the name of a file begins while it is being written."""
+"""The prefix of a temporary file's name while it is being written."""
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        remedy = "Free some space" if full else "Choose a place that you may write to"
+        remedy = "Free some space" if full else "Choose a writable location"
         raise TheodoliteError(
             f"cannot write {path}: {error.strerror or error}. {remedy} and try again."
         ) from error
@@ -32,8 +32,8 @@ def write_atomically(contents: Mapping[Path, bytes], *, staging: Path | None = N
     """Write files so that none appears under its name until all are safely on disk.
 
     Args:
-        contents: the bytes of each file. Missing folders are made.
-        staging: where files wait, on the same file system. By default beside their targets.
+        contents: The bytes of each file. Missing folders are created.
+        staging: A folder on the same file system for the temporary files. Default: each target's.
     """
     staged: dict[Path, Path] = {}
     try:
@@ -47,34 +47,34 @@ def write_atomically(contents: Mapping[Path, bytes], *, staging: Path | None = N
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
-        for path, waiting in staged.items():
+        for path, temporary in staged.items():
             with writing(path):
-                waiting.replace(path)
+                temporary.replace(path)
             _flush_folder(path.parent)
     finally:
-        for waiting in staged.values():
+        for temporary in staged.values():
             with suppress(OSError):
-                waiting.unlink()
+                temporary.unlink()
 
 
 @contextmanager
 def appearing_whole(path: Path) -> Iterator[Path]:
-    """A place to write a large file in pieces. It becomes `path` unless the block raises."""
-    waiting = path.with_name(f"{UNFINISHED}{secrets.token_hex(8)}{path.suffix}")
+    """Yield a temporary path to write to. It is renamed to `path` unless the block raises."""
+    temporary = path.with_name(f"{UNFINISHED}{secrets.token_hex(8)}{path.suffix}")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-        yield waiting
-        if waiting.exists():
+        yield temporary
+        if temporary.exists():
             with writing(path):
-                waiting.replace(path)
+                temporary.replace(path)
     finally:
         with suppress(OSError):
-            waiting.unlink()
+            temporary.unlink()
 
 
 def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Raise if any output is one of the inputs, under whatever name."""
+    """Raise if any output is the same file as an input, even under another name."""
 
     def identity(path: Path) -> tuple[int, int]:
         return path.stat().st_dev, path.stat().st_ino

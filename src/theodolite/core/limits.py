@@ -1,14 +1,14 @@
-"""The largest inputs that are taken. Larger ones are refused before any work is done."""
+"""The largest inputs that are accepted. Larger ones are refused before any work is done."""
 
 MAX_PIXELS = 100_000_000
-"""In one picture."""
+"""The maximum number of pixels in one image."""
 MAX_DISPARITIES = 4096
-"""From the least disparity that is searched to the greatest."""
+"""The maximum width of the disparity search range, in pixels."""
 MAX_TEXT_BYTES = 1 << 20
-"""In a settings or calibration file."""
+"""The maximum size of a settings or calibration file."""
 MAX_POINTS = 50_000_000
-"""In one cloud."""
+"""The maximum number of points in one cloud."""
 MAX_GRID = 512
-"""Cells along a side of a dense volume that a setting asks for."""
+"""The maximum number of cells along one side of a dense grid."""
 MAX_FACES = 20_000_000
-"""In a mesh that we make."""
+"""The maximum number of faces in an output mesh."""

@@ -1,4 +1,4 @@
-"""Packages that come with an extra."""
+"""Import optional dependencies."""
 
 import importlib
 from types import ModuleType
@@ -7,7 +7,7 @@ from theodolite.core.errors import TheodoliteError
 
 
 def require(module: str, *, extra: str) -> ModuleType:
-    """Import `module`, or say which extra brings it."""
+    """Import `module`, or raise an error that names the `extra` to install."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -25,16 +25,16 @@ FORMAT_VERSION = 2
 
 
 def override(config: Config, *layers: Mapping[str, Any]) -> Config:
-    """A copy of a config with changes, nested or dotted: `{"batch.size": 4}`. Later layers win.
+    """Copy a config with changes, nested or dotted as in `{"batch.size": 4}`. Later layers win.
 
     Raises:
-        TheodoliteError: for a setting that does not exist or a value that does not suit it.
+        TheodoliteError: If a setting does not exist, or its value is invalid.
     """
     values = to_plain(config)
     for changes in layers:
         for name, value in changes.items():
             _assign(values, type(config), str(name).split("."), value, "")
-        # Whichever way of giving the length came last is the one that counts.
+        # `steps` overrides `epochs`, so clear it if a later layer sets only `epochs`.
         if changes.get("epochs") is not None and "steps" not in changes and "steps" in values:
             values["steps"] = None
     try:
@@ -50,12 +50,12 @@ def override(config: Config, *layers: Mapping[str, Any]) -> Config:
 
 
 def to_plain(config: Any) -> dict[str, Any]:
-    """A config as nested dictionaries of what JSON can hold."""
+    """Convert a config to nested dictionaries of JSON values."""
     return json.loads(json.dumps(dataclasses.asdict(config), default=str))
 
 
 def differences(stored: Mapping[str, Any], config: Any) -> list[str]:
-    """A phrase for each setting whose value differs between a stored plain config and `config`."""
+    """Describe each setting that differs between a stored plain config and `config`."""
     before, after = dict(_flatten(stored, config)), dict(_flatten(to_plain(config), config))
     return [
         f"{name} {json.dumps(before.get(name))} -> {json.dumps(after.get(name))}"
@@ -65,7 +65,7 @@ def differences(stored: Mapping[str, Any], config: Any) -> list[str]:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Read `KEY=VALUE` words, whose values are YAML."""
+    """Parse `KEY=VALUE` strings, whose values are YAML, into changes for `override`."""
     changes = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
@@ -76,7 +76,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def read_settings(path: Path, *, task: str) -> dict[str, Any]:
-    """The changes that a YAML file asks for. A run's own `config.yaml` is such a file."""
+    """Read a YAML file, such as a run's `config.yaml`, into changes for `override`."""
     changes = _parse_yaml(read_text(path, "a settings file"), str(path)) or {}
     if not isinstance(changes, dict):
         raise TheodoliteError(f"{path} should hold lines such as 'steps: 100'.")
@@ -88,7 +88,7 @@ def read_settings(path: Path, *, task: str) -> dict[str, Any]:
 
 
 def encode_settings(config: Any, *, task: str) -> bytes:
-    """The YAML file that `read_settings` reads."""
+    """Encode a config as the YAML file that `read_settings` reads."""
     document = {"format": FORMAT_VERSION, "task": task, **to_plain(config)}
     return yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode()
 
@@ -102,7 +102,7 @@ def _parse_yaml(text: str, source: str) -> Any:
 
 
 def _flatten(values: Mapping[str, Any], config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """The (dotted name, value) pairs of a plain config, under the names that `config` uses now."""
+    """Yield the (dotted name, value) pairs of a plain config. Old names become the current ones."""
     for key, value in values.items():
         key = old_names(config).get(key, key)
         if isinstance(value, Mapping):

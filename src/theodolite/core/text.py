@@ -1,4 +1,4 @@
-"""Small text files that people edit: settings, calibrations and lists."""
+"""Read the small text files that people edit: settings, calibrations and lists."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from theodolite.core.limits import MAX_TEXT_BYTES
 
 
 def read_text(path: Path, kind: str, *, limit: int = MAX_TEXT_BYTES) -> str:
-    """The contents of a UTF-8 file, which should be `kind`: "a calibration"."""
+    """Read a UTF-8 file. `kind` describes it in errors, such as "a calibration"."""
     with reading(path, f"{kind} in UTF-8", UnicodeDecodeError):
         if path.stat().st_size > limit:
             raise TheodoliteError(f"{path} is over {limit >> 20} MB, too large to be {kind}.")

@@ -1,7 +1,7 @@
-"""Run kernels that release the interpreter lock on all cores.
+"""Use all cores for functions that release the GIL.
 
-Plain threads stand in for numba's own pool, which aborts in a process that was forked after
-using it and competes with PyTorch's.
+We use plain threads, because numba's thread pool competes with PyTorch's, and aborts in a
+process that was forked after using it.
 """
 
 import os
@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 def core_count() -> int:
-    """How many cores this process may use. `OMP_NUM_THREADS` lowers it, as it does for torch."""
+    """Count the cores that this process may use. Like PyTorch, it respects `OMP_NUM_THREADS`."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores or 1, int(wanted))) if wanted.isdigit() else cores or 1
@@ -36,17 +36,17 @@ def thread_map(
 
 
 def ahead(items: Iterable[Item]) -> Iterator[Item]:
-    """The items, each made on another thread while the one before it is in use."""
+    """Yield the items, and prefetch the next one on another thread while the caller works."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(list, islice(source, 1))
-        while made := coming.result():
-            coming = pool.submit(list, islice(source, 1))
+        future = pool.submit(list, islice(source, 1))
+        while made := future.result():
+            future = pool.submit(list, islice(source, 1))
             yield made.pop()
 
 
 def together(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
-    """Do two different things at once."""
+    """Call two functions in parallel, and return both results."""
     if core_count() == 1:
         return first(), second()
     with ThreadPoolExecutor(1) as pool:

@@ -24,11 +24,11 @@ Inputs = PathLike | Iterable[PathLike]
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """A photo or a video."""
+    """An input file: a photo or a video."""
 
     path: Path
     name: str
-    """For its results: the file's stem, and more where another input has that stem too."""
+    """The base name of its outputs: the file's stem, extended if another input shares it."""
 
     @property
     def video(self) -> Video | None:
@@ -37,36 +37,36 @@ class Source:
 
 @dataclass(frozen=True, kw_only=True)
 class Frame:
-    """A photo that is still to be read, or one picture of a video."""
+    """A photo, which may not have been read yet, or one frame of a video."""
 
     source: Source
     index: int | None = None
-    """In its video."""
+    """The frame's index in its video, or None for a photo."""
     decoded: np.ndarray | Decoded | Path | TheodoliteError | None = None
-    """Its picture, or why the video ends here."""
+    """The decoded image, or the error that ended the video at this frame."""
 
     @property
     def picture(self) -> ImageLike:
-        """What a predictor takes. For a photo that is a path, so that its EXIF can be read."""
+        """The input for a predictor. A photo is given with its path, so its EXIF can be read."""
         if isinstance(self.decoded, TheodoliteError):
             raise self.decoded
         return self.source.path if self.decoded is None else self.decoded
 
     def read(self) -> np.ndarray:
-        """Upright (H, W, 3) uint8 RGB."""
+        """Read the frame as an upright (H, W, 3) uint8 RGB array."""
         return read_image(self.picture)
 
 
 def as_paths(inputs: Inputs) -> list[Path]:
-    """One path or several, as a list."""
+    """Convert one path, or several, to a list of paths."""
     return [*map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
 
 
 def find_inputs(paths: Inputs, *, suffixes: Sequence[str] = FOOTAGE_SUFFIXES) -> list[Source]:
-    """The files given, and each folder's own files with these `suffixes`, once each.
+    """List the given files, and the files with these `suffixes` in given folders, once each.
 
-    A bad file among others is listed, and so fails alone when it is read. A photo that is the
-    only input is refused here, before a network is loaded for it.
+    A bad file is listed too, and fails later without stopping the others. Only if the single
+    input is a bad photo does this raise, so that no network is loaded for it.
     """
     files: dict[Path, Path] = {}
     for path in as_paths(paths):
@@ -86,9 +86,9 @@ def find_inputs(paths: Inputs, *, suffixes: Sequence[str] = FOOTAGE_SUFFIXES) ->
 
 
 def frames(sources: Iterable[Source], every: int = 1) -> Iterator[tuple[str, Frame]]:
-    """Each frame with its name: "photo", or "clip/000012" in a video, of which one in `every`.
+    """Yield each photo and every `every`-th video frame, with a name: "photo" or "clip/000012".
 
-    Where a video breaks off there is one more frame, which raises when it is read.
+    A truncated video yields one more frame, which raises the error when it is read.
     """
     for source in sources:
         if source.video is None:
@@ -106,7 +106,7 @@ def frames(sources: Iterable[Source], every: int = 1) -> Iterator[tuple[str, Fra
 
 
 def count_frames(sources: Iterable[Source]) -> int:
-    """For a progress bar: videos are taken at their word."""
+    """Count the frames for a progress bar. A video's count comes from its header, unchecked."""
     total = 0
     for source in sources:
         with suppress(TheodoliteError):
@@ -115,9 +115,9 @@ def count_frames(sources: Iterable[Source]) -> int:
 
 
 def _distinct_names(files: Sequence[Path]) -> list[str]:
-    """Stems; where they clash, with the suffix, or else the folder, or else a number."""
+    """Name each file by its stem. If stems clash, add the suffix, the folder or a number."""
 
-    def key(name: str) -> str:  # As the file systems of Windows and macOS compare names.
+    def key(name: str) -> str:  # Windows and macOS compare file names in this way.
         return unicodedata.normalize("NFC", name).casefold()
 
     choices = [(f.stem, f"{f.stem}-{f.suffix[1:]}", f"{f.parent.name}-{f.stem}") for f in files]

@@ -1,4 +1,4 @@
-"""Other programs' pickles, read without running anything that they name."""
+"""Read other programs' checkpoints and pickles safely, without running any code in them."""
 
 import codecs
 import collections
@@ -31,7 +31,7 @@ _NUMPY_FUNCTIONS: dict[str, Any] = {
         ("numeric._frombuffer", np.zeros(1), 5),
     )
 }
-_HARMLESS: dict[str, Any] = {
+_SAFE_GLOBALS: dict[str, Any] = {
     **_NUMPY_FUNCTIONS,
     "numpy.ndarray": np.ndarray,
     "numpy.dtype": np.dtype,
@@ -50,15 +50,15 @@ _HARMLESS: dict[str, Any] = {
 
 
 def read_torch_file(path: Path, kind: str) -> Any:
-    """What `torch.save` wrote, on the CPU. It may hold tensors, NumPy numbers and plain values."""
+    """Read a `torch.save` file to the CPU. It may hold tensors, NumPy numbers and plain values."""
     import torch
 
     numbers = "?bBhHiIlLqQefd"
-    harmless: list[Any] = [
+    safe: list[Any] = [
         *((function, name) for name, function in _NUMPY_FUNCTIONS.items()),
         *(np.ndarray, np.dtype, *{type(np.dtype(code)) for code in numbers}),
     ]
-    with reading(path, kind, *_FAILURES), torch.serialization.safe_globals(harmless):
+    with reading(path, kind, *_FAILURES), torch.serialization.safe_globals(safe):
         try:
             return torch.load(path, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
@@ -66,9 +66,9 @@ def read_torch_file(path: Path, kind: str) -> Any:
 
 
 def read_state_dict(path: Path, kind: str) -> dict[str, "Tensor"]:
-    """The tensors in a PyTorch or safetensors file, without `DataParallel`'s "module." prefix.
+    """Read a PyTorch or safetensors state dict, and remove `DataParallel`'s "module." prefix.
 
-    They may be at the top level, or under "state_dict" or "model".
+    The tensors may be at the top level, or under "state_dict" or "model".
     """
     import safetensors.torch
     import torch
@@ -86,29 +86,29 @@ def read_state_dict(path: Path, kind: str) -> dict[str, "Tensor"]:
 
 
 def read_pickle(path: Path, kind: str, *, admitted: Mapping[str, Any] | None = None) -> Any:
-    """A pickle of plain values and NumPy arrays, from Python 2 or 3.
+    """Read a pickle of plain values and NumPy arrays, from Python 2 or 3.
 
     Args:
-        admitted: what stands for each further name that it may use, such as "chumpy.ch.Ch".
+        admitted: The object to use for each extra name that is allowed, such as "chumpy.ch.Ch".
     """
     with reading(path, kind, *_FAILURES), path.open("rb") as file:
-        return _Restricted(file, path, admitted).load()
+        return _SafeUnpickler(file, path, admitted).load()
 
 
 def read_pickled_npy(path: Path, kind: str, *, admitted: Mapping[str, Any] | None = None) -> Any:
-    """The one object, such as a dictionary, that `numpy.save` pickled. As `read_pickle`."""
+    """Read an object, such as a dictionary, that `numpy.save` pickled. See `read_pickle`."""
     with reading(path, kind, *_FAILURES), path.open("rb") as file:
-        first = npy.read_magic(file) == (1, 0)
-        *_, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+        version_1 = npy.read_magic(file) == (1, 0)
+        *_, dtype = (npy.read_array_header_1_0 if version_1 else npy.read_array_header_2_0)(file)
         if not dtype.hasobject:
             raise ValueError("it holds a plain array")
-        return _Restricted(file, path, admitted).load().item()
+        return _SafeUnpickler(file, path, admitted).load().item()
 
 
-class _Restricted(pickle.Unpickler):
+class _SafeUnpickler(pickle.Unpickler):
     def __init__(self, file: BinaryIO, path: Path, admitted: Mapping[str, Any] | None) -> None:
         super().__init__(file, encoding="latin1")
-        self._path, self._known = path, {**_HARMLESS, **(admitted or {})}
+        self._path, self._known = path, {**_SAFE_GLOBALS, **(admitted or {})}
 
     def find_class(self, module: str, name: str) -> Any:
         if (dotted := f"{module}.{name}") not in self._known:

@@ -1,4 +1,4 @@
-"""Where things are in the folder of a training run."""
+"""The layout of the folder of a training run."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class RunFolder:
-    """The paths of a run. None of them need exist."""
+    """The paths of the files in a run folder, which may not exist yet."""
 
     root: Path
 
@@ -28,18 +28,18 @@ class RunFolder:
 
     @property
     def model(self) -> Path:
-        """The last weights."""
+        """The latest weights."""
         return self.root / "model.safetensors"
 
-    def best(self, rule: str | None = None) -> Path:
-        """The best weights by the run's first rule, or by the further rule of that name."""
-        return self.root / (f"best-{rule}.safetensors" if rule else "best.safetensors")
+    def best(self, metric: str | None = None) -> Path:
+        """The best weights by the first rule in `best`, or by the later rule on that metric."""
+        return self.root / (f"best-{metric}.safetensors" if metric else "best.safetensors")
 
     def checkpoint(self, step: int) -> Path:
         return self.root / "checkpoints" / f"step-{step:08}.safetensors"
 
     def checkpoint_steps(self) -> list[int]:
-        """The steps that have a checkpoint, newest first."""
+        """List the steps that have a checkpoint, newest first."""
         names = (path.stem for path in self.root.glob("checkpoints/step-*.safetensors"))
         return sorted((int(name[5:]) for name in names if name[5:].isdigit()), reverse=True)
 

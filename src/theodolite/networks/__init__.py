@@ -1,1 +1,1 @@
-"""Networks that several tasks use."""
+"""Backbones and layers that several tasks share, and the loading of weights."""

@@ -1,4 +1,4 @@
-"""Layers that the heads of several tasks are made of."""
+"""Layers that the heads of several tasks share."""
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +6,7 @@ from torch.nn import functional
 
 
 def linear(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`functional.linear` of (N, T, C) tokens.
+    """Apply `functional.linear` to (N, T, C) tokens, faster on some CPUs.
 
     On a CPU PyTorch gives float32 products to MKL, which runs at half speed on AMD's processors.
     As a 1 x 1 convolution the same product goes to oneDNN, which does not.
@@ -17,12 +17,12 @@ def linear(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         or torch.compiler.is_exporting()
     ):
         return functional.linear(tokens, weight, bias)
-    picture = tokens.contiguous()[None].permute(0, 3, 1, 2)
-    return functional.conv2d(picture, weight[..., None, None], bias).permute(0, 2, 3, 1)[0]
+    image = tokens.contiguous()[None].permute(0, 3, 1, 2)
+    return functional.conv2d(image, weight[..., None, None], bias).permute(0, 2, 3, 1)[0]
 
 
 class Residual(nn.Module):
-    """Adds what a 3 x 3 and then a 1 x 1 convolution make of a map."""
+    """A residual block: a 3 x 3 convolution, GELU and a 1 x 1 convolution."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

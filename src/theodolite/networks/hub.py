@@ -1,4 +1,4 @@
-"""Other people's models, which are fetched on first use and never shipped."""
+"""Third-party models, which are downloaded on first use and are never shipped."""
 
 import os
 from dataclasses import dataclass
@@ -21,8 +21,8 @@ class HubModel:
     revision: str
 
     @property
-    def place(self) -> Path:
-        """Where its weights lie in the folder that `THEODOLITE_MODELS` names."""
+    def relative_path(self) -> Path:
+        """The path of the weights, relative to the folder that `THEODOLITE_MODELS` names."""
         return Path(self.id.partition("/")[2], FILE)
 
 
@@ -31,25 +31,26 @@ DETR = HubModel(id="facebook/detr-resnet-50", revision="1d5f47bd3bdd2c4bbfa58541
 
 
 def read_hub_model(model: HubModel) -> dict[str, Tensor]:
-    """The model's tensors, under its makers' names."""
+    """Read the model's state dict, with its original keys."""
     path = locate_hub_model(model)
     with reading(path, f"the weights of {model.id}", SafetensorError):
         return load_file(path)
 
 
 def locate_hub_model(model: HubModel) -> Path:
-    """Its file in `THEODOLITE_MODELS`, or else in the hub's cache, which is filled if need be."""
+    """Find the weights in `THEODOLITE_MODELS` or in the hub's cache, or else download them."""
     folder = os.environ.get("THEODOLITE_MODELS")
-    if folder and (path := Path(folder).expanduser() / model.place).is_file():
+    path = Path(folder or "FOLDER").expanduser() / model.relative_path
+    if folder and path.is_file():
         return path
 
     from huggingface_hub import hf_hub_download
 
     try:
         return Path(hf_hub_download(model.id, FILE, revision=model.revision))
-    except Exception as error:  # Each release of the hub's client lets other errors through.
+    except Exception as error:  # The types vary between releases of the hub's client.
         raise TheodoliteError(
             f"the model {model.id} is not on this computer and cannot be downloaded "
-            f"({type(error).__name__}). Copy its {FILE} to {Path(folder or 'FOLDER', model.place)}"
+            f"({type(error).__name__}). Copy its {FILE} to {path}"
             + ("." if folder else ", and set THEODOLITE_MODELS to FOLDER.")
         ) from error

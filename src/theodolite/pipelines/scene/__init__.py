@@ -1,1 +1,1 @@
-"""Several tasks on one stereo pair, in one frame."""
+"""Run several tasks on one stereo pair, with all results in the same coordinate frame."""

@@ -1,4 +1,4 @@
-"""From a stereo pair to depth, normals, a mesh and skeletons."""
+"""Compute depth, normals, a mesh and 3D skeletons from a stereo pair."""
 
 import warnings
 from collections.abc import Callable
@@ -19,17 +19,17 @@ from theodolite.tasks.stereo.result import CLOUD_CONFIDENCE, StereoResult
 from theodolite.tasks.surface.predictor import Surface
 from theodolite.tasks.surface.result import SurfaceResult
 
-Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 
 class Scene:
-    """Everything that a calibrated pair shows, in the frame of its left camera.
+    """Runs stereo, meshing, normals and pose on a calibrated pair, in the left camera's frame.
 
     Args:
-        calibration: a `Rig`, or the one or two files that describe it.
+        calibration: A `Rig`, or the one or two files that describe it.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
-        max_depth: metres beyond which nothing is meshed. Unset: five times the median depth.
-        max_faces: of the mesh.
+        max_depth: The maximum depth of the mesh, in metres. Default: five times the median depth.
+        max_faces: The maximum number of faces in the mesh.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class Scene:
         if not calibration:
             raise TheodoliteError("a scene is in metres, which needs a calibration; give one.")
         if max_depth is not None and not max_depth > 0:
-            raise TheodoliteError(f"the greatest depth is {max_depth}; give a positive one.")
+            raise TheodoliteError(f"max_depth is {max_depth}; give a positive depth.")
         self._stereo = Stereo(calibration=calibration, device=device)
         self._surface = Surface(trim=True, max_faces=max_faces)
         self._device, self._max_depth = device, max_depth
@@ -51,17 +51,18 @@ class Scene:
         self._pose: Pose | None = None
 
     def predict(self, left: ImageLike, right: ImageLike | None = None) -> SceneResult:
-        """A part that cannot be made, say for want of a download, is left out with a warning.
+        """Reconstruct one pair. A part that fails, such as a download, is left out with a warning.
 
         Args:
-            left, right: paths, RGB arrays or PIL images. Without `right`, `left` holds both.
+            left: The left view, as a path, an RGB array or a PIL image.
+            right: The right view. If it is None, `left` holds both views.
         """
         stereo, left_out = self._stereo.predict(left, right), {}
         depth = np.where(stereo.confidence >= CLOUD_CONFIDENCE, stereo.depth, np.nan)
         if not len(cloud := stereo.points):
-            raise TheodoliteError("nothing in this pair has a depth; check the two views.")
+            raise TheodoliteError("no depth was found in this pair; check the two views.")
 
-        def attempt(name: str, make: Callable[[], Part]) -> Part | None:
+        def attempt(name: str, make: Callable[[], Result]) -> Result | None:
             try:
                 return make()
             except TheodoliteError as error:
@@ -69,29 +70,30 @@ class Scene:
                 warnings.warn(f"left out {name}: {error}", TheodoliteWarning, stacklevel=3)
                 return None
 
-        # The far distance is noisy, and would take the grid's cells from what is near.
+        # Distant points are noisy, and would make the grid coarser for the near ones.
         distances = cloud.positions[:, 2]
         near = cloud.select(distances <= (self._max_depth or 5 * np.median(distances)))
-        mesh = attempt("the mesh", lambda: _as_seen(self._surface.predict(near), stereo))
+        mesh = attempt("the mesh", lambda: _trim_to_depth(self._surface.predict(near), stereo))
         self._normals = self._normals or attempt("normals", lambda: Normals(device=self._device))
         self._pose = self._pose or attempt("people", lambda: Pose(device=self._device))
-        pose = self._pose
-        people = None if pose is None else attempt("people", lambda: pose.predict(stereo.image))
+        people, normals, image = None, None, stereo.image
+        if (pose := self._pose) is not None:
+            people = attempt("people", lambda: pose.predict(image))
+        if self._normals is not None:
+            normals = self._normals.predict(image, intrinsics=stereo.camera)
         joints = np.zeros((0, 17, 3)) if people is None else people.joints
         return SceneResult(
             stereo=stereo,
             mesh=mesh,
-            normals=self._normals.predict(stereo.image, intrinsics=stereo.camera)
-            if self._normals
-            else None,
+            normals=normals,
             people=people,
             skeletons=lift(joints, depth, stereo.camera),
             left_out=left_out,
         )
 
 
-def _as_seen(mesh: SurfaceResult, stereo: StereoResult) -> SurfaceResult:
-    """Trimming leaves a rim of a cell or two around each outline. The depth map knows better."""
+def _trim_to_depth(mesh: SurfaceResult, stereo: StereoResult) -> SurfaceResult:
+    """Remove the faces that disagree with the depth map: a rim of a cell or two at outlines."""
     assert stereo.camera is not None
     x, y, z = (mesh.vertices[mesh.faces].mean(axis=1) @ stereo.camera.matrix.T).T
     seen = map_coordinates(stereo.depth, [y / z, x / z], order=0, cval=np.nan)

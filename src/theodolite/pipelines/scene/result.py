@@ -1,4 +1,4 @@
-"""What one pair gives, and its folder of files."""
+"""The result of the scene pipeline, and the files that it is saved as."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -25,30 +25,34 @@ _OPTIONAL_FILES = "mesh.ply", "mesh.glb", "normals.png"
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SceneResult:
-    """Metres, with x right, y down and z forward from the left camera, after any rectification."""
+    """A scene in metres, in the rectified left camera's frame: x right, y down, z forward."""
 
     stereo: StereoResult
-    """It has the `image`, its `camera`, the `depth` and the coloured `points`."""
+    """The left `image`, its `camera`, the `depth` and the coloured `points`."""
     mesh: SurfaceResult | None
+    """The coloured mesh of the visible surfaces."""
     normals: NormalsResult | None
+    """The surface normals, predicted from the left image alone."""
     people: PoseResult | None
+    """The 2D poses in the left image."""
     skeletons: np.ndarray
-    """(N, 17, 3) the joints of `people`, in COCO's order. NaN where unknown."""
+    """The (N, 17, 3) 3D joints of `people`, in COCO's order. NaN where unknown."""
     left_out: dict[str, str]
-    """Why a part is None."""
+    """For each part that is None, the reason why."""
 
     def figures(self) -> dict[str, Any]:
-        """The camera, the mesh's figures and the skeletons, as plain values: `scene.json`."""
+        """Return the contents of `scene.json`: the camera, mesh statistics and the skeletons."""
+        scores = () if self.people is None else self.people.scores
         people = [
             {
                 "score": round(float(score), 3),
                 "joints": {
-                    name: np.asarray(place, float).round(4).tolist()
-                    for name, place in zip(JOINTS, skeleton, strict=True)
-                    if np.isfinite(place).all()
+                    name: np.asarray(position, float).round(4).tolist()
+                    for name, position in zip(JOINTS, skeleton, strict=True)
+                    if np.isfinite(position).all()
                 },
             }
-            for skeleton, score in zip(self.skeletons, self._scores, strict=True)
+            for skeleton, score in zip(self.skeletons, scores, strict=True)
         ]
         return {
             "format": FORMAT_VERSION,
@@ -60,22 +64,16 @@ class SceneResult:
         }
 
     def sections(self) -> list[Section]:
-        """What the report shows."""
+        """Make the sections of the HTML report."""
         stereo, (near, far) = self.stereo, value_range(self.stereo.depth)
-        sections = [
-            Section(
-                title="Depth",
-                pictures={
-                    "The left view": stereo.image,
-                    f"From {near:.3g} m (red) to {far:.3g} m (blue)": self._depth_picture(),
-                    "Confidence": colourise(stereo.confidence, (0, 1), "viridis"),
-                },
-                figures={
-                    "Points": f"{len(stereo.points):,}",
-                    "Median depth": f"{np.median(stereo.points.positions[:, 2]):.3g} m",
-                },
-            )
-        ]
+        pictures = {
+            "The left view": stereo.image,
+            f"From {near:.3g} m (red) to {far:.3g} m (blue)": colourise(-stereo.depth),
+            "Confidence": colourise(stereo.confidence, (0, 1), "viridis"),
+        }
+        depths = stereo.points.positions[:, 2]
+        figures = {"Points": f"{len(depths):,}", "Median depth": f"{np.median(depths):.3g} m"}
+        sections = [Section(title="Depth", pictures=pictures, figures=figures)]
         if (mesh := self.mesh) is not None:
             figures = {
                 "Faces": f"{len(mesh.faces):,}",
@@ -99,13 +97,14 @@ class SceneResult:
         return sections
 
     def picture(self) -> np.ndarray:
-        """The left view with its skeletons, the depth and the normals, as one RGB picture."""
+        """Draw the left view with its skeletons, the depth and the normals as one RGB image."""
         photo = self.stereo.image if self.people is None else self.people.picture()
         normals = [] if self.normals is None else [self._normals_picture()]
-        return contact_sheet([photo, self._depth_picture(), *normals], columns=2 + len(normals))
+        panels = [photo, colourise(-self.stereo.depth), *normals]
+        return contact_sheet(panels, columns=len(panels))
 
     def files(self) -> dict[str, bytes]:
-        """All that `save` writes but the report, by name."""
+        """Encode the files that `save` writes, except the report, by file name."""
         files = {
             "image.png": encode_png(self.stereo.image),
             "depth.pfm": self.stereo.encode(Path("depth.pfm"), "depth"),
@@ -126,15 +125,8 @@ class SceneResult:
         files = self.files() | {"report.html": encode_report(title, self.sections(), self.left_out)}
         refuse_overwriting([folder / name for name in (*files, *_OPTIONAL_FILES)], sources)
         write_atomically({folder / name: data for name, data in files.items()})
-        for name in set(_OPTIONAL_FILES) - files.keys():  # It would be another scene's.
+        for name in set(_OPTIONAL_FILES) - files.keys():  # Left over from an earlier scene.
             (folder / name).unlink(missing_ok=True)
-
-    @property
-    def _scores(self) -> np.ndarray:
-        return np.zeros(0) if self.people is None else self.people.scores
-
-    def _depth_picture(self) -> np.ndarray:
-        return colourise(-self.stereo.depth)
 
     def _normals_picture(self) -> np.ndarray:
         assert self.normals is not None

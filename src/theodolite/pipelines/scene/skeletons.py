@@ -1,24 +1,24 @@
-"""Lift people's joints from a picture into space."""
+"""Lift 2D joints to 3D with a depth map."""
 
 import numpy as np
 
 from theodolite.geometry.camera import Camera
 
 _TRUNK = [5, 6, 11, 12]
-_REACH = 1.0
-"""Metres. What lies further than this from a person's trunk is not that person."""
+_MAX_OFFSET = 1.0
+"""A depth that differs from the trunk's by more metres than this belongs to something else."""
 _WINDOW = 0.015
-"""How far around a joint depth is read, as a share of the person's length."""
+"""The radius in which depth is read around a joint, as a fraction of the person's size."""
 
 
 def lift(joints: np.ndarray, depth: np.ndarray, camera: Camera) -> np.ndarray:
-    """(N, 17, 3) metres from (N, 17, 3) joints with confidences, and an (H, W) map along z.
+    """Convert (N, 17, 3) joints (x, y, confidence) to metres, using an (H, W) depth map.
 
-    A joint lies on the surface that the camera sees. It is NaN if it was not seen, or if no depth
-    around it could be its owner's.
+    A 3D joint lies on the visible surface. It is NaN if the joint was not detected, or if no
+    depth near it is close to that of the person's trunk.
     """
     lifted = np.full(joints.shape, np.nan, np.float32)
-    for person, places in zip(joints, lifted, strict=True):
+    for person, points in zip(joints, lifted, strict=True):
         if not (seen := person[:, 2] > 0).any():
             continue
         radius = max(round(_WINDOW * np.ptp(person[seen, :2], axis=0).max()), 2)
@@ -28,16 +28,13 @@ def lift(joints: np.ndarray, depth: np.ndarray, camera: Camera) -> np.ndarray:
             continue
         trunk = np.median(readings)
         for joint, depths in around.items():
-            if (own := depths[np.abs(depths - trunk) < _REACH]).size:
-                places[joint] = np.median(own) * np.linalg.solve(
-                    camera.matrix, [*person[joint, :2], 1]
-                )
+            if (own := depths[np.abs(depths - trunk) < _MAX_OFFSET]).size:
+                ray = np.linalg.solve(camera.matrix, [*person[joint, :2], 1])
+                points[joint] = np.median(own) * ray
     return lifted
 
 
-def _window(depth: np.ndarray, place: np.ndarray, radius: int) -> np.ndarray:
-    rows, columns = (
-        slice(max(round(v) - radius, 0), max(round(v) + radius + 1, 0)) for v in place[::-1]
-    )
-    values = depth[rows, columns]
+def _window(depth: np.ndarray, pixel: np.ndarray, radius: int) -> np.ndarray:
+    x, y = (slice(max(round(v) - radius, 0), max(round(v) + radius + 1, 0)) for v in pixel)
+    values = depth[y, x]
     return values[np.isfinite(values)]
