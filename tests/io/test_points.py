@@ -89,7 +89,7 @@ def test_missing_cells_become_unknown_points(tmp_path):
         ("a.csv", table(",").encode("utf-16"), "UTF-8"),
         ("a.xyz", b"", "no rows of three numbers"),
         ("a.xyz", b"1 2\n3 4\n", "no rows of three numbers"),
-        ("a.fbx", b"", "no known kind"),
+        ("a.fbx", b"", "no known point cloud format"),
         ("a.ply", PointCloud(positions=POINTS).to_ply()[:-30], "ends after 2 of 4"),
         ("a.ply", b"ply\nformat ascii 1.0\nelement vertex 99999999999\nend_header\n", "over 50,"),
         *(

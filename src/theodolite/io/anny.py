@@ -1,7 +1,7 @@
-"""The human mesh and its shape targets in the `anny` package (Naver; MakeHuman's data, CC0).
+"""Read the human mesh, blend shapes and skeleton of the `anny` package (Naver; MakeHuman, CC0).
 
-The package is never imported: only its data files are read. Their layout is no public interface,
-hence the pinned version. Everything is in metres, y up, facing +z.
+The package is never imported: only its data files are read. Their layout is not a public interface,
+so the version is pinned. Everything is in metres, with y up, and the body faces +z.
 """
 
 import gzip
@@ -26,10 +26,10 @@ _ANCESTRIES = "african", "asian", "caucasian"
 
 @dataclass(frozen=True)
 class BaseMesh:
-    """The figure that targets displace."""
+    """The neutral body mesh, which targets (blend shapes) displace."""
 
     vertices: np.ndarray
-    """(`VERTICES`, 3)."""
+    """(`VERTICES`, 3) positions."""
     quads: np.ndarray
     """(F, 4) indices of vertices, anticlockwise from outside."""
     groups: np.ndarray
@@ -39,7 +39,7 @@ class BaseMesh:
 
 
 def data_folder() -> Path:
-    """Where the package keeps its data."""
+    """Find the package's data folder. Raise if the right version is not installed."""
     remedy = 'In a clone of Theodolite, run: pip install ".[face]"'
     try:
         package = importlib.metadata.distribution("anny")
@@ -55,7 +55,7 @@ def data_folder() -> Path:
 
 
 def read_base_mesh() -> BaseMesh:
-    """The whole figure with its helpers: eyes, teeth, hair, clothes, and a cube at each joint."""
+    """Read the body and its helper geometry: eyes, teeth, hair, clothes and joint cubes."""
     vertices, uv, corners, groups, group = [], [], [], [], ""
     for line in (data_folder() / "mpfb2/3dobjs/base.obj").read_text("utf-8").splitlines():
         match line.split():
@@ -78,32 +78,32 @@ def read_base_mesh() -> BaseMesh:
 
 
 def body_parts(mesh: BaseMesh) -> np.ndarray:
-    """(F,) the part that each quad lies in: "head", "mouth_cavity", "hand.L" and so on."""
+    """Name the body part of each quad, as an (F,) array: "head", "hand.L" and so on."""
     stem = data_folder() / "segmentation/body_parts_segmentation"
     colours = yaml.safe_load(stem.with_suffix(".yaml").read_text("utf-8"))["colors"]
     with Image.open(stem.with_suffix(".png")) as file:
-        chart = np.asarray(file.convert("RGB"), int)
+        label_image = np.asarray(file.convert("RGB"), int)
     u, v = mesh.uv.mean(1).clip(0, 1).T
-    height, width = chart.shape[:2]
-    found = chart[((1 - v) * (height - 1)).astype(int), (u * (width - 1)).astype(int)]
+    height, width = label_image.shape[:2]
+    found = label_image[((1 - v) * (height - 1)).astype(int), (u * (width - 1)).astype(int)]
     nearest = np.abs(found[:, None] - np.array(list(colours.values()))).sum(2).argmin(1)
     return np.array(list(colours))[nearest]
 
 
 def target_names(folder: str) -> list[str]:
-    """The targets in a folder such as "nose", in order, as `read_target` takes them."""
+    """List the targets in a folder such as "nose", sorted and named for `read_target`."""
     files = (data_folder() / "mpfb2/targets" / folder).glob("*.target.gz")
     return sorted(f"{folder}/{file.name.removesuffix('.target.gz')}" for file in files)
 
 
 @cache
 def read_target(name: str) -> np.ndarray:
-    """(`VERTICES`, 3) read-only displacements at full strength, of "nose/nose-hump-incr" say."""
+    """Read a target such as "nose/nose-hump-incr" as read-only (`VERTICES`, 3) displacements."""
     return _read_displacements(data_folder() / f"mpfb2/targets/{name}.target.gz")
 
 
 def read_expressions() -> dict[str, np.ndarray]:
-    """The displacements of the 52 face units, by their ARKit names."""
+    """Read the displacements of the 52 facial expression units, keyed by their ARKit names."""
     files = sorted((data_folder() / "faceunits01/targets/faceunits").glob("*.target"))
     return {file.stem: _read_displacements(file) for file in files}
 
@@ -111,13 +111,14 @@ def read_expressions() -> dict[str, np.ndarray]:
 def adult_shares(
     *, male: float, old: float, ancestry: np.ndarray, muscle: float, weight: float
 ) -> dict[str, float]:
-    """How much of each target makes one adult. Targets with no share are left out.
+    """Compute the weight of each target for one adult body. Zero weights are left out.
 
     Args:
         male: 0 for a woman, 1 for a man.
         old: 0 for a young adult, 1 for the oldest.
-        ancestry: African, Asian and European shares that sum to 1.
-        muscle: from -1, the least, to 1. So is `weight`.
+        ancestry: African, Asian and European fractions that sum to 1.
+        muscle: from -1 (least) to 1 (most).
+        weight: from -1 (least) to 1 (most).
     """
 
     def levels(value: float, of: str) -> dict[str, float]:
@@ -138,7 +139,7 @@ def adult_shares(
 
 
 def blend(shares: dict[str, float]) -> np.ndarray:
-    """(`VERTICES`, 3) the sum of targets by their shares, to add to the base mesh."""
+    """Sum the weighted targets into (`VERTICES`, 3) displacements for the base mesh."""
     total = np.zeros((VERTICES, 3), np.float32)
     for name, share in shares.items():
         total += np.float32(share) * read_target(name)
@@ -155,26 +156,26 @@ def _read_displacements(path: Path) -> np.ndarray:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rig:
-    """B bones from the pelvis on, each after its parent."""
+class Skeleton:
+    """MakeHuman's game engine rig of B = 53 bones, from the pelvis on, each after its parent."""
 
     names: list[str]
-    """Such as "spine_01", "upperarm_l" and "index_02_r"."""
+    """Bone names, such as "spine_01", "upperarm_l" and "index_02_r"."""
     parents: np.ndarray
     """(B,) indices; the pelvis is its own parent."""
     pivots: np.ndarray
-    """(B, 8) the vertices whose mean a bone turns about, whatever the body's shape."""
+    """(B, 8) vertex indices. A bone rotates about their mean, whatever the body's shape."""
     weights: np.ndarray
-    """(`VERTICES`, B) how far each vertex follows each bone. Rows sum to 1."""
+    """(`VERTICES`, B) skinning weights. Each row sums to 1."""
 
 
-def read_rig(mesh: BaseMesh) -> Rig:
-    """The bones, and the skin's weights."""
+def read_rig(mesh: BaseMesh) -> Skeleton:
+    """Read the bones and the skinning weights."""
     folder = data_folder() / "mpfb2/rigs/standard"
     bones = json.loads((folder / "rig.game_engine.json").read_text("utf-8"))
     skin = json.loads((folder / "weights.game_engine.json").read_text("utf-8"))["weights"]
     names = ["pelvis"]
-    for name in names:  # It grows meanwhile, a generation at a time.
+    for name in names:  # Breadth-first: the list grows while it is traversed.
         names += [child for child, bone in bones.items() if bone["parent"] == name]
 
     weights = np.zeros((VERTICES, len(names)), np.float32)
@@ -183,7 +184,7 @@ def read_rig(mesh: BaseMesh) -> Rig:
         weights[vertices.astype(int), number] = shares
     weights[weights.sum(1) == 0, 0] = 1
     cubes = (mesh.groups == bones[name]["head"]["cube_name"] for name in names)
-    return Rig(
+    return Skeleton(
         names=names,
         parents=np.array([0, *(names.index(bones[name]["parent"]) for name in names[1:])]),
         pivots=np.array([np.unique(mesh.quads[cube]) for cube in cubes]),

@@ -1,4 +1,4 @@
-"""Which left picture goes with which right one."""
+"""What file names tell: which files form a stereo pair, or a photo with its labels."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,29 +9,28 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.io.images import IMAGE_SUFFIXES
 from theodolite.io.maps.scalar import MAP_SUFFIXES
 
+Role = Literal["image", "depth", "normal"]
+
+_ROLE = re.compile(r"(?i)(?<![a-z])(img|image|rgb|colou?r|photo|depth|normal)s?(?![a-z])")
+_SEPARATORS = " _.-"
 _SIDE = re.compile("left|right")
 _DEPTH = re.compile("depth|left")
 
 
 def list_files(folder: Path, suffixes: Iterable[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """The folder's own files of these kinds, with frame 9 before frame 10. Hidden ones are not."""
+    """List a folder's files with these suffixes, frame 9 before 10. Hidden files are skipped."""
     wanted = set(suffixes)
     files = (p for p in folder.iterdir() if p.suffix.lower() in wanted and p.name[0] != ".")
     return sorted(files, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(24), p.name.lower()))
 
 
 def frame_name(path: Path, words: re.Pattern[str] = _SIDE) -> str:
-    """A file's stem in lower case, less the last `left` or `right` in it: "left_07" gives "07"."""
-    stem = path.stem.lower()
-    if found := list(words.finditer(stem)):
-        stem = (
-            stem[: found[-1].start()].rstrip(" _-.") + "_" + stem[found[-1].end() :].lstrip(" _-.")
-        )
-    return stem.strip(" _-.")
+    """The lower-case stem without its last `left` or `right`: "left_07" gives "07"."""
+    return _remove_last(words, path.stem.lower()).strip(_SEPARATORS)
 
 
 def split_sides(files: Iterable[Path]) -> tuple[list[Path], list[Path]]:
-    """The files of a lone folder whose names say `left`, and those that say `right`."""
+    """Split files into those with `left` in their names and those with `right`."""
     sides: dict[str, list[Path]] = {"left": [], "right": []}
     for path in files:
         if words := _SIDE.findall(path.stem.lower()):
@@ -40,7 +39,7 @@ def split_sides(files: Iterable[Path]) -> tuple[list[Path], list[Path]]:
 
 
 def pair_up(lefts: Iterable[Path], rights: Iterable[Path]) -> dict[str, tuple[Path, Path]]:
-    """The pairs by frame name. Raises, naming a file, unless every one has exactly one partner."""
+    """Pair left and right files by frame name. Raise unless each has exactly one match."""
     sides: list[dict[str, Path]] = [{}, {}]
     for side, files in zip(sides, (lefts, rights), strict=True):
         for path in files:
@@ -48,17 +47,17 @@ def pair_up(lefts: Iterable[Path], rights: Iterable[Path]) -> dict[str, tuple[Pa
                 raise TheodoliteError(f"{other} and {path.name} are the same frame; remove one.")
     left, right = sides
     for own, theirs, missing in ((left, right, "right"), (right, left, "left")):
-        if lonely := [path for name, path in own.items() if name not in theirs]:
-            more = f", nor do {len(lonely) - 1} more" if len(lonely) > 1 else ""
+        if unpaired := [path for name, path in own.items() if name not in theirs]:
+            more = f", nor do {len(unpaired) - 1} more" if len(unpaired) > 1 else ""
             raise TheodoliteError(
-                f"the frames do not pair up: {lonely[0]} has no {missing} view{more}. "
-                "Partners have the same name, apart from any 'left' or 'right' in it."
+                f"the frames do not pair up: {unpaired[0]} has no {missing} view{more}. "
+                "The two views must have the same name, apart from any 'left' or 'right' in it."
             )
     return {name: (path, right[name]) for name, path in left.items()}
 
 
 def partners_by_name(names: Sequence[str], folder: Path) -> dict[str, Path]:
-    """Each frame's map in `folder`, named as it is, less any `depth`. Raises if one has none."""
+    """Find each frame's map in `folder` by name, ignoring `depth`. Raise if one is missing."""
     if not folder.is_dir():
         raise TheodoliteError(f"{folder} is not a folder; many frames need a folder of depth maps.")
 
@@ -66,44 +65,37 @@ def partners_by_name(names: Sequence[str], folder: Path) -> dict[str, Path]:
         return name.lower().lstrip("0")
 
     maps = {key(frame_name(path, _DEPTH)): path for path in list_files(folder, MAP_SUFFIXES)}
-    if lonely := [name for name in names if key(name) not in maps]:
+    if unpaired := [name for name in names if key(name) not in maps]:
         raise TheodoliteError(
-            f"the frames do not pair up: {folder} has no depth map for '{lonely[0]}'."
+            f"the frames do not pair up: {folder} has no depth map for '{unpaired[0]}'."
         )
     return {name: maps[key(name)] for name in names}
-Role = Literal["image", "depth", "normal"]
-
-_WORD = re.compile(
-    r"(?<![a-z])(img|image|rgb|colou?r|photo|depth|normal)s?(?![a-z])", re.IGNORECASE
-)
-_MARKS = " _.-"
 
 
 def role_of(path: Path) -> Role:
-    """By the last such word in the file's name, or else in its folder's. With none, a photo."""
+    """Tell if a file is a photo (the default), a depth map or a normal map, by name or folder."""
     own, folder = _role_in(path.stem), _role_in(path.parent.name)
-    # Maps keep the name of what they were made from: `depth/IMG_07.png`, `normals/07_depth.png`.
-    of_maps = folder in ("depth", "normal") and not _bare(path.parent.name)
-    ends_as_photo = own == "image" and _WORD.fullmatch(re.split(f"[{_MARKS}]", path.stem)[-1])
-    if folder and of_maps and own != "normal" and not ends_as_photo:
+    # A map may keep its source's name: `depth/IMG_07.png`, `normals/07_depth.png`.
+    map_folder = folder in ("depth", "normal") and not _remove_last(_ROLE, path.parent.name)
+    ends_as_photo = own == "image" and _ROLE.fullmatch(re.split(f"[{_SEPARATORS}]", path.stem)[-1])
+    if folder and map_folder and own != "normal" and not ends_as_photo:
         return folder
     return own or folder or "image"
 
 
 def frame_of(path: Path) -> Path:
-    """What the files of one frame have in common: `rgb/IMG_07_color.png` gives `07`."""
+    """The path that all the files of one frame share: `rgb/IMG_07_color.png` gives `07`."""
     stem = path.stem
-    while _WORD.search(stem):
-        stem = _bare(stem)
-    return path.parent.parent / _bare(path.parent.name) / (stem or "frame")
+    while _ROLE.search(stem):
+        stem = _remove_last(_ROLE, stem)
+    return path.parent.parent / _remove_last(_ROLE, path.parent.name) / (stem or "frame")
 
 
-def beside(photo: Path) -> list[Path]:
-    """The files that may hold a photo's intrinsics and do exist, its own ones first."""
-    stems = dict.fromkeys(filter(None, [photo.stem, _bare(photo.stem)]))
-    names = [
-        stem + end for stem in stems for end in (".txt", ".TXT", "_intrins.txt", "_intrins.npy")
-    ]
+def intrinsics_candidates(photo: Path) -> list[Path]:
+    """List the existing files that may hold a photo's intrinsics, the most specific first."""
+    stems = dict.fromkeys(filter(None, [photo.stem, _remove_last(_ROLE, photo.stem)]))
+    endings = ".txt", ".TXT", "_intrins.txt", "_intrins.npy"
+    names = [stem + ending for stem in stems for ending in endings]
     files = [photo.parent / name for name in (*names, "intrinsics.txt", "Intrinsics.txt")]
     if _role_in((folder := photo.absolute().parent).name):  # `rgb` and `depth` share one.
         files.append(folder.parent / "intrinsics.txt")
@@ -111,15 +103,15 @@ def beside(photo: Path) -> list[Path]:
 
 
 def _role_in(name: str) -> Role | None:
-    if not (words := _WORD.findall(name)):
+    if not (words := _ROLE.findall(name)):
         return None
     roles: dict[str, Role] = {"depth": "depth", "normal": "normal"}
     return roles.get(words[-1].lower(), "image")
 
 
-def _bare(name: str) -> str:
-    """A name less its last word for a role."""
-    if not (found := list(_WORD.finditer(name))):
+def _remove_last(words: re.Pattern[str], name: str) -> str:
+    """Remove the last of `words` from `name`, along with the separators around it."""
+    if not (found := list(words.finditer(name))):
         return name
     before, after = name[: found[-1].start()], name[found[-1].end() :]
-    return f"{before.rstrip(_MARKS)}_{after.lstrip(_MARKS)}".strip(_MARKS)
+    return f"{before.rstrip(_SEPARATORS)}_{after.lstrip(_SEPARATORS)}".strip(_SEPARATORS)

@@ -1,4 +1,4 @@
-"""A stereo camera's output in any of its forms: files, folders or videos; apart or side by side."""
+"""Stereo input in any form: image files, folders or videos, separate or side by side."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -17,19 +17,19 @@ from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
 
 Item = TypeVar("Item")
 Views = tuple[ImageLike, ImageLike | None]
-"""A left and a right view, or one picture that holds both."""
+"""A left and a right view, or one side-by-side image and None."""
 
 
 @dataclass(frozen=True)
 class Footage:
-    """Named frames, in order: either `pictures` or `videos`."""
+    """An ordered sequence of named stereo frames, from either `pictures` or `videos`."""
 
     pictures: dict[str, tuple[Path, Path | None]]
     videos: tuple[Video, ...] = ()
 
     @classmethod
     def find(cls, left: Path, right: Path | None = None) -> "Footage":
-        """The frames in two inputs of one kind, or in one that holds both views."""
+        """Find the frames in two inputs of the same kind, or in one input that holds both views."""
         given = [left] if right is None else [left, right]
         for path in given:
             if not path.exists():
@@ -37,7 +37,7 @@ class Footage:
         kinds = ["folder" if p.is_dir() else "video" if is_video(p) else "picture" for p in given]
         if len(set(kinds)) > 1:
             raise TheodoliteError(
-                f"{left} is a {kinds[0]} and {right} a {kinds[1]}; give two alike."
+                f"{left} is a {kinds[0]} and {right} a {kinds[1]}; give two of a kind."
             )
         if kinds[0] == "picture":
             return cls({left.stem: (left, right)})
@@ -46,15 +46,15 @@ class Footage:
             if lengths[0] != lengths[-1]:
                 raise TheodoliteError(
                     f"the frames do not pair up: {left} has {lengths[0]} and {right} has "
-                    f"{lengths[1]}. Cut the videos to the same moments."
+                    f"{lengths[1]}. Trim the videos to the same frames."
                 )
             return cls({}, tuple(map(Video, given)))
         if right is None or right.samefile(left):
-            return cls._in_lone_folder(left)
+            return cls._in_one_folder(left)
         return cls({**pair_up(_pictures_in(left), _pictures_in(right))})
 
     @classmethod
-    def _in_lone_folder(cls, folder: Path) -> "Footage":
+    def _in_one_folder(cls, folder: Path) -> "Footage":
         videos = list_files(folder, VIDEO_SUFFIXES)
         lefts, rights = split_sides(path for path in folder.iterdir() if path.is_dir())
         if not lefts or not rights:
@@ -72,22 +72,17 @@ class Footage:
         lefts, rights = split_sides(files)
         if lefts or rights:
             return cls({**pair_up(lefts, rights)})
-        stems = [path.stem.lower() for path in files]
-        names = (
-            [path.stem for path in files]
-            if len(set(stems)) == len(stems)
-            else [p.name for p in files]
-        )
-        return cls({name: (path, None) for name, path in zip(names, files, strict=True)})
+        distinct = len({path.stem.lower() for path in files}) == len(files)
+        return cls({path.stem if distinct else path.name: (path, None) for path in files})
 
     @property
     def names(self) -> list[str]:
-        """A video's frames are named by their numbers."""
+        """The names of the frames. Those of a video are their numbers."""
         return [f"{index:06}" for index in range(len(self))] if self.videos else [*self.pictures]
 
     @property
     def files(self) -> list[Path]:
-        """Everything that is read."""
+        """All the files that the frames are read from."""
         pictures = [path for views in self.pictures.values() for path in views if path]
         return pictures + [video.path for video in self.videos]
 
@@ -102,20 +97,20 @@ class Footage:
             yield f"{index:06}", (frames[0], frames[1] if len(frames) > 1 else None)
 
     def sample(self, most: int) -> Iterator[tuple[str, Views]]:
-        """Up to `most` frames, evenly spaced. The others are not decoded."""
+        """Yield up to `most` evenly spaced frames. The others are not decoded."""
         for name in evenly_spaced(self.names, most):
             frames = [video.frame(int(name)) for video in self.videos]
             yield name, self.pictures.get(name) or (frames[0], (*frames, None)[1])
 
 
 def evenly_spaced(items: Sequence[Item], most: int | None) -> list[Item]:
-    """The middle item of each of `most` equal stretches, or all if there are no more than that."""
+    """Pick up to `most` items: split the sequence into equal parts, and take each one's middle."""
     count = len(items) if most is None else min(most, len(items))
     return [items[(2 * stretch + 1) * len(items) // (2 * count)] for stretch in range(count)]
 
 
 def read_pair(left: ImageLike, right: ImageLike | None) -> tuple[np.ndarray, np.ndarray]:
-    """Two RGB pictures of one size, from two sources or the halves of one."""
+    """Read two RGB images of the same size. Without `right`, split `left` into its two halves."""
     names = [f" {view}" if isinstance(view, str | os.PathLike) else "" for view in (left, right)]
     first = read_image(left)
     if right is None:

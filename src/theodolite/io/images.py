@@ -1,4 +1,4 @@
-"""Pictures, read as people see them."""
+"""Read images as upright 8-bit RGB, and encode PNG files."""
 
 import io
 import os
@@ -31,7 +31,7 @@ _QUARTER_TURNS = 5, 6, 7, 8
 
 @dataclass(frozen=True, eq=False)
 class Decoded(os.PathLike[str]):
-    """A path whose picture has been read already. It goes wherever a path does."""
+    """A path together with its decoded pixels. It can be used wherever a path can."""
 
     path: Path
     pixels: np.ndarray
@@ -43,7 +43,7 @@ class Decoded(os.PathLike[str]):
 
 
 def decode_early(path: Path) -> Decoded | Path:
-    """A file that cannot be read stays a path, and so fails when its turn comes."""
+    """Decode an image ahead of use. On failure, return the path, so the error is raised on use."""
     try:
         return Decoded(path, read_image(path))
     except TheodoliteError:
@@ -51,11 +51,11 @@ def decode_early(path: Path) -> Decoded | Path:
 
 
 def read_image(source: ImageLike) -> np.ndarray:
-    """An upright (H, W, 3) uint8 RGB picture from a path, a PIL image or an array.
+    """Read an upright (H, W, 3) uint8 RGB image from a path, a PIL image or an array.
 
     Arrays are (H, W) or (H, W, 1, 3 or 4), and hold uint8, uint16, or floats from 0 to 1.
-    Sixteen bits are scaled from the fewest of 8, 10, 12, 14 and 16 that hold the brightest pixel,
-    since cameras leave the upper bits empty. Transparent pixels are laid over black.
+    Cameras often leave the upper bits of 16 empty, so such data is taken to have the fewest of 8,
+    10, 12, 14 or 16 bits that hold its brightest pixel. Transparency is blended with black.
     """
     if isinstance(source, Decoded):
         return source.pixels
@@ -66,17 +66,22 @@ def read_image(source: ImageLike) -> np.ndarray:
     with open_image(Path(source)) as image:
         pixels = _from_pillow(image)
         if image.mode in ("RGB", "RGBA") and pixels.max() < 64:
-            # Pillow keeps only the upper byte of 16-bit colour, and this one is nearly empty.
-            flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
-            deep = cv2.imdecode(np.fromfile(source, np.uint8), flags)
+            # Pillow keeps only the upper byte of 16-bit colour, and here it is nearly zero.
+            deep = decode_full_range(Path(source))
             if deep is not None and deep.dtype == np.uint16:
-                return _from_array(deep[..., ::-1])
+                return _from_array(deep)
         return pixels
+
+
+def decode_full_range(path: Path) -> np.ndarray | None:
+    """Decode a colour image to RGB with OpenCV, which keeps 16 bits. None if OpenCV cannot."""
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    return None if pixels is None else pixels[..., ::-1]
 
 
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
-    """Open a picture without decoding it. Whatever goes wrong inside names the file."""
+    """Open an image without decoding it. Errors inside the block are reported with its name."""
     too_large = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels; make it smaller."
     with reading(path, "an image", ValueError, SyntaxError, EOFError):
         if path.suffix.lower() in HEIF_SUFFIXES:
@@ -91,15 +96,14 @@ def open_image(path: Path) -> Iterator[Image.Image]:
 
 
 def upright_camera(camera: Camera, photo: Path | Image.Image) -> Camera:
-    """Turn the intrinsics of a photo's stored pixels as `read_image` turns the picture.
+    """Rotate the intrinsics of a photo's stored pixels, as `read_image` rotates the pixels.
 
-    A camera whose size shows that it is upright already is only scaled.
+    If the camera's size shows that it already describes the upright image, it is only scaled.
     """
     with open_image(photo) if isinstance(photo, Path) else nullcontext(photo) as image:
-        # HEIF's decoder turns the pixels itself, and moves the tag aside.
-        orientation = image.info.get("original_orientation") or image.getexif().get(
-            _EXIF_ORIENTATION
-        )
+        # The HEIF decoder rotates the pixels itself, and stores the tag under another name.
+        orientation = image.info.get("original_orientation")
+        orientation = orientation or image.getexif().get(_EXIF_ORIENTATION)
         width, height = image.size
         if orientation in _QUARTER_TURNS and image.format in ("HEIF", "TIFF"):
             width, height = height, width  # These two report the upright size.
@@ -118,7 +122,7 @@ def upright_camera(camera: Camera, photo: Path | Image.Image) -> Camera:
 
 
 def encode_png(pixels: np.ndarray) -> bytes:
-    """A PNG file of (H, W, 3) uint8 RGB, or of (H, W) uint8 or uint16."""
+    """Encode (H, W, 3) uint8 RGB, or (H, W) uint8 or uint16, as a PNG file."""
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "png", compress_level=3)
     return buffer.getvalue()

@@ -1,4 +1,4 @@
-"""Mesh files."""
+"""Read and write triangle meshes: PLY, OBJ, STL and GLB."""
 
 import warnings
 from pathlib import Path
@@ -19,7 +19,7 @@ _GLTF_FROM = {
 
 
 def check_mesh_path(path: Path) -> None:
-    """Raise unless a mesh can be written under this name."""
+    """Raise unless the path's suffix names a mesh format that can be written."""
     if path.suffix.lower() not in MESH_SUFFIXES:
         raise TheodoliteError(
             f"cannot write a mesh as {path}; name a {', '.join(MESH_SUFFIXES)} file."
@@ -27,13 +27,14 @@ def check_mesh_path(path: Path) -> None:
 
 
 def encode_mesh(mesh: Mesh, path: Path, *, up: Up | None = None) -> bytes:
-    """The contents for `path`, in the mesh's own units. Only a GLB is turned, to y up."""
+    """Encode a mesh in the format of `path`, in its own units. Only GLB is rotated, to y up."""
     check_mesh_path(path)
     suffix, size = path.suffix.lower(), float(np.ptp(mesh.vertices, axis=0).max())
-    reach = float(np.abs(mesh.vertices).max())
-    single = reach < min(16 * size, 8192)  # Whether float32 keeps a millionth, and half a mm.
+    largest = float(np.abs(mesh.vertices).max())
+    # True if rounding to float32 loses under a millionth of the size, and under 0.0005 units.
+    float32_is_enough = largest < min(16 * size, 8192)
     if suffix == ".ply":
-        positions = mesh.vertices.astype(np.float32 if single else np.float64)
+        positions = mesh.vertices.astype(np.float32 if float32_is_enough else np.float64)
         return PointCloud(positions=positions, colours=mesh.colours, up=up).to_ply(mesh.faces)
 
     import trimesh
@@ -41,22 +42,22 @@ def encode_mesh(mesh: Mesh, path: Path, *, up: Up | None = None) -> bytes:
     vertices, world_from_mesh = mesh.vertices, np.eye(4)
     if suffix == ".glb":
         vertices = vertices @ _GLTF_FROM[up].T
-        world_from_mesh[:3, 3] = 0 if single else vertices.mean(axis=0).round()
+        world_from_mesh[:3, 3] = 0 if float32_is_enough else vertices.mean(axis=0).round()
         vertices = vertices - world_from_mesh[:3, 3]
     shape = trimesh.Trimesh(vertices, mesh.faces, vertex_colors=mesh.colours, process=False)
     if suffix == ".obj":
         digits = max(4, 7 - int(np.floor(np.log10(size))))
         return trimesh.exchange.obj.export_obj(shape, digits=digits, header=None).encode()
-    if reach > 1000 * size:
+    if largest > 1000 * size:
         warnings.warn(
             f"{suffix[1:].upper()} is read in single precision, which rounds coordinates near "
-            f"{reach:.3g} to {np.spacing(np.float32(reach)):.2g}. {path.name} has every digit, "
+            f"{largest:.3g} to {np.spacing(np.float32(largest)):.2g}. {path.name} has every digit, "
             "but most programs will not keep them; write .ply or .obj.",
             TheodoliteWarning,
             stacklevel=2,
         )
     if suffix == ".stl":
-        if reach > 1000 * size:
+        if largest > 1000 * size:
             return trimesh.exchange.stl.export_stl_ascii(shape).encode()
         return trimesh.exchange.stl.export_stl(shape)
     if mesh.colours is not None:  # glTF's vertex colours are linear, and a camera's are sRGB.
@@ -70,7 +71,7 @@ def encode_mesh(mesh: Mesh, path: Path, *, up: Up | None = None) -> bytes:
 
 
 def read_mesh(path: Path) -> Mesh | None:
-    """The triangles of a file. None if it has none, as a point cloud has not."""
+    """Read a file's triangles. Return None if it has none, such as a point cloud."""
     if path.suffix.lower() not in (*MESH_SUFFIXES, ".off"):
         return None
     import trimesh

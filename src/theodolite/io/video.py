@@ -1,4 +1,4 @@
-"""Video, a frame at a time, upright as a player shows it."""
+"""Read and write video one frame at a time. Frames are upright, as a player shows them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,30 +18,30 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpe
 
 
 def is_video(path: Path) -> bool:
-    """By its name."""
+    """Whether the file's suffix is that of a video."""
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
 class Video:
-    """A file whose frames are (H, W, 3) uint8 RGB. It is opened anew for each use."""
+    """A video file that yields (H, W, 3) uint8 RGB frames. Each use opens the file again."""
 
     path: Path
 
     def __len__(self) -> int:
-        """What the file says of itself, which some containers only estimate."""
+        """The frame count in the file's header. In some containers it is only an estimate."""
         with self._open() as capture:
             return max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
 
     @property
     def rate(self) -> float:
-        """Frames a second; 30 if the file does not say."""
+        """Frames per second, or 30 if the file does not state it."""
         with self._open() as capture:
             rate = capture.get(cv2.CAP_PROP_FPS)
         return rate if 0 < rate <= 1000 else 30.0
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        """The frames in order. Raises after the last readable one, if more were promised."""
+        """Yield the frames in order. Raise at the end if there were fewer than the header says."""
         promised, count = len(self), 0
         with self._open() as capture:
             while (frame := capture.read()[1]) is not None:
@@ -51,7 +51,7 @@ class Video:
             raise TheodoliteError(f"{self.path} breaks off after {count} of its {promised} frames.")
 
     def frame(self, index: int) -> np.ndarray:
-        """One frame, by seeking."""
+        """Seek to one frame and decode it."""
         with self._open() as capture:
             capture.set(cv2.CAP_PROP_POS_FRAMES, index)
             if (frame := capture.read()[1]) is None:
@@ -63,7 +63,7 @@ class Video:
         with reading(self.path, "a video", ValueError):
             capture = cv2.VideoCapture(str(self.path.resolve()), cv2.CAP_FFMPEG)
             if not capture.isOpened():
-                raise ValueError("no decoder takes it")
+                raise ValueError("no decoder supports it")
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         try:
             yield capture
@@ -76,10 +76,10 @@ Write = Callable[[np.ndarray], None]
 
 @contextmanager
 def writing_video(path: Path, rate: float) -> Iterator[Write]:
-    """A function that adds an RGB frame to an `.mp4` file, which appears when the block ends.
+    """Give a function that adds an RGB frame to an `.mp4` file, which appears when the block ends.
 
-    The video is H.264 with the `video` extra, and otherwise MPEG-4, which browsers do not play.
-    An odd last row or column is left out, as both need even sides. No frames give no file.
+    The codec is H.264 with the `video` extra, and otherwise MPEG-4, which browsers do not play.
+    Both need even sides, so an odd last row or column is dropped. With no frames there is no file.
     """
     encoder = _encoding_h264 if find_spec("av") else _encoding_mpeg4
     with appearing_whole(path) as waiting, writing(path), ExitStack() as stack:
@@ -107,11 +107,11 @@ def _encoding_h264(path: Path, rate: float, width: int, height: int) -> Iterator
 
 @contextmanager
 def _encoding_mpeg4(path: Path, rate: float, width: int, height: int) -> Iterator[Write]:
-    path.touch()  # OpenCV would not say why it cannot write.
+    path.touch()  # Fail here with a reason, which OpenCV would not give.
     codec = cv2.VideoWriter.fourcc(*"mp4v")
     writer = cv2.VideoWriter(str(path.resolve()), cv2.CAP_FFMPEG, codec, rate, (width, height))
     if not writer.isOpened():
-        raise OSError(f"the encoder takes no frames of {width} x {height}")
+        raise OSError(f"the encoder does not support frames of {width} x {height}")
 
     def write(frame: np.ndarray) -> None:
         writer.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))

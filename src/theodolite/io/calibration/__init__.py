@@ -1,4 +1,4 @@
-"""Calibration files. Their kind is told from what they hold, never from their names."""
+"""Read camera calibrations. A file's format is detected from its contents, not from its name."""
 
 import re
 from collections.abc import Sequence
@@ -12,11 +12,11 @@ from theodolite.io.calibration import benchmarks, opencv, ros
 
 
 def read_rig(paths: Sequence[Path], *, size: Size | None = None, grey: bool = False) -> Rig:
-    """The rig in a file of ours, OpenCV's, Middlebury's or KITTI's, or in two of ROS's.
+    """Read a stereo rig from our own, OpenCV's, Middlebury's, KITTI's or ROS's files.
 
     Args:
-        size: (height, width) of the pictures, for a file that does not say what it was made for.
-        grey: take KITTI's grey cameras, not its colour ones.
+        size: (height, width) of the images, for a file that does not state its image size.
+        grey: use KITTI's grey cameras instead of its colour ones.
     """
     texts = {path: read_text(path, "a calibration") for path in paths}
     everything = "\n".join(texts.values())
@@ -24,14 +24,14 @@ def read_rig(paths: Sequence[Path], *, size: Size | None = None, grey: bool = Fa
         if "opencv-matrix" in everything:
             return opencv.parse_rig(texts.values(), size)
         if re.search(r"camera_matrix\W*:|distortion_model\W*:", everything):
-            return ros.parse_rig(_with_partner(texts))
+            return ros.parse_rig(_with_other_camera(texts))
         return benchmarks.parse_rig(everything, size, grey=grey)
     except TheodoliteError as error:
         raise TheodoliteError(f"{' and '.join(map(str, paths))}: {error}") from error
 
 
-def _with_partner(texts: dict[Path, str]) -> list[str]:
-    """Given `left.yaml` alone, read the `right.yaml` beside it too."""
+def _with_other_camera(texts: dict[Path, str]) -> list[str]:
+    """If only `left.yaml` is given, also read the `right.yaml` beside it, and the reverse."""
     if len(texts) == 1:
         (path,) = texts
         other = {"left": "right", "right": "left"}

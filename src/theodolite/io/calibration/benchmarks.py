@@ -7,14 +7,14 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.camera import Size
 from theodolite.geometry.rig import Rig
-from theodolite.io.calibration.plausible import require_central
+from theodolite.io.calibration.common import require_central
 
 # A name, then its value: a bracket, which may span lines, or else the rest of the line.
 _ENTRY = re.compile(r"^[^\w\n#]*([a-z]\w*)[^\w\n\[.+-]+(\[[^\]]*\]|.*)", re.MULTILINE)
 
 
 def parse_rig(text: str, size: Size | None, *, grey: bool) -> Rig:
-    """The rig in either kind of file."""
+    """Parse the text of a Middlebury, ETH3D or KITTI calibration."""
     entries = _Entries(text)
     if "cam0" in entries:
         return _middlebury(entries, size)
@@ -23,7 +23,7 @@ def parse_rig(text: str, size: Size | None, *, grey: bool) -> Rig:
         if left in entries:
             return _kitti(entries, left, right, size)
     raise TheodoliteError(
-        "this is no calibration that can be read. It has neither Middlebury's cam0, KITTI's P2 or "
+        "it holds no calibration in a known format: neither Middlebury's cam0, KITTI's P2 or "
         "P_rect_02, OpenCV's M1, nor ROS's camera_matrix."
     )
 
@@ -67,7 +67,7 @@ def _kitti(entries: "_Entries", left_name: str, right_name: str, size: Size | No
 
 
 class _Entries:
-    """Lines of a name and numbers, whatever their case, spacing and separators."""
+    """The `name: numbers` lines of a file, in any letter case and with any separators."""
 
     def __init__(self, text: str) -> None:
         self._values: dict[str, list[str]] = {}
@@ -80,7 +80,7 @@ class _Entries:
 
     def numbers(self, name: str, count: int) -> list[float]:
         if name not in self._values:
-            raise TheodoliteError(f"it has no {name}; the file may be cut short.")
+            raise TheodoliteError(f"it has no {name}; the file may be truncated.")
         first, *others = (self._parse(name, value, count) for value in self._values[name])
         if any(other != first for other in others):
             raise TheodoliteError(f"it gives {name} twice, with different values; remove one.")
@@ -88,10 +88,10 @@ class _Entries:
 
     def _parse(self, name: str, value: str, count: int) -> list[float]:
         words = re.findall(r"[^\s;,\[\]\"']+", value)
-        if len(words) != count and not self._has_points:  # Then commas can only be decimal ones.
+        if len(words) != count and not self._has_points:  # Then try commas as decimal marks.
             words = re.findall(r"[^\s;\[\]\"']+", value.replace(",", "."))
         try:
-            return np.array(words, float).reshape(count).tolist()
+            return np.asarray_chkfinite(words, float).reshape(count).tolist()
         except ValueError:
             wanted = "one number" if count == 1 else f"{count} numbers"
             raise TheodoliteError(f"{name} should be {wanted}, not '{value}'.") from None

@@ -1,8 +1,9 @@
-"""The camera of a single photo: from numbers, a file beside it, its EXIF, or a guess."""
+"""Find a photo's intrinsics: from given numbers, a file beside it, its EXIF, or a guess."""
 
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from math import atan, degrees, hypot, isfinite, radians, tan
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -13,24 +14,24 @@ from PIL import ExifTags, Image
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning, reading
 from theodolite.core.text import read_text
 from theodolite.geometry.camera import Camera, Size, describe_size
-from theodolite.io.filenames import beside
+from theodolite.io.filenames import intrinsics_candidates
 from theodolite.io.images import open_image, upright_camera
 
 IntrinsicsLike = Camera | str | Path | Sequence[float] | np.ndarray
 Origin = Literal["given", "file", "exif", "guess"]
 
-USUAL_FOV_DEG = 60.0
+DEFAULT_FOV_DEG = 60.0
 FOV_LIMITS_DEG = 0.1, 170.0
 
 _NAMES = "fx", "fy", "cx", "cy"
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?nan|[-+]?inf"
 _FULL_FRAME_DIAGONAL_MM = hypot(36, 24)
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
-"""By EXIF's FocalPlaneResolutionUnit."""
+"""Millimetres per unit, for each value of EXIF's FocalPlaneResolutionUnit."""
 
 
-class Found(NamedTuple):
-    """A camera, and how it is known."""
+class FoundCamera(NamedTuple):
+    """A camera, and where its intrinsics came from."""
 
     camera: Camera
     origin: Origin
@@ -39,11 +40,11 @@ class Found(NamedTuple):
 
 def find_camera(
     photo: Path | Image.Image | None, size: Size, given: IntrinsicsLike | None = None
-) -> Found:
-    """The camera of a photo whose upright (height, width) is `size`.
+) -> FoundCamera:
+    """Find the camera of a photo whose upright (height, width) is `size`.
 
-    It is the first of: `given`, a file beside the photo, its EXIF, and 60 degrees. The first two
-    describe the pixels as they are stored, and are turned as the photo is.
+    The order is: `given`, a file beside the photo, its EXIF, a field of view of 60 degrees.
+    The first two describe the stored pixels, so they follow the photo's EXIF rotation.
     """
     if given is None and isinstance(photo, Path):
         given = intrinsics_beside(photo)
@@ -51,42 +52,41 @@ def find_camera(
         stored, file = as_camera(given), intrinsics_file(given)
         camera = stored.resized(size) if photo is None else upright_camera(stored, photo)
         _check(camera, stored, file or "the intrinsics")
-        return Found(camera, "file" if file else "given", file)
-    if isinstance(photo, Path):
-        with open_image(photo) as image:
-            fov_deg = _fov_in_exif(image.getexif(), size)
-    else:
-        fov_deg = None if photo is None else _fov_in_exif(photo.getexif(), size)
-    return Found(camera_from_fov(fov_deg or USUAL_FOV_DEG, size), "exif" if fov_deg else "guess")
+        return FoundCamera(camera, "file" if file else "given", file)
+    with open_image(photo) if isinstance(photo, Path) else nullcontext(photo) as image:
+        fov_deg = None if image is None else _fov_in_exif(image.getexif(), size)
+    return FoundCamera(
+        camera_from_fov(fov_deg or DEFAULT_FOV_DEG, size), "exif" if fov_deg else "guess"
+    )
 
 
 def intrinsics_beside(path: Path) -> Path | None:
-    """The file that holds the intrinsics of a photo, a depth map or a video, if there is one."""
-    for file in beside(path):
+    """Find the file that holds the intrinsics of a photo, a depth map or a video, if any."""
+    for file in intrinsics_candidates(path):
         if "intrins" in file.stem.lower() or _numbers(read_text(file, "a file of intrinsics")):
             return file
-        # Captions go by the same name.
-        message = f"{file} is passed over: it has no line of numbers, fx,fy,cx,cy."
+        # A caption of the photo would have the same name.
+        message = f"{file} is passed over, because it has no line of numbers, fx,fy,cx,cy."
         warnings.warn(message, TheodoliteWarning, stacklevel=2)
     return None
 
 
 def intrinsics_file(intrinsics: IntrinsicsLike) -> Path | None:
-    """The file that `intrinsics` names, unless it is the numbers themselves."""
+    """The file that `intrinsics` names, or None if it holds the numbers themselves."""
     if isinstance(intrinsics, str) and re.search(r"/|\.[a-z]{3,4}$", intrinsics, re.IGNORECASE):
         return Path(intrinsics)
     return intrinsics if isinstance(intrinsics, Path) else None
 
 
-def doubt_about(camera: Camera) -> str | None:
-    """Why a possible camera is still unlikely to be its picture's, if it is. It needs the size."""
+def camera_warning(camera: Camera) -> str | None:
+    """Explain why a camera probably does not fit its image, or return None. It needs a size."""
     assert camera.size is not None
     as_given, exchanged = (
         np.abs(np.divide(centre, camera.size) - 0.5).max()
         for centre in ((camera.cy, camera.cx), (camera.cx, camera.cy))
     )
     if as_given > 0.1 and exchanged < 0.04:
-        cause = "on its side; give those of a photo as it is stored, before EXIF turns it"
+        cause = "that is rotated; give those of the stored pixels, before any EXIF rotation"
     elif as_given > 0.22:
         cause = "of another size"
     else:
@@ -99,20 +99,20 @@ def doubt_about(camera: Camera) -> str | None:
 
 
 def field_of_view_deg(camera: Camera) -> float:
-    """Along the longer side, as if the principal point were central. It needs the size."""
+    """The field of view along the longer side, for a centred principal point. It needs a size."""
     assert camera.size is not None
     height, width = camera.size
     return _fov_deg(width / camera.fx if width >= height else height / camera.fy)
 
 
 def camera_from_fov(fov_deg: float, size: Size) -> Camera:
-    """The centred camera that sees `fov_deg` along the longer side of (height, width)."""
+    """Make a centred camera that sees `fov_deg` along the longer side of (height, width)."""
     focal = max(size) / (2 * tan(radians(fov_deg) / 2))
     return Camera(fx=focal, fy=focal, cx=size[1] / 2 - 0.5, cy=size[0] / 2 - 0.5, size=size)
 
 
 def as_camera(intrinsics: IntrinsicsLike) -> Camera:
-    """The camera in four numbers, a 3 x 3 matrix, either of them as text, or a file of them."""
+    """Convert four numbers or a 3 x 3 matrix to a `Camera`. They may also be text, or a file."""
     if isinstance(intrinsics, Camera):
         return intrinsics
     if file := intrinsics_file(intrinsics):
@@ -126,7 +126,7 @@ def as_camera(intrinsics: IntrinsicsLike) -> Camera:
 
 
 def read_intrinsics(path: Path) -> Camera:
-    """The camera in a `.npy` file or a text file: fx, fy, cx, cy, or a 3 x 3 or 4 x 4 matrix."""
+    """Read a camera from a `.npy` or text file: fx, fy, cx, cy, or a 3 x 3 or 4 x 4 matrix."""
     if path.suffix.lower() != ".npy":
         return _from_numbers(_numbers(read_text(path, "a file of intrinsics")), path)
     with reading(path, "a NumPy array", ValueError, EOFError, TypeError):
@@ -135,9 +135,11 @@ def read_intrinsics(path: Path) -> Camera:
 
 
 def _numbers(text: str) -> list[float]:
-    """The numbers of a text: by their names if it has any, else those of its wordless lines."""
+    """Extract fx, fy, cx and cy by name, or else every number on the lines that have no words."""
     text = text.lower().replace("\N{MINUS SIGN}", "-")
-    lines = [_with_decimal_points(line.partition("#")[0].strip()) for line in text.splitlines()]
+    lines = [
+        _decimal_commas_to_points(line.partition("#")[0].strip()) for line in text.splitlines()
+    ]
     pairs = re.findall(rf"\b([fc][xy])\W*?[=:,;\s][\s\"']*({_NUMBER})", " | ".join(lines))
     if len(pairs) == 4 and len(named := dict(pairs)) == 4:
         return [float(named[name]) for name in _NAMES]
@@ -156,8 +158,8 @@ def _numbers(text: str) -> list[float]:
     return numbers
 
 
-def _with_decimal_points(line: str) -> str:
-    """Commas between digits are decimal if the line has no points, and parts numbers otherwise."""
+def _decimal_commas_to_points(line: str) -> str:
+    """Replace commas between digits if the line has another separator and no decimal point."""
     if re.search(r'[;\t"=:|]|\d +[-\d]', line) and not re.search(r"\d\.\d|\d,\d+,\d", line):
         return re.sub(r"(?<=\d),(?=\d)", ".", line)
     return line
@@ -184,26 +186,26 @@ def _from_numbers(numbers: list[float], source: object) -> Camera:
 
 
 def _check(camera: Camera, given: Camera, source: object) -> None:
-    """Refuse what no camera with pictures of this size could have, under the names as given."""
+    """Raise if `camera` is impossible for its image size. Messages quote the `given` values."""
     assert camera.size is not None
-    picture, (least, most) = f"a picture of {describe_size(camera.size)}", FOV_LIMITS_DEG
-    # Scaled to another aspect, a camera's pixels change their shape. A turn only inverts it.
+    picture, (lowest, highest) = f"a picture of {describe_size(camera.size)}", FOV_LIMITS_DEG
+    # Scaling to another aspect ratio changes fx / fy. A rotation only inverts that ratio.
     shapes = sorted(max(c.fx, c.fy) / min(c.fx, c.fy) for c in (given, camera))
     if given.size is not None and shapes[1] > 1.05 * shapes[0]:
         raise TheodoliteError(
             f"{source} are for pictures of {describe_size(given.size)}, not for {picture}."
         )
-    if not least <= (fov_deg := field_of_view_deg(camera)) <= most:
+    if not lowest <= (fov_deg := field_of_view_deg(camera)) <= highest:
         raise TheodoliteError(
             f"{source}: fx={given.fx:g}, fy={given.fy:g} give {picture} a field of view of "
             f"{fov_deg:.4g} degrees; give focal lengths in pixels."
         )
     if not 1 / 4 <= camera.fx / camera.fy <= 4:
         raise TheodoliteError(
-            f"{source}: fx={given.fx:g} and fy={given.fy:g} are too unlike for one lens; the order "
-            "is fx,fy,cx,cy."
+            f"{source}: fx={given.fx:g} and fy={given.fy:g} differ too much for one lens; the "
+            "order is fx,fy,cx,cy."
         )
-    # A crop may leave the principal point outside the picture, but hardly this far.
+    # A crop may leave the principal point outside the picture, but not this far.
     if np.abs(np.divide([camera.cy, camera.cx], camera.size) - 0.5).max() > 1.5:
         raise TheodoliteError(
             f"{source}: cx={given.cx:g}, cy={given.cy:g} lie far outside {picture}; give the "
@@ -216,7 +218,7 @@ def _fov_deg(extent_over_focal: float) -> float:
 
 
 def _fov_in_exif(exif: Image.Exif, size: Size) -> float | None:
-    """Along the longer side: by the 35 mm equivalent, or else by the sensor's own size."""
+    """The field of view along the longer side, from the 35 mm focal length or the sensor size."""
     tags, names = exif.get_ifd(ExifTags.IFD.Exif), ExifTags.Base
 
     def number(tag: int) -> float:

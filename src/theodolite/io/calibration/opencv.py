@@ -1,4 +1,4 @@
-"""OpenCV's YAML and XML, as its stereo sample writes them. Our rig file is one of these."""
+"""OpenCV's YAML and XML files, as its stereo sample writes them. Our rig file has this format."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.geometry.camera import Camera, Size
+from theodolite.geometry.camera import Size
 from theodolite.geometry.rig import Lens, Rig
-from theodolite.io.calibration.plausible import require_central
+from theodolite.io.calibration.common import camera_of, is_fisheye, require_central
 
 FORMAT_VERSION = 1
 
@@ -26,7 +26,7 @@ _ALIASES = {
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class StereoCalibration:
-    """Two real cameras, as `cv2.stereoCalibrate` describes them: X_right = R X_left + T."""
+    """Two unrectified cameras, as `cv2.stereoCalibrate` describes them: X_right = R X_left + T."""
 
     matrices: tuple[np.ndarray, np.ndarray]
     distortions: tuple[np.ndarray, np.ndarray]
@@ -37,7 +37,7 @@ class StereoCalibration:
     fisheye: bool = False
 
     def rectified(self) -> Rig:
-        """The rig whose rectified pictures are as wide as can be without a black border."""
+        """Compute the rectified rig with the widest view that has no black border."""
         x, y, _ = self.translation
         if x >= 0 or abs(y) > abs(x):
             place = "above or below" if abs(y) > abs(x) else "to the left of"
@@ -45,82 +45,51 @@ class StereoCalibration:
                 f"its second camera is {place} its first (T = {self.translation.round(4)}). "
                 "Calibrate again with the left view first: they may be swapped."
             )
-        (left, right), (left_bend, right_bend) = self.matrices, self.distortions
-        arguments = left, left_bend, right, right_bend, self.size[::-1], self.rotation
-        shift = self.translation[:, None]
+        # OpenCV's fisheye rectification picks a useless focal length for wide lenses. So take the
+        # rotations as if there were no distortion, and keep the left camera's focal length.
+        d1, d2 = (np.zeros(4), np.zeros(4)) if self.fisheye else self.distortions
+        (m1, m2), (height, width), shift = self.matrices, self.size, self.translation[:, None]
+        r1, r2, p1, *_ = cv2.stereoRectify(
+            m1, d1, m2, d2, (width, height), self.rotation, shift, alpha=0
+        )
+        focal, cx, cy = p1[0, 0], p1[0, 2], p1[1, 2]
         if self.fisheye:
-            # OpenCV's fisheye rectification picks a useless focal length for wide lenses.
-            flat = np.zeros(4)
-            turns = cv2.stereoRectify(
-                left, flat, right, flat, self.size[::-1], self.rotation, shift
-            )[:2]
-            focal, cx, cy = left[0, 0], (self.size[1] - 1) / 2, (self.size[0] - 1) / 2
-        else:
-            *turns, projection = cv2.stereoRectify(*arguments, shift, alpha=0)[:3]  # type: ignore[assignment]
-            focal, cx, cy = projection[0, 0], projection[0, 2], projection[1, 2]
-        lenses = [
+            focal, cx, cy = m1[0, 0], (width - 1) / 2, (height - 1) / 2
+        cameras = zip(self.matrices, self.distortions, (r1, r2), strict=True)
+        left, right = (
             Lens(
                 camera=camera_of(matrix, self.size),
                 distortion=distortion,
-                rectified_from_camera=turn,
+                rectified_from_camera=rotation,
                 fisheye=self.fisheye,
             )
-            for matrix, distortion, turn in zip(self.matrices, self.distortions, turns, strict=True)
-        ]
+            for matrix, distortion, rotation in cameras
+        )
         return Rig(
             focal_length=float(focal),
             baseline=float(np.linalg.norm(self.translation)),
             principal_point=(float(cx), float(cy)),
             size=self.size,
-            lenses=(lenses[0], lenses[1]),
+            lenses=(left, right),
         )
 
     def encode(self) -> bytes:
-        """The rig file."""
+        """Encode the calibration as a rig file."""
         storage = cv2.FileStorage(".yaml", cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
         storage.write("theodolite_format", FORMAT_VERSION)
         storage.write("image_width", self.size[1])
         storage.write("image_height", self.size[0])
         storage.write("distortion_model", "fisheye" if self.fisheye else "plumb_bob")
-        for number, (matrix, bend) in enumerate(
-            zip(self.matrices, self.distortions, strict=True), 1
-        ):
-            storage.write(f"M{number}", matrix)
-            storage.write(f"D{number}", bend.reshape(1, -1))
+        for index in range(2):
+            storage.write(f"M{index + 1}", self.matrices[index])
+            storage.write(f"D{index + 1}", self.distortions[index].reshape(1, -1))
         storage.write("R", self.rotation)
         storage.write("T", self.translation.reshape(3, 1))
         return storage.releaseAndGetString().encode()
 
 
-def camera_of(matrix: np.ndarray, size: Size) -> Camera:
-    """The camera of a (3, 3) or (3, 4) matrix."""
-    fx, fy, cx, cy = map(float, (matrix[0, 0], matrix[1, 1], matrix[0, 2], matrix[1, 2]))
-    return Camera(fx=fx, fy=fy, cx=cx, cy=cy, size=size)
-
-
-def is_fisheye(model: str, distortion: np.ndarray) -> bool:
-    """Whether a named distortion model is the equidistant one. Raises for one that is unknown."""
-    fisheye = model.lower() in ("fisheye", "equidistant", "kannala_brandt", "kannalabrandt4", "kb4")
-    if not fisheye and model.lower() not in (
-        "",
-        "plumb_bob",
-        "rational_polynomial",
-        "radtan",
-        "pinhole",
-    ):
-        raise TheodoliteError(
-            f"its distortion model '{model}' is not supported; use plumb_bob, "
-            "rational_polynomial or fisheye (equidistant)."
-        )
-    if distortion.size not in ((4,) if fisheye else (4, 5, 8, 12, 14)):
-        raise TheodoliteError(
-            f"{distortion.size} coefficients do not fit the model '{model or 'plumb_bob'}'."
-        )
-    return fisheye
-
-
 def parse_rig(texts: Iterable[str], size: Size | None) -> Rig:
-    """The rig in one file, or in the sample's `intrinsics.yml` and `extrinsics.yml` together."""
+    """Parse one file, or the pair `intrinsics.yml` and `extrinsics.yml` of OpenCV's sample."""
     entries = {name: value for text in texts for name, value in _entries(text).items()}
     if entries.get("theodoliteformat", FORMAT_VERSION) != FORMAT_VERSION:
         raise TheodoliteError("its format version is newer than this release; update Theodolite.")
@@ -149,9 +118,8 @@ def parse_rig(texts: Iterable[str], size: Size | None) -> Rig:
     if stated is not None and np.size(stated) == 2:
         size = int(np.ravel(stated)[1]), int(np.ravel(stated)[0])
     else:
-        require_central(
-            (left[0, 2], left[1, 2]), size, within=0.1, add="image_width and image_height"
-        )
+        centre = left[0, 2], left[1, 2]
+        require_central(centre, size, within=0.1, add="image_width and image_height")
 
     model = str(entries.get("distortionmodel", "fisheye" if entries.get("fisheyemodel") else ""))
     if not model and array("D1").size == 4:
@@ -171,7 +139,7 @@ def parse_rig(texts: Iterable[str], size: Size | None) -> Rig:
 
 
 def _entries(text: str) -> dict[str, Any]:
-    """The top level of a file, by names in lower case and without underscores."""
+    """Parse a file's top-level entries. Their names are put in lower case, without underscores."""
 
     def value(node: cv2.FileNode) -> object:
         if node.isMap():
@@ -189,4 +157,4 @@ def _entries(text: str) -> dict[str, Any]:
         return {name.lower().replace("_", ""): value(storage.getNode(name)) for name in names}
     except (cv2.error, SystemError) as error:
         cause = str(error.__cause__ or error).partition("error:")[2].strip().partition("\n")[0]
-        raise TheodoliteError(f"OpenCV cannot read it; it may be cut short ({cause}).") from error
+        raise TheodoliteError(f"OpenCV cannot read it; it may be truncated ({cause}).") from error

@@ -1,4 +1,4 @@
-"""ROS `camera_info`: the files of its calibrator, or a message as `topic echo` prints it."""
+"""ROS `camera_info`: the files of ROS's calibrator, or a message as `topic echo` prints it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +8,13 @@ import yaml
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.rig import Lens, Rig
-from theodolite.io.calibration.opencv import camera_of, is_fisheye
+from theodolite.io.calibration.common import camera_of, is_fisheye
+
+_PARSE_ERRORS = yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError, StopIteration
 
 
 def parse_rig(texts: Sequence[str]) -> Rig:
-    """The rig of two cameras, in either order: the right one's projection holds the baseline."""
+    """Parse the files of two cameras, in either order. The right one's holds the baseline."""
     if len(texts) != 2:
         raise TheodoliteError(
             "a camera_info file describes one camera; give the left and the right."
@@ -40,11 +42,11 @@ def parse_rig(texts: Sequence[str]) -> Rig:
 
 
 def _parse_camera(text: str) -> tuple[Lens, np.ndarray]:
-    """A camera, and its (3, 4) projection after rectification."""
+    """Parse one camera, and its (3, 4) projection matrix after rectification."""
 
     def entry(long: str, short: str) -> Any:
         if long not in info and short not in info:
-            raise TheodoliteError(f"it has no {long}; the file may be cut short.")
+            raise TheodoliteError(f"it has no {long}; the file may be truncated.")
         value = info.get(long, info.get(short))
         return np.array(value["data"] if isinstance(value, dict) else value, float)
 
@@ -60,13 +62,6 @@ def _parse_camera(text: str) -> tuple[Lens, np.ndarray]:
             fisheye=is_fisheye(info.get("distortion_model") or "", distortion),
         )
         return lens, entry("projection_matrix", "p").reshape(3, 4)
-    except (
-        yaml.YAMLError,
-        ValueError,
-        TypeError,
-        KeyError,
-        AttributeError,
-        StopIteration,
-    ) as error:
+    except _PARSE_ERRORS as error:
         cause = " ".join(str(error).split()) or "a file is empty"
-        raise TheodoliteError(f"it is not a whole camera_info ({cause}).") from error
+        raise TheodoliteError(f"it is not a complete camera_info ({cause}).") from error

@@ -1,7 +1,7 @@
-"""Normal maps: PNG, NPY and EXR. In memory they are (H, W, 3) float32, zero where unknown.
+"""Normal maps: PNG, NPY and EXR. In memory they are (H, W, 3) float32, and zero where unknown.
 
-A PNG holds round((n + 1) / 2 x its greatest value), and black where unknown. PNG and EXR files
-name their convention in a text entry.
+A PNG stores round((n + 1) / 2 x its maximum value), and black where unknown. PNG and EXR files
+name their axis convention in a text entry.
 """
 
 import io
@@ -18,38 +18,35 @@ from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.optional import require
 from theodolite.geometry.camera import Size
 from theodolite.io.foreign import read_pickle
-from theodolite.io.images import open_image
-from theodolite.io.maps.scalar import read_map
+from theodolite.io.images import decode_full_range, open_image
+from theodolite.io.maps.scalar import read_map, read_npy
 
 CONVENTION_KEY = "normal_convention"
 
 _BAND = 64
-"""Rows that are converted at a time, so that a large map is not copied as floats."""
+"""How many rows are converted at a time, so that a large map is never copied as floats."""
 _PNG_HEADER_BYTES = 33
 
 
 def read_stored(path: Path) -> np.ndarray:
-    """The numbers in a map, upright and in their own type: (H, W), or (H, W, C) in RGB order."""
+    """Read a map's raw values, upright and in their stored type: (H, W), or (H, W, C) as RGB."""
     match path.suffix.lower():
         case ".pfm":
             return read_map(path)
         case ".npy":
-            with reading(path, "a NumPy array", ValueError, EOFError):
-                return np.load(path, allow_pickle=False)
+            return read_npy(path)
         case ".exr":
             return _read_exr(path)[0]
     with open_image(path) as image:
-        image.load()  # Pillow says what is wrong with a file, but has no 16-bit colour.
+        image.load()  # Pillow explains what is wrong with a file, but cannot read 16-bit colour.
         values = None
         if image.mode in ("RGB", "RGBA", "P"):
-            values = cv2.imdecode(
-                np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
-            )
-        return np.asarray(ImageOps.exif_transpose(image)) if values is None else values[..., ::-1]
+            values = decode_full_range(path)
+        return np.asarray(ImageOps.exif_transpose(image)) if values is None else values
 
 
 def read_normals(path: Path) -> tuple[np.ndarray, str | None]:
-    """A map of unit normals, and its convention if the file names it."""
+    """Read a map of unit normals, and its convention if the file names one."""
     convention = None
     if path.suffix.lower() == ".exr":
         values, convention = _read_exr(path)
@@ -61,9 +58,7 @@ def read_normals(path: Path) -> tuple[np.ndarray, str | None]:
     if values.ndim == 3 and len(values) == 3 and values.shape[2] > 4:
         values = values.transpose(1, 2, 0)
     if values.ndim != 3 or values.shape[2] not in (3, 4) or values.dtype.kind not in "fu":
-        raise TheodoliteError(
-            f"{path} holds {values.dtype} {values.shape}, not three numbers a pixel."
-        )
+        raise TheodoliteError(f"{path} holds {values.dtype} {values.shape}, not a 3-channel map.")
     values = values[..., :3]
     if values.dtype.kind == "u":
         known = values.any(axis=2, keepdims=True)
@@ -72,8 +67,8 @@ def read_normals(path: Path) -> tuple[np.ndarray, str | None]:
 
 
 def read_oasis(path: Path, size: Size) -> np.ndarray:
-    """The labels of OASIS, which fill a box in a photo of `size`, pointing away from the camera."""
-    kind = "a label of OASIS"
+    """Read an OASIS label, which covers a box in a photo of `size`, as normals that point away."""
+    kind = "an OASIS label"
     label, normals = read_pickle(path, kind), np.zeros((*size, 3), np.float32)
     with reading(path, kind, KeyError, TypeError, ValueError, IndexError):
         if label:  # Some photos have an empty one.
@@ -85,7 +80,7 @@ def read_oasis(path: Path, size: Size) -> np.ndarray:
 def normal_colours(
     normals: np.ndarray, signs: Sequence[int] = (1, 1, 1), *, bits: int = 8
 ) -> np.ndarray:
-    """The (H, W, 3) pixels of a PNG, after x, y and z are multiplied by `signs`."""
+    """Convert normals to (H, W, 3) RGB pixels, after multiplying x, y and z by `signs`."""
     pixels = np.empty(normals.shape, np.uint8 if bits == 8 else np.uint16)
     half = np.float32((2**bits - 1) / 2)
     for top in range(0, len(normals), _BAND):
@@ -97,7 +92,7 @@ def normal_colours(
 
 
 def encode_normals(normals: np.ndarray, suffix: str, *, convention: str, bits: int = 8) -> bytes:
-    """A ".png" file of so many `bits`, or a ".npy" or ".exr" file of float32."""
+    """Encode normals as a ".png" file with 8 or 16 `bits`, or a float32 ".npy" or ".exr" file."""
     if suffix != ".png":
         return encode_floats(normals, suffix, {CONVENTION_KEY: convention})
     pixels = normal_colours(normals[..., ::-1], bits=bits)
@@ -108,7 +103,7 @@ def encode_normals(normals: np.ndarray, suffix: str, *, convention: str, bits: i
 
 
 def encode_floats(values: np.ndarray, suffix: str, notes: dict[str, str] | None = None) -> bytes:
-    """An (H, W) or (H, W, 3) map as a ".npy" file, or as an ".exr" file with these `notes`."""
+    """Encode an (H, W) or (H, W, 3) map as ".npy", or as ".exr" with `notes` in its header."""
     buffer, values = io.BytesIO(), np.ascontiguousarray(values, np.float32)
     if suffix == ".npy":
         np.save(buffer, values)

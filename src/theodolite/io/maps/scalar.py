@@ -1,4 +1,4 @@
-"""Maps of one number a pixel: PFM, NPY and 16-bit PNG. In memory, unknown is NaN."""
+"""One-channel maps, such as disparity and depth: PFM, NPY and 16-bit PNG. Unknown is NaN."""
 
 import io
 import re
@@ -11,32 +11,29 @@ from theodolite.core.errors import TheodoliteError, TheodoliteWarning, reading
 from theodolite.io.images import encode_png, open_image
 
 MAP_SUFFIXES = (".pfm", ".npy", ".png", ".tif", ".tiff", ".pgm")
-"""The kinds that are read. The first three are also written."""
+"""The formats that can be read. The first three can also be written."""
 
 _PFM_HEADER = re.compile(rb"(P[fF])\s+(\d+)\s+(\d+)\s+(\S+)[ \t]*(?:\r\n|\s)")
 
 
 def read_map(path: Path, *, eight_bit_scale: float | None = None, scale: float = 256) -> np.ndarray:
-    """An (H, W) float32 map.
+    """Read an (H, W) float32 map.
 
     Args:
-        scale: how many counts of a 16-bit picture make one unit. KITTI's disparities have 256.
-        eight_bit_scale: the same for an 8-bit picture, where no convention holds.
+        scale: the integer value of one unit in a 16-bit image. KITTI's disparities use 256.
+        eight_bit_scale: the same for an 8-bit image. There is no standard, so unset refuses one.
     """
     if path.suffix.lower() == ".pfm":
         values = _read_pfm(path)
     elif path.suffix.lower() == ".npy":
-        with reading(path, "a NumPy array", ValueError, EOFError):
-            values = np.load(path, allow_pickle=False)
+        values = read_npy(path)
     else:
         with open_image(path) as image:
             values = np.asarray(image.convert("L") if image.mode in ("P", "RGB", "RGBA") else image)
     if values.ndim == 3 and 1 in (values.shape[0], values.shape[2]):
         values = values[0] if values.shape[0] == 1 else values[..., 0]
     if values.ndim != 2 or values.dtype.kind not in "fiu":
-        raise TheodoliteError(
-            f"{path} holds {values.dtype} {values.shape}, not one number a pixel."
-        )
+        raise TheodoliteError(f"{path} holds {values.dtype} {values.shape}, not a one-channel map.")
     if values.dtype.kind == "f":
         return np.where(np.isfinite(values), values, np.nan).astype(np.float32)
     counts = eight_bit_scale if values.dtype == np.uint8 else scale
@@ -48,14 +45,13 @@ def read_map(path: Path, *, eight_bit_scale: float | None = None, scale: float =
 
 
 def encode_map(values: np.ndarray, path: Path, *, scale: float) -> bytes:
-    """An (H, W) map in the format of `path`'s suffix. A PNG holds `scale` counts to the unit."""
+    """Encode an (H, W) map in the format of `path`. A PNG stores the values times `scale`."""
     values, suffix = values.astype(np.float32), path.suffix.lower()
     if suffix == ".pfm":
         header = f"Pf\n{values.shape[1]} {values.shape[0]}\n-1.0\n".encode()
         return header + np.where(np.isnan(values), np.inf, values)[::-1].astype("<f4").tobytes()
     if suffix == ".npy":
-        buffer = io.BytesIO()
-        np.save(buffer, values)
+        np.save(buffer := io.BytesIO(), values)
         return buffer.getvalue()
     counts = np.rint(values * scale)
     fits = (counts >= 0) & (counts <= 65535)
@@ -69,8 +65,14 @@ def encode_map(values: np.ndarray, path: Path, *, scale: float) -> bytes:
     return encode_png(np.where(fits, np.maximum(counts, 1), 0).astype(np.uint16))
 
 
+def read_npy(path: Path) -> np.ndarray:
+    """Read a `.npy` file. One that holds Python objects is refused."""
+    with reading(path, "a NumPy array", ValueError, EOFError):
+        return np.load(path, allow_pickle=False)
+
+
 def _read_pfm(path: Path) -> np.ndarray:
-    """OpenCV and Pillow will not do: one divides by the header's number, the other has no `PF`."""
+    """Read the first channel. (OpenCV divides by the header's scale, and Pillow lacks `PF`.)"""
     with reading(path, "a PFM file", ValueError):
         data = path.read_bytes()
         header = _PFM_HEADER.match(data)

@@ -1,4 +1,4 @@
-"""Which columns of a file are positions, normals and colours."""
+"""Work out which columns of a file are positions, normals and colours, and check its size."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -27,33 +27,32 @@ _SYNONYMS = {
 _UNIT = re.compile(r"[(\[].*[)\]]|[\s_/](m|mm|cm|ft|in)$")
 
 
-def name_columns(titles: Iterable[str]) -> dict[str, int]:
-    """The place of each column that is recognised, by our name for it: "X (m)" gives "x"."""
-    words = [re.sub("[^a-z0-9]", "", _UNIT.sub("", title.strip().lower())) for title in titles]
-    places: dict[str, int] = {}
+def name_columns(headers: Iterable[str]) -> dict[str, int]:
+    """Map our name for each recognised column to its index. The header "X (m)" is named "x"."""
+    words = [re.sub("[^a-z0-9]", "", _UNIT.sub("", header.strip().lower())) for header in headers]
+    indices: dict[str, int] = {}
     for name, spelling in (*_SPELLINGS.items(), *_SYNONYMS.items()):
-        if found := [place for place, word in enumerate(words) if re.fullmatch(spelling, word)]:
-            places.setdefault(name, found[0])
-    return places
+        if found := [index for index, word in enumerate(words) if re.fullmatch(spelling, word)]:
+            indices.setdefault(name, found[0])
+    return indices
 
 
 def from_columns(columns: Mapping[str, np.ndarray], *, up: Up | None = None) -> PointCloud:
-    """A cloud from a file's columns, under the file's own titles."""
-    titles = list(columns)
-    places = name_columns(titles)
+    """Make a cloud from columns that are keyed by the file's own headers."""
+    headers = list(columns)
+    indices = name_columns(headers)
 
     def triple(names: tuple[str, ...]) -> np.ndarray | None:
-        if not places.keys() >= set(names):
+        if not indices.keys() >= set(names):
             return None
-        return np.stack([columns[titles[places[name]]] for name in names], axis=1)
+        return np.stack([columns[headers[indices[name]]] for name in names], axis=1)
 
     positions, normals, colours = map(triple, (POSITION, NORMAL, COLOUR))
     if positions is None:
-        raise ValueError(f"it has no x, y and z among {', '.join(titles)}")
+        raise ValueError(f"it has no x, y and z among {', '.join(headers)}")
+    precision = np.float32 if positions.dtype == np.float32 else np.float64
     return PointCloud(
-        positions=positions
-        if positions.dtype == np.float32
-        else positions.astype(float, copy=False),
+        positions=positions.astype(precision, copy=False),
         normals=None if normals is None else normals.astype(np.float32, copy=False),
         colours=None if colours is None else _eight_bits(colours),
         up=up,
@@ -61,9 +60,9 @@ def from_columns(columns: Mapping[str, np.ndarray], *, up: Up | None = None) -> 
 
 
 def from_array(rows: np.ndarray, name: str) -> PointCloud:
-    """A cloud from untitled columns: x, y, z, and then whatever looks like normals and colours."""
+    """Make a cloud from columns without headers: x, y, z, then any normals and colours by value."""
     if rows.dtype.names:
-        return from_columns({title: rows[title].ravel() for title in rows.dtype.names})
+        return from_columns({header: rows[header].ravel() for header in rows.dtype.names})
     if rows.ndim < 2 or not 3 <= rows.shape[-1] <= 32 or rows.dtype.kind not in "fiu":
         raise TheodoliteError(
             f"{name} holds {rows.dtype} values of shape {rows.shape}; give numbers of shape N x 3."
@@ -90,13 +89,19 @@ def from_array(rows: np.ndarray, name: str) -> PointCloud:
 
 
 def check_count(count: int, name: object) -> None:
-    """Refuse a cloud that is too large, before it is read if its header tells."""
+    """Refuse a cloud with too many points. Call it before reading, if a header gives the count."""
     if count > MAX_POINTS:
-        raise TheodoliteError(f"{name} has over {MAX_POINTS:,} points; thin it or cut it in tiles.")
+        raise TheodoliteError(f"{name} has over {MAX_POINTS:,} points; subsample it or tile it.")
+
+
+def check_complete(found: int, promised: int) -> None:
+    """Raise `ValueError` if a file has fewer points than its header says."""
+    if found < promised:
+        raise ValueError(f"it ends after {found:,} of {promised:,} points")
 
 
 def check_lines(path: Path, beginning: bytes = b"") -> None:
-    """The same for a text file with a point on each line that has this `beginning`."""
+    """Refuse a text file with too many points, taking each line with this `beginning` as one."""
     if path.stat().st_size > len(b"0 0 0\n") * MAX_POINTS:
         with path.open("rb") as file:
             blocks = iter(partial(file.read, 1 << 22), b"")
@@ -105,10 +110,10 @@ def check_lines(path: Path, beginning: bytes = b"") -> None:
 
 
 def _eight_bits(colours: np.ndarray) -> np.ndarray | None:
-    """From 0 to 1, to 255 or to 65535. A file that has only zeros has no colours."""
+    """Convert colours in the range 0 to 1, 255 or 65535 to uint8. All zeros means no colours."""
     if colours.dtype == np.int8:
         colours = colours.view(np.uint8)
-    if not (most := np.nanmax(colours, initial=0)):
+    if not (highest := np.nanmax(colours, initial=0)):
         return None
-    full = 1 if most <= 1 and colours.dtype.kind == "f" else 255 if most <= 255 else 65535
+    full = 1 if highest <= 1 and colours.dtype.kind == "f" else 255 if highest <= 255 else 65535
     return np.rint(np.nan_to_num(colours * np.float32(255 / full))).clip(0, 255).astype(np.uint8)

@@ -1,7 +1,7 @@
-"""The vertices of a PLY file.
+"""Read the vertices of a PLY file.
 
-trimesh refuses binary files whose faces differ in size and makes an array of every line of a text
-one, and plyfile is under the GPL. The vertices alone are little work.
+We parse it ourselves. trimesh refuses binary files whose faces differ in size, and makes an array
+for every line of a text file. plyfile is under the GPL.
 """
 
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ import numpy as np
 
 from theodolite.core.limits import MAX_TEXT_BYTES
 from theodolite.geometry.cloud import UP_COMMENT, PointCloud, Up
-from theodolite.io.points.columns import check_count, from_columns
+from theodolite.io.points.columns import check_complete, check_count, from_columns
 
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _NUMPY_NAMES = {
@@ -27,11 +27,11 @@ class _Element:
     name: str
     count: int
     properties: dict[str, list[np.dtype]] = field(default_factory=dict)
-    """One type for a number; for a list, those of its length and of its items."""
+    """The type of each property. A list has two: those of its length and of its items."""
 
 
 def read_ply(path: Path) -> PointCloud:
-    """Text or binary, in either byte order, wherever the vertices stand."""
+    """Read a text or binary PLY file, in either byte order and with its elements in any order."""
     with path.open("rb") as file:
         text, elements, up = _read_header(file)
         for element in elements:
@@ -69,15 +69,14 @@ def _read_header(file: BinaryIO) -> tuple[bool, list[_Element], Up | None]:
 def _read_vertices(file: BinaryIO, element: _Element, text: bool) -> dict[str, np.ndarray]:
     if any(len(kinds) > 1 for kinds in element.properties.values()):
         raise ValueError("its vertices hold lists")
-    if text:  # Survey coordinates are often declared `float`, and written in full.
+    if text:  # Survey coordinates are often declared as float32, but written with more digits.
         layout = np.dtype([(name, float) for name in element.properties])
         lines = islice(filter(bytes.strip, file), element.count)
         records = np.loadtxt(lines, layout, ndmin=1) if element.count else np.empty(0, layout)
     else:
         layout = np.dtype([(name, kinds[0]) for name, kinds in element.properties.items()])
         records = np.fromfile(file, layout, element.count)
-    if len(records) < element.count:
-        raise ValueError(f"it ends after {len(records):,} of {element.count:,} vertices")
+    check_complete(len(records), element.count)
     return {name: records[name] for name in element.properties}
 
 

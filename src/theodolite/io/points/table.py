@@ -1,4 +1,4 @@
-"""Text clouds as people save them: XYZ, PTS and CSV, with any separator, title and header."""
+"""Read point clouds from text tables (XYZ, PTS, CSV) with any separator, title and header."""
 
 import csv
 import re
@@ -21,8 +21,8 @@ from theodolite.io.points.columns import (
     name_columns,
 )
 
-OPENING_LINES = 200
-"""The layout is told from these."""
+SNIFF_LINES = 200
+"""How many lines are used to detect the layout."""
 CHUNK_LINES = 50_000
 
 _BLANK = " \t\r\n,;|\"'\x1a\N{NO-BREAK SPACE}"
@@ -36,7 +36,7 @@ Line = tuple[int, str]
 @dataclass(frozen=True)
 class _Dialect:
     separator: str | None
-    """None: any run of white space."""
+    """None stands for any run of white space."""
     decimal: str = "."
 
     def split(self, line: str) -> list[str]:
@@ -45,7 +45,7 @@ class _Dialect:
         return next(csv.reader([line], delimiter=self.separator, skipinitialspace=True), [])
 
     def number(self, cell: str) -> float | None:
-        """None if the cell is not one."""
+        """Parse a cell as a number. Return None if it is not one."""
         cell = cell.strip().strip('"').replace("\N{MINUS SIGN}", "-")
         if (grouped := _GROUPED.fullmatch(cell)) and grouped[1] != self.decimal:
             cell = cell.replace(grouped[1], "")
@@ -55,24 +55,24 @@ class _Dialect:
             return None
 
     def numbers_in(self, line: str) -> list[int]:
-        """The places of the cells that are numbers."""
+        """List the indices of the cells that are numbers."""
         return [at for at, cell in enumerate(self.split(line)) if self.number(cell) is not None]
 
 
 def read_table(path: Path) -> PointCloud:
-    """Columns are found by their titles. Without titles, the first three numbers are x, y and z."""
+    """Read a table. Without column headers, the first three numbers are x, y and z."""
     check_lines(path)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines: Iterator[Line] = (
             (number, line) for number, line in enumerate(file, start=1) if line.strip(_BLANK)
         )
-        opening = list(islice(lines, OPENING_LINES))
+        opening = list(islice(lines, SNIFF_LINES))
         dialect = _find_dialect([line for _, line in opening], path)
         first, columns = _find_columns([line for _, line in opening], dialect, path)
-        places = list(columns.values())
+        indices = list(columns.values())
         chunks, lines = [], chain(opening[first:], lines)
         while chunk := list(islice(lines, CHUNK_LINES)):
-            chunks.append(_parse(chunk, dialect, places, path))
+            chunks.append(_parse(chunk, dialect, indices, path))
             check_count(sum(map(len, chunks)), path)
     rows = np.concatenate(chunks)
     del chunks
@@ -86,7 +86,7 @@ def read_table(path: Path) -> PointCloud:
 
 
 def _find_dialect(lines: list[str], path: Path) -> _Dialect:
-    """The one that reads most lines as three numbers or more. The comma is tried last."""
+    """Find the separator that splits most lines into three or more numbers. Commas come last."""
     lines = [line for line in lines if not _is_comment(line)]
     for separator in (";", "\t", "|", None, ","):
         rows = [line for line in lines if len(_Dialect(separator, ",").numbers_in(line)) >= 3]
@@ -101,7 +101,7 @@ def _find_dialect(lines: list[str], path: Path) -> _Dialect:
 
 
 def _decimal_mark(cells: list[str]) -> str:
-    """The mark that comes last in most numbers. One that comes twice groups thousands."""
+    """Find the mark that comes last in most numbers. A repeated mark separates thousands."""
     numbers = [cell for cell in cells if re.fullmatch(r"[-+]?[\d., ']*\d(?:[eE][-+]?\d+)?", cell)]
     found = [re.findall("[.,]", number) for number in numbers]
     last = [marks[-1] for marks in found if marks and marks.count(marks[-1]) == 1]
@@ -109,54 +109,56 @@ def _decimal_mark(cells: list[str]) -> str:
 
 
 def _find_columns(lines: list[str], dialect: _Dialect, path: Path) -> tuple[int, dict[str, int]]:
-    """The first line of data, and the places of the columns to read, by name if they have any."""
+    """Find the first line of data, and the indices of the columns to read, by name if possible."""
     found = [[] if _is_comment(line) else dialect.numbers_in(line) for line in lines]
-    usual = max((places for places in found if len(places) >= 3), key=found.count)
+    usual = max((indices for indices in found if len(indices) >= 3), key=found.count)
     first = found.index(usual)
     for at in reversed(range(first)):
         line = lines[at].lstrip("#/% ")
         if dialect.separator is None:
             line = re.sub(r"\s+[(\[][^)\]]*[)\]]", "", line)
-        titles = dialect.split(line)
-        if (columns := name_columns(titles)).keys() >= set(POSITION):
+        headers = dialect.split(line)
+        if (columns := name_columns(headers)).keys() >= set(POSITION):
             return at + 1, dict(sorted(columns.items(), key=lambda c: c[0] not in POSITION))
-        if any(re.match(r"lat(itude)?\b", title.strip().lower()) for title in titles):
+        if any(re.match(r"lat(itude)?\b", header.strip().lower()) for header in headers):
             raise TheodoliteError(
                 f"{path} has latitudes and longitudes; project it to lengths first, such as UTM."
             )
-    return first, {str(place): place for place in usual[:32]}
+    return first, {str(index): index for index in usual[:32]}
 
 
-def _parse(chunk: list[Line], dialect: _Dialect, places: list[int], path: Path) -> np.ndarray:
+def _parse(chunk: list[Line], dialect: _Dialect, indices: list[int], path: Path) -> np.ndarray:
     texts: Iterable[str] = (line for _, line in chunk)
-    if dialect.decimal != ".":  # Any point is then a thousands mark, which the slow way reads.
+    if dialect.decimal != ".":  # Any point is then a thousands mark, so use the slow path.
         texts = (text.replace(".", "_").replace(",", ".") for text in texts)
     try:
         with warnings.catch_warnings(action="ignore"):
             return np.loadtxt(
                 texts,
                 delimiter=dialect.separator,
-                usecols=places,
+                usecols=indices,
                 comments=None,
                 quotechar='"',
                 ndmin=2,
             )
     except ValueError:
-        rows = (_parse_line(line, dialect, places, path) for line in chunk)
-        return np.array([row for row in rows if row]).reshape(-1, len(places))
+        rows = (_parse_line(line, dialect, indices, path) for line in chunk)
+        return np.array([row for row in rows if row]).reshape(-1, len(indices))
 
 
-def _parse_line(line: Line, dialect: _Dialect, places: list[int], path: Path) -> list[float] | None:
-    """A row, with NaN for what is missing. None for a remark, a header again, or a PTS count."""
+def _parse_line(
+    line: Line, dialect: _Dialect, indices: list[int], path: Path
+) -> list[float] | None:
+    """Parse a row, with NaN for missing cells. Return None for a comment, header or PTS count."""
     cells = dialect.split(re.sub(r"\s#\s.*", "", line[1]))
     if _is_comment(line[1]) or line[1].strip(_BLANK).isdigit() or not dialect.numbers_in(line[1]):
         return None
-    cells = [cells[place].strip() if place < len(cells) else "" for place in places]
+    cells = [cells[index].strip() if index < len(cells) else "" for index in indices]
     values = [dialect.number(cell) for cell in cells]
     for cell, value in zip(cells[:3], values, strict=False):
         if value is None and cell.lower() not in _MISSING and not _SHEET_ERROR.match(cell):
             raise TheodoliteError(
-                f"line {line[0]} of {path} has '{cell[:40]}' for a coordinate; mend or remove it."
+                f"line {line[0]} of {path} has '{cell[:40]}' for a coordinate; fix or remove it."
             )
     return [np.nan if value is None else value for value in values]
 
