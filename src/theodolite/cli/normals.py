@@ -29,30 +29,30 @@ def normals(
     device: options.Device = "auto",
     assignments: options.Assignments = (),
 ) -> int:
-    """Turn photos, or depth maps, into maps of surface normals.
+    """Estimate surface normals from photos, videos or depth maps.
 
     Args:
         inputs: Photos, videos, or folders of them.
-        output: A folder for NAME.FORMAT, where a video's frames get their own; or one input's file.
-        format: npy and exr hold floats. With mp4 a video gives a video, and a photo a PNG.
-        bits: Of a PNG.
-        convention: A wall ahead is (0, 0, -1) in opencv, whose y is down. It is (0, 0, 1) in the
-            others, whose y is up; x is right in opengl, and left in dsine and controlnet.
-        intrinsics: In pixels, or a file of them. Unset: from a file beside each photo, its EXIF,
-            or 60 degrees.
-        fov: The field of view along the longer side, in place of --intrinsics.
-        expected_error: Also write NAME-error.FORMAT, in degrees; a PNG has hundredths of one.
-        picture: Also write a picture to look at, NAME-picture.png.
+        output: A folder for NAME.FORMAT, with a subfolder for each video; or a file for one input.
+        format: npy and exr hold floats. With mp4, a video gives a video and a photo gives a PNG.
+        bits: Bit depth of PNG output.
+        convention: The axes of the normals. opencv: x right, y down, z forward. opengl: x right,
+            y up, z back. dsine and controlnet: x left, y up, z back.
+        intrinsics: Four numbers in pixels, or a file of them. Unset: a file beside each photo, else
+            its EXIF, else a field of view of 60 degrees.
+        fov: The field of view along the longer side, instead of --intrinsics.
+        expected_error: Also write NAME-error.FORMAT, in degrees (in a PNG, hundredths of a degree).
+        picture: Also write a preview, NAME-picture.png.
         from_depth: The inputs are depth maps, in 16-bit millimetres or float metres.
-        method: For depth maps. Unset: fit, which bears a sensor's noise best.
-        skip_existing: Pass over what has its results already, to resume a batch.
-        weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
+        method: The method for depth maps. Unset: fit, which is the most robust to sensor noise.
+        skip_existing: Skip inputs whose outputs exist, to resume a batch.
+        weights: A model file, a run folder, hf://OWNER/REPO/FILE or a published checkpoint.
         device: auto, cpu, cuda, cuda:N or mps.
-        assignments: Change a setting of DSINE or of --method, such as rounds=2 or window=7.
+        assignments: Change a setting of the network or of --method, such as tokens=1000.
     """
     from theodolite.core.settings import parse_assignments
     from theodolite.tasks.normals.batch import NormalsJob
-    from theodolite.tasks.normals.conventions import MEANINGS
+    from theodolite.tasks.normals.conventions import DESCRIPTIONS
     from theodolite.tasks.normals.predictor import Normals
 
     job = NormalsJob(
@@ -76,5 +76,5 @@ def normals(
         settings=parse_assignments(assignments),
     )
     report = job.run(predictor, print)
-    print(f"convention {convention}: {MEANINGS[convention]}")
+    print(f"convention {convention}: {DESCRIPTIONS[convention]}")
     return 1 if report.failed else 0

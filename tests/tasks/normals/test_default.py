@@ -13,10 +13,11 @@ from theodolite.geometry.camera import Camera
 from theodolite.geometry.mesh import unit
 from theodolite.networks.dinov2 import Dinov2
 from theodolite.tasks.normals import evaluate
-from theodolite.tasks.normals.data.view import View
-from theodolite.tasks.normals.dsine.loss import ray_head_loss
+from theodolite.tasks.normals.data.sample import NormalsSample
 from theodolite.tasks.normals.ray_head import samples
-from theodolite.tasks.normals.ray_head.upsampling import enlarge
+from theodolite.tasks.normals.ray_head.loss import ray_head_loss
+from theodolite.tasks.normals.ray_head.runner import resize_photo
+from theodolite.tasks.normals.ray_head.upsampling import guided_upsample
 
 
 def test_tiny_learns(tiny_run):
@@ -36,9 +37,9 @@ def test_enlarging_puts_an_edge_where_the_photo_has_it():
     left = np.tile(np.arange(160) < 83, (80, 1))[..., None]
     photo = np.where(left, (220, 200, 60), (30, 40, 90)).astype(np.uint8)
     truth = np.where(left, (0.6, 0, 0.8), (-0.6, 0, 0.8)).astype(np.float32)
-    small, coarse = (samples.shrunk(picture, (10, 20)) for picture in (photo, truth))
+    small, coarse = (resize_photo(picture, (10, 20)) for picture in (photo, truth))
     camera = Camera(fx=300, fy=300, cx=80, cy=40)
-    found, _ = enlarge(coarse, np.zeros((10, 20), np.float32), small, photo, camera)
+    found, _ = guided_upsample(coarse, np.zeros((10, 20), np.float32), small, photo, camera)
     assert np.abs(found - truth).mean() < 0.3 * np.abs(cv2.resize(coarse, (160, 80)) - truth).mean()
 
 
@@ -48,8 +49,8 @@ def test_a_sample_keeps_labels_and_camera_in_step(seed):
     rays = unit(camera.unproject(np.ones((336, 448), np.float32)).reshape(-1, 3)).reshape(
         336, 448, 3
     )
-    view = View(image=np.zeros(rays.shape, np.uint8), normals=rays, camera=camera)
-    part = samples.random_part(view, (84, 56), np.random.default_rng(seed))
+    view = NormalsSample(image=np.zeros(rays.shape, np.uint8), normals=rays, camera=camera)
+    part = samples.random_crop(view, (84, 56), np.random.default_rng(seed))
     own = part.camera.unproject(np.ones((84, 56)))
     assert np.abs(own / np.linalg.norm(own, axis=2, keepdims=True) - part.normals).max() < 0.004
 

@@ -10,11 +10,12 @@ from numpy.testing import assert_allclose
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.normals import plane_normals
 from theodolite.io.calibration.intrinsics import camera_from_fov
-from theodolite.tasks.normals.data.view import View
+from theodolite.tasks.normals.config import DepthConfig
+from theodolite.tasks.normals.data.sample import NormalsSample
 from theodolite.tasks.normals.depth import normals_from_depth
 from theodolite.tasks.normals.dsine.augment import perspective_rotation
 from theodolite.tasks.normals.dsine.checkpoint import variant
-from theodolite.tasks.normals.dsine.config import DepthConfig, DsineConfig
+from theodolite.tasks.normals.dsine.config import DsineConfig
 from theodolite.tasks.normals.dsine.loss import sequence_loss
 from theodolite.tasks.normals.dsine.network import Dsine
 from theodolite.tasks.normals.metrics import ErrorPool, angular_errors
@@ -115,7 +116,7 @@ def test_metrics_are_the_originals_however_they_are_pooled(case):
 def geometry(reference):
     expected = dict(np.load(reference / "parity" / "normals" / "geometry.npz"))
     (fx, _, cx), (_, fy, cy), _ = expected["intrinsics"].tolist()
-    view = View(
+    view = NormalsSample(
         image=expected["image"] / np.float32(255),
         normals=pixels(expected["plane"] * expected["plane_mask"]),
         camera=Camera(fx=fx, fy=fy, cx=cx, cy=cy),

@@ -14,10 +14,10 @@ from theodolite.geometry.camera import Camera
 from theodolite.io.maps.normals import encode_floats, encode_normals, normal_colours
 from theodolite.io.model_file import ModelFile
 from theodolite.tasks.normals import Dsine, DsineConfig, find_frames
-from theodolite.tasks.normals.data.view import View
+from theodolite.tasks.normals.data.sample import NormalsSample
 from theodolite.tasks.normals.dsine.augment import SHAPES, augment
 from theodolite.tasks.normals.dsine.checkpoint import ENCODER
-from theodolite.tasks.normals.dsine.config import AugmentConfig
+from theodolite.tasks.normals.dsine.config import DsineAugmentConfig
 from theodolite.training import Draw
 
 CAMERA = Camera(fx=50, fy=52, cx=30, cy=17)
@@ -117,11 +117,11 @@ def test_intrinsics_follow_every_augmentation(settings):
         return points / np.linalg.norm(points, axis=2, keepdims=True)
 
     camera = Camera(fx=500, fy=510, cx=300, cy=250)
-    view = View(
+    view = NormalsSample(
         image=np.resize(PHOTO, (480, 640, 3)), normals=rays(camera, (480, 640)), camera=camera
     )
     for seed in range(3):
-        sample = augment(view, AugmentConfig(**settings), Draw(sample=(seed,), batch=(seed,)))
+        sample = augment(view, DsineAugmentConfig(**settings), Draw(sample=(seed,), batch=(seed,)))
         known = sample.normals.any(axis=2)
         assert known.mean() > 0.1
         assert np.abs(sample.normals - rays(sample.camera, sample.size))[known].max() < 0.003

@@ -6,6 +6,7 @@ from PIL import Image
 from skimage import data
 from torch import nn
 
+from tests.processes import python
 from theodolite import Normals, TheodoliteError, TheodoliteWarning
 from theodolite.tasks.normals import PRESETS, RayHeadRecipe
 from theodolite.training import override, train
@@ -52,3 +53,9 @@ def test_a_folder_is_one_call_that_reports_failures_and_resumes(tiny_run, tmp_pa
     (photos / "broken.png").unlink()
     again = normals.process(photos, tmp_path / "out", format="npy", skip_existing=True)
     assert (again.done, again.skipped) == ({}, ["cat"])
+
+
+def test_only_loading_a_network_imports_torch():
+    modules = "predictor", "result", "batch", "ray_head.runner", "dsine.runner"
+    imports = "; ".join(f"import theodolite.tasks.normals.{name}" for name in modules)
+    assert python("-c", f"{imports}; import sys; print('torch' in sys.modules)").strip() == "False"

@@ -23,21 +23,21 @@ def normals(
     depth_method: Literal["fit", "plane", "cross"] = "fit",
     assignments: options.Assignments = (),
 ) -> int:
-    """Score normals against labels, or against those made from depth maps.
+    """Score predicted normals against normal maps, or against normals computed from depth maps.
 
     Args:
-        data: A folder of labelled photos, whose layout is told from its contents.
-        json: Print one JSON object, with each frame's mean, in place of the table.
-        weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
+        data: A folder of labelled photos. Its layout is detected automatically.
+        json: Print one JSON object, with each frame's mean error, instead of the table.
+        weights: A model file, a run folder, hf://OWNER/REPO/FILE or a published checkpoint.
         device: auto, cpu, cuda, cuda:N or mps.
-        split: Unset: all but the frames in a train folder, if there are others.
-        convention: Of the labels. Unset: what each file says, or else dsine.
-        depth_method: How depth maps become labels.
-        assignments: Change a setting of DSINE, such as rounds=2.
+        split: Which frames to score. Unset: those outside a train folder, or else all.
+        convention: The axes of the labels. Unset: those that each file names, or else dsine.
+        depth_method: How depth maps are converted to labels.
+        assignments: Change a setting of the network, such as tokens=1000, or rounds=2 for DSINE.
     """
     from theodolite.core.settings import parse_assignments
     from theodolite.tasks.normals import evaluation
-    from theodolite.tasks.normals.dsine.config import DepthConfig
+    from theodolite.tasks.normals.config import DepthConfig
     from theodolite.tasks.normals.predictor import Normals
 
     predictor = Normals(weights=weights, device=device, settings=parse_assignments(assignments))
@@ -50,5 +50,7 @@ def normals(
     else:
         rows = scores.sets | ({"all together": scores.pooled} if len(scores.sets) > 1 else {})
         print_table(rows, dict.fromkeys(scores.pooled, ".2f"))
-        print(f"degrees, and percent under so many, over the pixels of {len(scores.frames)} frames")
+        print(
+            f"{len(scores.frames)} frames; errors in degrees; under_N: % of pixels within N degrees"
+        )
     return 1 if scores.failed else 0

@@ -1,4 +1,4 @@
-"""Surface normals: the parts for research. For a result, use `theodolite.Normals`."""
+"""Surface normals: networks, losses and recipes. To get a result, use `theodolite.Normals`."""
 
 import lazy_loader
 

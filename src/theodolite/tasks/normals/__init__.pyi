@@ -1,7 +1,7 @@
 from .config import PRESETS as PRESETS
+from .config import DepthConfig as DepthConfig
 from .config import NormalsConfig as NormalsConfig
 from .data.datasets import find_frames as find_frames
-from .dsine.config import DepthConfig as DepthConfig
 from .dsine.config import DsineConfig as DsineConfig
 from .dsine.loss import normal_loss as normal_loss
 from .dsine.loss import sequence_loss as sequence_loss

@@ -1,4 +1,4 @@
-"""Many inputs into a folder of normal maps, or one into a file."""
+"""The batch job that writes normal maps for photos, videos and depth maps."""
 
 import warnings
 from collections.abc import Callable, Iterable
@@ -29,11 +29,11 @@ if TYPE_CHECKING:
 
 Format = Literal["png", "npy", "exr", "mp4"]
 _SUFFIXES = ".png", ".npy", ".exr", ".mp4", ".jpg", ".tif"
-"""That name a file and not a folder. The last two cannot be written, and are refused."""
+"""An output with such a suffix is a file, not a folder. The last two are refused."""
 
 
 def find_sources(paths: Iterable[Path], *, from_depth: bool) -> list[Source]:
-    """As `find_inputs`, but a folder of a depth camera's frames gives its photos or its depth."""
+    """List the inputs. From a folder of RGB-D frames, take only the photos or the depth maps."""
     suffixes = DEPTH_SUFFIXES if from_depth else FOOTAGE_SUFFIXES
     choose: Callable[[list[Path]], list[Path]] = _depth_maps if from_depth else _photos
     files = []
@@ -41,7 +41,7 @@ def find_sources(paths: Iterable[Path], *, from_depth: bool) -> list[Source]:
         files += (choose(list_files(path, suffixes)) if path.is_dir() else []) or [path]
     sources = find_inputs(files, suffixes=suffixes)
     if from_depth and (videos := [source.path for source in sources if source.video is not None]):
-        raise TheodoliteError(f"{videos[0]} is a video, which cannot hold depth; give its maps.")
+        raise TheodoliteError(f"{videos[0]} is a video, which cannot hold depth; give depth maps.")
     return sources
 
 
@@ -51,17 +51,17 @@ def _depth_maps(files: list[Path]) -> list[Path]:
 
 
 def _photos(files: list[Path]) -> list[Path]:
-    shown = {frame_of(file) for file in files if role_of(Path(file.name)) == "image"}
+    photos = {frame_of(file) for file in files if role_of(Path(file.name)) == "image"}
     labels = {
         file
         for file in files
         if file.suffix.lower() in DEPTH_SUFFIXES
         and role_of(Path(file.name)) != "image"
-        and frame_of(file) in shown
+        and frame_of(file) in photos
     }
     if labels:
         more = f" and {len(labels) - 1} more" if len(labels) > 1 else ""
-        message = f"left out as a photo's depth or normals: {min(labels)}{more}."
+        message = f"skipped because it is the depth or normal map of a photo: {min(labels)}{more}."
         warnings.warn(message, TheodoliteWarning, stacklevel=2)
     return [file for file in files if file not in labels]
 
@@ -122,7 +122,7 @@ class NormalsJob(FrameJob["Normals"]):
         return video or paths["normals"]
 
     def _files(self, name: str) -> dict[str, Path]:
-        """One frame's files, by what they hold. With "mp4", all but a video's normals are PNG."""
+        """The output files of one frame, by kind. With the format "mp4", still images are PNG."""
         suffix = "png" if self._format == "mp4" else self._format
         names = {"normals": f"{name}.{suffix}"}
         if self.file is not None and self._format != "mp4":

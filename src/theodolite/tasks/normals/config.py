@@ -1,21 +1,13 @@
-"""The settings of training for normals, and its presets."""
+"""The training settings and presets for normals."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from theodolite.core.config import (
-    BaseConfig,
-    NonNegative,
-    Positive,
-)
+from theodolite.core.config import BaseConfig, NonNegative, Positive, Range, Share
 from theodolite.networks.config import BackboneConfig
 from theodolite.tasks.normals.conventions import Convention
-from theodolite.tasks.normals.dsine.config import (
-    AugmentConfig,
-    DepthConfig,
-    DsineConfig,
-    LossConfig,
-)
+from theodolite.tasks.normals.dsine.config import DsineAugmentConfig, DsineConfig, DsineLossConfig
+from theodolite.tasks.normals.ray_head.config import RayHeadConfig
 from theodolite.training.config import (
     BatchConfig,
     GroupConfig,
@@ -24,72 +16,88 @@ from theodolite.training.config import (
     TrainConfig,
 )
 
-MOST_TOKENS = 5000
-
 if TYPE_CHECKING:
     from theodolite.training.recipe import Recipe
 
+DepthMethod = Literal["fit", "plane", "cross"]
+
 
 @dataclass(frozen=True, kw_only=True)
-class RayHeadConfig(BaseConfig):
-    """The default network, less its backbone."""
+class DepthConfig(BaseConfig):
+    """How normals are computed from a depth map. `fit` uses only the unit and the depth range."""
 
-    training_tokens: Positive[int] = 320
-    """About how many squares of 14 pixels a sample holds."""
-    tokens: int = 480
-    """And a photo in prediction. It gains from somewhat more than were trained on."""
-    out_layers: Positive[tuple[int, ...]] = (6, 9, 12)
-    """The backbone's blocks whose tokens the head reads, counted from 1."""
-    widths: Positive[tuple[int, int, int, int]] = (128, 48, 24, 8)
-    """Channels at strides 14, 7, 4 and 2."""
+    method: DepthMethod = "fit"
+    """`fit` is robust to sensor noise, `plane` made DSINE's labels, and `cross` is the sharpest."""
+    counts_per_metre: Positive[float] = 1000.0
+    """The unit of an integer depth map: 1000 for millimetres. Float maps are always in metres."""
+    min_depth: NonNegative[float] = 0.0
+    """Depths up to this many metres are treated as unknown."""
+    max_depth: Positive[float | None] = None
+    """So are depths from this on. Unset: no limit for `fit`, and the published 10 m otherwise."""
+    window: int | None = None
+    """Side of the square window, in samples. Unset: 5 for `plane` and 3 for `cross`."""
+    dilation: Positive[int] = 1
+    """Spacing of the samples of `plane`, in pixels."""
+    tolerance: Positive[float] = 0.05
+    """`plane` uses only samples whose depth differs from the centre's by under this fraction."""
+    min_points: Annotated[int, Range(3)] = 4
+    """`plane` gives no normal where the window has fewer usable samples than this."""
+    waive_tolerance: bool = False
+    """Ignore `tolerance` where it leaves too few samples, as on distant ground."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 4 <= self.tokens <= MOST_TOKENS:
-            raise ValueError(f"tokens={self.tokens} must be from 4 to {MOST_TOKENS}.")
+        if self.window is not None and (self.window < 3 or self.window % 2 == 0):
+            raise ValueError(f"window={self.window} must be odd, and at least 3.")
+        if self.window is not None and self.method == "fit":
+            raise ValueError("the method fit chooses its own window; use plane or cross.")
+        for name in ("dilation", "tolerance", "min_points", "waive_tolerance"):
+            if self.method != "plane" and getattr(self, name) != getattr(DepthConfig, name):
+                raise ValueError(f"{name} is a setting of the method plane, not of {self.method}.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataConfig(BaseConfig):
-    """What is trained on."""
+class NormalsDataConfig(BaseConfig):
+    """The training and validation data."""
 
     root: str | None = None
-    """A folder of photos with normals or depth. If it has a `train` folder, that alone is used."""
+    """A folder of photos with normals or depth. If it has a `train` folder, only that is used."""
     validation: str | None = None
-    """A folder to validate on. Unset: the frames that are held out."""
-    held_out: float = 0.05
-    """Without `validation`, this share of the training frames, the last ones, is validated on."""
+    """A folder to validate on. Unset: validate on the held-out training frames."""
+    held_out: Share[float] = 0.05
+    """Without `validation`, this fraction of the frames (the last ones) is kept for validation."""
     convention: Convention | None = None
-    """Of the normal maps. Unset: what each file says, or else DSINE's."""
+    """The convention of the normal maps. Unset: the one that each file names, or else `dsine`."""
     depth: DepthConfig = field(default_factory=DepthConfig)
-    """How depth maps become labels."""
+    """How depth maps are converted to labels."""
     generated: NonNegative[int] = 0
-    """How many views of random worlds to render for the default network."""
+    """How many views of random scenes to render for the default network."""
     generated_size: Positive[tuple[int, int]] = (336, 448)
+    """The (height, width) of the rendered views."""
     people: NonNegative[float] = 0.0
-    """The share of those worlds with people in them, who need the `face` extra."""
-    real_share: NonNegative[float] = 0.25
-    """Beside rendered views, real frames are repeated to make about this much of an epoch."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.real_share >= 1:
-            raise ValueError("data.real_share must be under 1; set data.generated=0 for all real.")
-        if not 0 <= self.held_out < 1:
-            raise ValueError(f"data.held_out={self.held_out} must be from 0 to under 1.")
+    """The fraction of rendered scenes that contain people. They need the `face` extra."""
+    real_share: Share[float] = 0.25
+    """Real frames are repeated to fill this fraction of an epoch. For all, set `generated=0`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class NormalsConfig(TrainConfig):
-    """A run for normals. `dsine`, `loss` and `augment` are for the published network."""
+    """The settings of a training run for normals."""
 
     network: Literal["ray_head", "dsine"] = "ray_head"
-    data: DataConfig = field(default_factory=DataConfig)
+    """Which network to train: the default one (`ray_head`) or DSINE."""
+    data: NormalsDataConfig = field(default_factory=NormalsDataConfig)
+    """The training and validation data."""
     backbone: BackboneConfig = field(default_factory=BackboneConfig)
-    ray_head: RayHeadConfig = RayHeadConfig()
+    """The backbone of the default network."""
+    ray_head: RayHeadConfig = field(default_factory=RayHeadConfig)
+    """The head of the default network."""
     dsine: DsineConfig = field(default_factory=DsineConfig)
-    loss: LossConfig = field(default_factory=LossConfig)
-    augment: AugmentConfig = field(default_factory=AugmentConfig)
+    """DSINE's architecture."""
+    loss: DsineLossConfig = field(default_factory=DsineLossConfig)
+    """DSINE's loss. The default network ignores it."""
+    augment: DsineAugmentConfig = field(default_factory=DsineAugmentConfig)
+    """DSINE's augmentations. The default network ignores them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,10 +112,10 @@ class NormalsConfig(TrainConfig):
 
 
 def tiny() -> NormalsConfig:
-    """Seconds of training on a few small views, to try the machinery."""
+    """A smoke test: seconds of training on a few small rendered views."""
     return NormalsConfig(
         steps=60,
-        data=DataConfig(generated=12, generated_size=(48, 64)),
+        data=NormalsDataConfig(generated=12, generated_size=(48, 64)),
         backbone=BackboneConfig(depth=1, random_init=True),
         ray_head=RayHeadConfig(
             training_tokens=16, tokens=16, out_layers=(1,), widths=(16, 8, 8, 4)
@@ -123,10 +131,10 @@ def tiny() -> NormalsConfig:
 
 
 def default() -> NormalsConfig:
-    """Makes the shipped weights: the head alone, on the kept tokens of a frozen backbone."""
+    """The recipe of the shipped weights. It trains the head on cached backbone features."""
     return NormalsConfig(
         steps=4000,
-        data=DataConfig(generated=2400, people=0.2),
+        data=NormalsDataConfig(generated=2400, people=0.2),
         batch=BatchConfig(size=4),
         optimizer=OptimizerConfig(lr=1e-3, betas=(0.9, 0.98), weight_decay=0.05, clip=1.0),
         schedule=ScheduleConfig(kind="cosine", warmup=150),
@@ -138,12 +146,12 @@ def default() -> NormalsConfig:
 
 
 def tuned() -> NormalsConfig:
-    """For a GPU: a wider head and larger samples, and the backbone is tuned too."""
+    """A recipe for a GPU, with a wider head, larger samples and a fine-tuned backbone."""
     frozen = default()
     return replace(
         frozen,
         steps=5000,
-        data=DataConfig(generated=6000, people=0.2),
+        data=NormalsDataConfig(generated=6000, people=0.2),
         backbone=BackboneConfig(lora_rank=64, drop_path=0.1),
         ray_head=RayHeadConfig(
             training_tokens=672, tokens=672, out_layers=(3, 6, 9, 12), widths=(192, 96, 48, 24)
@@ -159,7 +167,7 @@ def published() -> NormalsConfig:
     return NormalsConfig(
         network="dsine",
         epochs=5,
-        augment=AugmentConfig(random_intrinsics=True, mirror=True, appearance=2),
+        augment=DsineAugmentConfig(random_intrinsics=True, mirror=True, appearance=2),
         batch=BatchConfig(size=16, accumulate=4),
         optimizer=OptimizerConfig(lr=3e-4, weight_decay=0.01, clip=1.0),
         schedule=ScheduleConfig(kind="one_cycle"),
@@ -169,11 +177,11 @@ def published() -> NormalsConfig:
 
 
 def published_kappa() -> NormalsConfig:
-    """DSINE's recipe for the network that also tells its uncertainty."""
+    """DSINE's recipe for the variant that also predicts its uncertainty."""
     return replace(
         published(),
         dsine=DsineConfig(architecture="v02_kappa"),
-        loss=LossConfig(name="NLL_angmf"),
+        loss=DsineLossConfig(name="NLL_angmf"),
     )
 
 
@@ -187,7 +195,7 @@ PRESETS = {
 
 
 def make_recipe(config: NormalsConfig) -> "Recipe[NormalsConfig]":
-    """The recipe that trains this config's network. Calling it imports torch."""
+    """Build the recipe for this config's network. Calling it imports torch."""
     from theodolite.tasks.normals.dsine.recipe import DsineRecipe
     from theodolite.tasks.normals.ray_head.recipe import RayHeadRecipe
 

@@ -1,4 +1,4 @@
-"""What the three numbers of a normal mean to each program."""
+"""The axis conventions in which programs store normals."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from theodolite.core.errors import TheodoliteError
 
 Convention = Literal["opencv", "opengl", "dsine", "controlnet"]
 
-MEANINGS: dict[Convention, str] = {
+DESCRIPTIONS: dict[Convention, str] = {
     "opencv": "x right, y down, z forward; a wall ahead is (0, 0, -1)",
     "opengl": "x right, y up, z back; a wall ahead is (0, 0, 1)",
     "dsine": "x left, y up, z back; a wall ahead is (0, 0, 1)",
@@ -22,7 +22,7 @@ _SIGNS = {
 
 
 def signs_between(source: Convention, target: Convention) -> tuple[int, ...]:
-    """What to multiply x, y and z by. Conventions differ in nothing else."""
+    """The signs to multiply x, y and z by, to convert normals from `source` to `target`."""
     for name in (source, target):
         if name not in _SIGNS:
             raise TheodoliteError(f"'{name}' is not a convention; choose {', '.join(_SIGNS)}.")

@@ -1,4 +1,4 @@
-"""Normals from a depth camera's map."""
+"""Compute normals from a depth map."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from theodolite.geometry.normals import cross_normals, fitted_normals, plane_nor
 from theodolite.io.images import ImageLike
 from theodolite.io.maps.normals import read_stored
 from theodolite.io.maps.scalar import MAP_SUFFIXES
-from theodolite.tasks.normals.dsine.config import DepthConfig
+from theodolite.tasks.normals.config import DepthConfig
 
 DEPTH_SUFFIXES = (*MAP_SUFFIXES, ".exr")
 
@@ -19,7 +19,7 @@ _PUBLISHED_MAX_DEPTH = 10.0
 
 
 def read_depth(source: ImageLike) -> np.ndarray:
-    """An upright (H, W) map along z, in the type in which it was stored."""
+    """Read an upright (H, W) depth map, and keep the data type that it was stored in."""
     if isinstance(source, np.ndarray):
         name, values = "the array", source
     elif isinstance(source, Image.Image):
@@ -32,24 +32,23 @@ def read_depth(source: ImageLike) -> np.ndarray:
         values = values[..., 0]
     if values.ndim != 2 or not values.size or values.dtype.kind not in "fiu":
         raise TheodoliteError(
-            f"{name} holds {values.dtype} {values.shape}, not one "
-            "depth a pixel. A coloured picture of depth will not do; give the sensor's own map."
+            f"{name} holds {values.dtype} {values.shape}, not one depth value per pixel. "
+            "Give the sensor's own depth map, not a colour visualisation of it."
         )
     return values
 
 
 def normals_from_depth(depth: np.ndarray, camera: Camera, config: DepthConfig) -> np.ndarray:
-    """(H, W, 3) float32 normals that point away from the camera; zeros where none can be told.
+    """Compute (H, W, 3) float32 normals that point away from the camera. Unknown ones are zero.
 
-    Args:
-        depth: (H, W) along z, in float metres or integer counts. Zero or NaN where unknown.
+    `depth` is (H, W) along z, in float metres or integer counts, and zero or NaN where unknown.
     """
     per_metre = 1 if depth.dtype.kind == "f" else config.counts_per_metre
-    most = config.max_depth or (np.inf if config.method == "fit" else _PUBLISHED_MAX_DEPTH)
-    counted = (depth > config.min_depth * per_metre) & (depth < most * per_metre)
-    # Eight bits are so coarse that it matters that they were rounded down.
+    max_depth = config.max_depth or (np.inf if config.method == "fit" else _PUBLISHED_MAX_DEPTH)
+    valid = (depth > config.min_depth * per_metre) & (depth < max_depth * per_metre)
+    # 8-bit depth is so coarse that its rounding down matters, so add half a count.
     values = depth.astype(np.float32) + np.float32(0.5 * (depth.dtype == np.uint8))
-    values[~counted] = 0
+    values[~valid] = 0
     if config.method == "fit":
         return fitted_normals(values, camera)
     if config.method == "cross":

@@ -7,27 +7,27 @@ from typing import Literal
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.inference.batch import process_each
+from theodolite.tasks.normals.config import DepthConfig
 from theodolite.tasks.normals.conventions import Convention
+from theodolite.tasks.normals.data.convention_check import ConventionCheck
 from theodolite.tasks.normals.data.datasets import find_frames
-from theodolite.tasks.normals.data.facing import FacingCheck
-from theodolite.tasks.normals.data.frame import Frame
-from theodolite.tasks.normals.dsine.config import DepthConfig
+from theodolite.tasks.normals.data.frame import NormalsFrame
 from theodolite.tasks.normals.metrics import ErrorPool, angular_errors
 from theodolite.tasks.normals.predictor import Normals
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """Errors by the names in `METRICS`: degrees, and percentages under so many degrees."""
+    """Angular errors: `mean`, `median` and `rmse` in degrees, and `under_N` in percent."""
 
     pooled: dict[str, float]
-    """Over all labelled pixels."""
+    """The metrics over all labelled pixels."""
     sets: dict[str, dict[str, float]]
-    """The same for each benchmark, or each folder directly in the data's."""
+    """The metrics for each benchmark, or for each top-level folder of the data."""
     frames: dict[str, float]
-    """The mean of each frame that has labels."""
+    """The mean error of each frame that has labels."""
     failed: dict[str, str]
-    """Why frames could not be scored."""
+    """The error message for each frame that could not be scored."""
 
 
 def evaluate(
@@ -38,11 +38,14 @@ def evaluate(
     convention: Convention | None = None,
     depth: DepthConfig | None = None,
 ) -> Evaluation:
-    """Predict and score the labelled photos under the folder `data`, each at its own size.
+    """Predict and score labelled photos, each at its own size.
 
     Args:
-        split: which of them. Unset: all but those in a `train` folder, if there are others.
-        convention, depth: how labels are read, as in `find_frames`.
+        normals: the predictor to score.
+        data: a folder that `find_frames` can read.
+        split: which frames to score. Unset: those outside a `train` folder, or else all.
+        convention: the convention of the normal maps, as in `find_frames`.
+        depth: how depth maps are converted to labels, as in `find_frames`.
     """
     frames = find_frames(data, convention=convention, depth=depth)
     if split is None:
@@ -51,18 +54,18 @@ def evaluate(
         raise TheodoliteError(f"{data} has no labelled photo in a folder '{split}'.")
     whole = ErrorPool()
     pools: dict[str, ErrorPool] = defaultdict(ErrorPool)
-    checks: dict[str, FacingCheck] = defaultdict(FacingCheck)
+    checks: dict[str, ConventionCheck] = defaultdict(ConventionCheck)
 
-    def score(_: str, frame: Frame) -> float | None:
-        view = frame.load()
-        result = normals.predict(view.image, intrinsics=view.camera).in_convention("dsine")
-        errors = angular_errors(result.normals, view.normals)
+    def score(_: str, frame: NormalsFrame) -> float | None:
+        sample = frame.load()
+        result = normals.predict(sample.image, intrinsics=sample.camera).in_convention("dsine")
+        errors = angular_errors(result.normals, sample.normals)
         whole.add(errors)
         pools[frame.group].add(errors)
-        checks[frame.group].add(view)
+        checks[frame.group].add(sample)
         return float(errors.mean()) if errors.size else None
 
-    tally = process_each(((frame.name, frame) for frame in frames), score, total=len(frames))
+    report = process_each(((frame.name, frame) for frame in frames), score, total=len(frames))
     if not whole.count:
         raise TheodoliteError(f"no pixel in {data} has a label to score against.")
     for group, check in checks.items():
@@ -70,6 +73,6 @@ def evaluate(
     return Evaluation(
         pooled=whole.scores(),
         sets={group: pool.scores() for group, pool in pools.items() if pool.count},
-        frames={name: mean for name, mean in tally.done.items() if mean is not None},
-        failed=tally.failed,
+        frames={name: mean for name, mean in report.done.items() if mean is not None},
+        failed=report.failed,
     )

@@ -1,4 +1,4 @@
-"""The inputs and outputs that both networks have in a runtime and in an exported file."""
+"""The inputs and outputs of both networks, for prediction and for export."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from theodolite.inference.graph import Graph, random_images
 from theodolite.io.calibration.intrinsics import camera_from_fov
-from theodolite.tasks.normals.conventions import MEANINGS
-from theodolite.tasks.normals.rays import expected_error
+from theodolite.tasks.normals.conventions import DESCRIPTIONS
+from theodolite.tasks.normals.ops import expected_error
 
 
 def normals_graph(
@@ -20,23 +20,29 @@ def normals_graph(
     multiple: int,
     **notes: Any,
 ) -> Graph:
-    """Wrap a network whose input's sides are multiples of `multiple`.
+    """Wrap a network whose input height and width must be multiples of `multiple`.
 
     Args:
-        predict: from the network, (1, 3, H, W) images and intrinsics to (1, 3, H, W) normals that
-            point away from the camera, with kappa as a fourth channel if `has_kappa`.
+        predict: takes the network, (1, 3, H, W) images and intrinsics. Returns (1, 3, H, W) normals
+            that point away from the camera, with kappa as a fourth channel if `has_kappa`.
     """
 
     def forward(network: nn.Module, image: Tensor, intrinsics: Tensor) -> tuple[Tensor, ...]:
-        answer = predict(network, image.permute(0, 3, 1, 2) / 255, intrinsics)
-        errors = [expected_error(answer[:, 3]) * (180 / torch.pi)] if has_kappa else []
-        return -answer[:, :3].permute(0, 2, 3, 1), *errors
+        images, (height, width) = image.permute(0, 3, 1, 2) / 255, image.shape[1:3]
+        if torch.compiler.is_exporting():
+            # This pads by nothing, but shows the exporter that every stride divides the size.
+            # Without it, the symbolic shape arithmetic takes many minutes.
+            rows, columns = ((n + multiple - 1) // multiple * multiple for n in (height, width))
+            images = nn.functional.pad(images, (0, columns - width, 0, rows - height))
+        output = predict(network, images, intrinsics)[..., :height, :width]
+        errors = [expected_error(output[:, 3]) * (180 / torch.pi)] if has_kappa else []
+        return -output[:, :3].permute(0, 2, 3, 1), *errors
 
     def example(rows: int, columns: int) -> tuple[Tensor, Tensor]:
         size = rows * multiple, columns * multiple
         return random_images(1, *size), torch.tensor(camera_from_fov(60, size).matrix[None]).float()
 
-    outputs = {"normals": f"(1, H, W, 3) unit vectors: {MEANINGS['opencv']}"}
+    outputs = {"normals": f"(1, H, W, 3) unit vectors: {DESCRIPTIONS['opencv']}"}
     return Graph(
         name="normals",
         network=network,

@@ -1,4 +1,4 @@
-"""From whatever `--weights` or `--init` names to a network that is ready to run."""
+"""Load the network that `--weights` or `--init` names."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,15 +16,14 @@ from theodolite.io.model_file import Part, load_exactly
 from theodolite.networks.backbone import backbone_for, load_for_inference
 from theodolite.networks.config import STRIDE, BackboneConfig
 from theodolite.networks.loading import WeightsReader, unknown_network
-from theodolite.tasks.normals.config import RayHeadConfig
 from theodolite.tasks.normals.dsine import checkpoint
 from theodolite.tasks.normals.dsine import network as dsine
 from theodolite.tasks.normals.dsine.config import DsineConfig
 from theodolite.tasks.normals.dsine.runner import DsineRunner
 from theodolite.tasks.normals.graph import normals_graph
+from theodolite.tasks.normals.ray_head.config import MULTIPLE, RayHeadConfig
 from theodolite.tasks.normals.ray_head.network import RayNetwork
 from theodolite.tasks.normals.ray_head.runner import RayHeadRunner
-from theodolite.tasks.normals.ray_head.samples import MULTIPLE
 
 WEIGHTS = WeightsReader(
     task="normals",
@@ -75,7 +74,7 @@ def _ray_head(
         has_kappa=True,
         multiple=MULTIPLE,
         pixels=config.tokens * STRIDE**2,
-        preprocessing="Resize to about `pixels`, with sides in multiples of `multiple`.",
+        preprocessing="Resize to an area of about `pixels`. Sides are multiples of `multiple`.",
     )
 
 
@@ -89,5 +88,5 @@ def _dsine(part: Part, settings: Mapping[str, Any], source: object) -> Graph:
         lambda network, *inputs: network(*inputs, every=False)[0],
         has_kappa=network.config.has_kappa,
         multiple=dsine.STRIDE,
-        preprocessing="Pad all round with black, to sides in multiples of `multiple`.",
+        preprocessing="Pad evenly with black until both sides are multiples of `multiple`.",
     )

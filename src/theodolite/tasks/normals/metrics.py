@@ -1,4 +1,4 @@
-"""The errors that benchmarks of normals report, over the pooled pixels of a whole set."""
+"""The angular error metrics of normal benchmarks, over all the pixels of a data set."""
 
 from math import sqrt
 
@@ -11,7 +11,7 @@ _BINS_PER_DEGREE = 2000
 
 
 def angular_errors(normals: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Degrees between (..., 3) vectors, as a flat array over the labels that are not zero."""
+    """The angles in degrees between (..., 3) vectors, as a flat array. Zero labels are skipped."""
     known = labels.any(axis=-1)
     first, second = normals[known].astype(np.float64), labels[known].astype(np.float64)
     dot = np.einsum("ij,ij->i", first, second)
@@ -20,14 +20,14 @@ def angular_errors(normals: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def summed_errors(errors_deg: np.ndarray) -> dict[str, tuple[float, int]]:
-    """The sum and the count of each metric that adds up, as `Recipe.measure` returns them."""
+    """The sum and pixel count of each metric except the median, for `Recipe.measure`."""
     sums = {"mean": errors_deg.sum(), "mse": np.square(errors_deg).sum()}
     sums |= {name: 100 * (errors_deg < limit).sum() for name, limit in THRESHOLDS_DEG.items()}
     return {name: (float(total), errors_deg.size) for name, total in sums.items()}
 
 
 def with_rmse(means: dict[str, float]) -> dict[str, float]:
-    """The means of `summed_errors`, with the root taken of `mse`."""
+    """Replace `mse` in the means of `summed_errors` by its square root, `rmse`."""
     return {
         "rmse" if name == "mse" else name: sqrt(value) if name == "mse" else value
         for name, value in means.items()
@@ -35,7 +35,7 @@ def with_rmse(means: dict[str, float]) -> dict[str, float]:
 
 
 class ErrorPool:
-    """Pools any number of errors in constant memory. The median is right to 0.0003 degrees."""
+    """Accumulates errors in constant memory. The median is accurate to 0.0003 degrees."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -43,7 +43,7 @@ class ErrorPool:
         self._histogram = np.zeros(180 * _BINS_PER_DEGREE + 1, np.int64)
 
     def add(self, errors_deg: np.ndarray) -> None:
-        """Take in what `angular_errors` gives."""
+        """Add the output of `angular_errors`."""
         self.count += errors_deg.size
         for name, (total, _) in summed_errors(errors_deg).items():
             self._sums[name] = self._sums.get(name, 0) + total
@@ -51,7 +51,7 @@ class ErrorPool:
         self._histogram += np.bincount(bins, minlength=len(self._histogram))
 
     def scores(self) -> dict[str, float]:
-        """`METRICS`, in degrees and as percentages under so many degrees. Empty without errors."""
+        """The value of each of `METRICS`. The result is empty if nothing was added."""
         if not self.count:
             return {}
         middle = (self.count - 1) // 2, self.count // 2

@@ -1,4 +1,4 @@
-"""From a photo, or a depth map, to surface normals."""
+"""The `Normals` predictor."""
 
 import os
 import warnings
@@ -17,19 +17,19 @@ from theodolite.inference.batch import BatchReport
 from theodolite.inference.inputs import Inputs
 from theodolite.io.calibration.intrinsics import (
     FOV_LIMITS_DEG,
-    Found,
+    FoundCamera,
     IntrinsicsLike,
     as_camera,
     camera_from_fov,
-    doubt_about,
+    camera_warning,
     find_camera,
     intrinsics_beside,
 )
 from theodolite.io.images import IMAGE_SUFFIXES, ImageLike, read_image
 from theodolite.tasks.normals.batch import Format, NormalsJob
+from theodolite.tasks.normals.config import DepthConfig, DepthMethod
 from theodolite.tasks.normals.conventions import Convention, signs_between
 from theodolite.tasks.normals.depth import normals_from_depth, read_depth
-from theodolite.tasks.normals.dsine.config import DepthConfig, DepthMethod
 from theodolite.tasks.normals.result import NormalsResult
 
 if TYPE_CHECKING:
@@ -37,19 +37,19 @@ if TYPE_CHECKING:
 
 
 class Normals:
-    """Which way each surface in a photo faces.
+    """Estimates surface normals from a photo or a depth map.
 
     Args:
         weights: a model file, a run folder, `hf://OWNER/REPO/FILE` or a published checkpoint.
-            Unset: ours.
-        device: "auto", "cpu", "cuda", "cuda:N" or "mps". Depth maps are always done on the CPU.
+            Unset: the shipped weights.
+        device: "auto", "cpu", "cuda", "cuda:N" or "mps". Depth maps always use the CPU.
         intrinsics: (fx, fy, cx, cy) in pixels, a 3 x 3 matrix, a file of either, or a `Camera`.
-            Unset: from a file beside each photo, its EXIF, or 60 degrees.
-        fov_deg: the field of view along the longer side, in place of `intrinsics`.
-        convention: of the results: "opencv", "opengl", "dsine" or "controlnet".
-        from_depth: take depth maps in place of photos. It needs no network and no torch.
-        method: for depth maps: "fit", "plane" or "cross". Unset: "fit".
-        settings: changes to DSINE's settings, such as `{"rounds": 2}`, or to those of `method`.
+            Unset: a file beside each photo, else its EXIF, else a field of view of 60 degrees.
+        fov_deg: the field of view along the longer side, instead of `intrinsics`.
+        convention: the axes of the results: "opencv", "opengl", "dsine" or "controlnet".
+        from_depth: take depth maps instead of photos. This needs no network and no torch.
+        method: the method for depth maps: "fit", "plane" or "cross". Unset: "fit".
+        settings: changes to the settings of the network or of `method`, such as `{"tokens": 1000}`.
         backbone: a new instance of the custom backbone that `weights` were trained with.
 
     Attributes:
@@ -76,14 +76,11 @@ class Normals:
         if intrinsics is not None:
             as_camera(intrinsics)
         if fov_deg is not None and not FOV_LIMITS_DEG[0] <= fov_deg <= FOV_LIMITS_DEG[1]:
-            raise TheodoliteError(
-                "the field of view must be from {:g} to {:g} degrees, not {:g}.".format(
-                    *FOV_LIMITS_DEG, fov_deg
-                )
-            )
+            limits = "{:g} to {:g}".format(*FOV_LIMITS_DEG)
+            raise TheodoliteError(f"the field of view must be {limits} degrees, not {fov_deg:g}.")
         self._intrinsics, self._fov_deg = intrinsics, fov_deg
         self.has_intrinsics = intrinsics is not None or fov_deg is not None
-        self._last_doubt: str | None = None
+        self._last_warning: str | None = None
 
         self._depth: DepthConfig | None = None
         self.tells_expected_error = False
@@ -102,13 +99,13 @@ class Normals:
     def predict(
         self, image: ImageLike, *, intrinsics: IntrinsicsLike | None = None
     ) -> NormalsResult:
-        """The normals of one upright photo, at its own size.
+        """Estimate the normals of one photo, upright and at its own size.
 
         Args:
-            image: a path, an RGB array or a PIL image. With `from_depth`, a map along z in
+            image: a path, an RGB array or a PIL image. With `from_depth`, a map of depth along z in
                 integer millimetres or float metres, with 0 or NaN where unknown.
-            intrinsics: for this photo alone. They describe its pixels as they are stored, before
-                any turn by EXIF.
+            intrinsics: the intrinsics of this photo only. They describe the stored pixels, before
+                any EXIF rotation.
         """
         path = Path(image) if isinstance(image, str | os.PathLike) else None
         intrinsics = self._intrinsics if intrinsics is None else intrinsics
@@ -126,12 +123,10 @@ class Normals:
             found = self._find_camera(photo, (depth.shape[0], depth.shape[1]), intrinsics)
             normals = normals_from_depth(depth, found.camera, self._depth)
             if not normals.any():
-                message = (
-                    "no pixel has a normal; check the depth's unit, and the setting max_depth."
-                )
+                message = "no pixel has a normal; check the depth's unit and the setting max_depth."
                 warnings.warn(message, TheodoliteWarning, stacklevel=2)
         for axis, sign in enumerate(self._signs):
-            if sign < 0:  # In place, and so that an unknown pixel is not minus zero.
+            if sign < 0:  # Subtract, since negating would turn unknown pixels into -0.0.
                 np.subtract(0, normals[..., axis], out=normals[..., axis])
         return NormalsResult(
             normals=normals,
@@ -179,14 +174,16 @@ class Normals:
 
     def _find_camera(
         self, photo: Path | Image.Image | None, size: Size, given: IntrinsicsLike | None
-    ) -> Found:
+    ) -> FoundCamera:
         if given is None and self._fov_deg is not None:
-            return Found(camera_from_fov(self._fov_deg, size), "given")
+            return FoundCamera(camera_from_fov(self._fov_deg, size), "given")
         found = find_camera(photo, size, given)
-        doubt = doubt_about(found.camera)
+        warning = camera_warning(found.camera)
         if found.origin == "guess" and self._depth is not None:
-            doubt = "normals from depth are only as true as the intrinsics; give them."
-        if doubt is not None and doubt != self._last_doubt:  # Once for a whole video.
-            warnings.warn(doubt, TheodoliteWarning, stacklevel=3)
-        self._last_doubt = doubt
+            warning = (
+                "normals from depth need the true intrinsics, and these are a guess; give them."
+            )
+        if warning is not None and warning != self._last_warning:  # Warn once for a video.
+            warnings.warn(warning, TheodoliteWarning, stacklevel=3)
+        self._last_warning = warning
         return found

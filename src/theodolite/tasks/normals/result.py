@@ -1,4 +1,4 @@
-"""What a prediction of normals gives."""
+"""The result of a normals prediction."""
 
 from dataclasses import dataclass, replace
 from math import ceil
@@ -21,7 +21,7 @@ from theodolite.tasks.normals.conventions import Convention, signs_between
 Quantity = Literal["normals", "expected_error"]
 
 NO_EXPECTED_ERROR = (
-    "there is no expected error: the default network tells it, and so does DSINE with a kappa."
+    "there is no expected error: only the default network and DSINE with kappa estimate it."
 )
 
 _PANEL_SIDE = 1280
@@ -30,20 +30,22 @@ _PNG_COUNTS_PER_DEGREE = 100
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NormalsResult:
-    """Maps at the size of the upright photo."""
+    """Surface normals and their expected error, at the size of the upright photo."""
 
     normals: np.ndarray
     """(H, W, 3) float32 unit vectors in `convention`; (0, 0, 0) where unknown."""
     convention: Convention
+    """The axes of `normals`: "opencv", "opengl", "dsine" or "controlnet"."""
     camera: Camera
     """The intrinsics that were used."""
     camera_origin: Origin
-    """How they are known: "given", "file", "exif" or "guess"."""
+    """Where the intrinsics came from: "given", "file", "exif" or "guess"."""
     camera_file: Path | None = None
+    """The file that the intrinsics were read from, if any."""
     expected_error_deg: np.ndarray | None = None
-    """(H, W) float32, from the networks that tell it."""
+    """(H, W) float32 expected angular error, or None if the method does not estimate it."""
     image: np.ndarray | None = None
-    """The photo, (H, W, 3) uint8 RGB. Normals from depth have none."""
+    """The (H, W, 3) uint8 RGB photo, or None if the input was a depth map."""
     sources: tuple[Path, ...] = ()
     """The input files, which `save` will not overwrite."""
 
@@ -58,15 +60,15 @@ class NormalsResult:
             "given": "intrinsics as given",
             "file": f"intrinsics from {self.camera_file}",
             "exif": "intrinsics from EXIF",
-            "guess": "a guess, for want of intrinsics",
+            "guess": "a guess, since no intrinsics were found",
         }[self.camera_origin]
         size, fov_deg = describe_size(self.normals.shape), field_of_view_deg(self.camera)
         return f"{size}, field of view {fov_deg:.3g} degrees ({origin})"
 
     def picture(self) -> np.ndarray:
-        """The photo, the normals, and the expected error from 0 to 60 degrees, as one RGB picture.
+        """Draw the photo, the normals and the expected error (0 to 60 degrees) as one RGB image.
 
-        Whatever the convention, blue faces us, red faces right and green faces up.
+        In every convention, blue faces the camera, red faces right and green faces up.
         """
         step = ceil(max(self.normals.shape) / _PANEL_SIDE)
         shown = np.s_[::step, ::step]
@@ -92,7 +94,7 @@ class NormalsResult:
         return encode_floats(self.expected_error_deg, suffix)
 
     def save(self, path: PathLike, *, quantity: Quantity = "normals", bits: int = 8) -> None:
-        """Write one `quantity` as `.npy`, `.exr`, or `.png` with 8 or 16 `bits` for normals."""
+        """Write `quantity` as `.npy`, `.exr` or `.png`. A PNG of normals has 8 or 16 `bits`."""
         refuse_overwriting([Path(path)], self.sources)
         write_atomically({Path(path): self.encode(Path(path), quantity=quantity, bits=bits)})
 
@@ -101,7 +103,7 @@ class NormalsResult:
 
 
 def check_output(path: Path, bits: int) -> None:
-    """Raise if a result could not be written to `path`, before there is one."""
+    """Raise if a result cannot be written to `path`. Call it before predicting, to fail early."""
     if path.suffix.lower() not in (".png", ".npy", ".exr"):
         raise TheodoliteError(f"cannot write {path}: name a .png, .npy or .exr file.")
     if bits not in (8, 16):

@@ -1,1 +1,1 @@
-"""Real data sets, augmentation and generated samples."""
+"""Labelled data for normals: real data sets and rendered views."""

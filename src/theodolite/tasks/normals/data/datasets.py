@@ -15,12 +15,11 @@ from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
 from theodolite.io.filenames import Role, frame_of, list_files, role_of
 from theodolite.io.images import IMAGE_SUFFIXES
-from theodolite.tasks.normals.config import DataConfig
+from theodolite.tasks.normals.config import DepthConfig, NormalsDataConfig
 from theodolite.tasks.normals.conventions import Convention
-from theodolite.tasks.normals.data.facing import FacingCheck
-from theodolite.tasks.normals.data.frame import Frame
+from theodolite.tasks.normals.data.convention_check import ConventionCheck
+from theodolite.tasks.normals.data.frame import NormalsFrame
 from theodolite.tasks.normals.depth import DEPTH_SUFFIXES
-from theodolite.tasks.normals.dsine.config import DepthConfig
 
 BENCHMARKS = ("nyuv2", "scannet", "ibims", "sintel", "vkitti", "oasis")
 
@@ -34,21 +33,22 @@ _SPLITS = {"train": "train", "training": "train", "val": "val", "validation": "v
 
 def find_frames(
     root: PathLike, *, convention: Convention | None = None, depth: DepthConfig | None = None
-) -> list[Frame]:
-    """Every photo under `root` that has a normal map or else a depth map, in order.
+) -> list[NormalsFrame]:
+    """List every photo under `root` that has a normal map or a depth map, sorted by name.
 
     Args:
-        convention: of the normal maps. Unset: what each file says, or else DSINE's.
-        depth: how depth maps become labels. Unset: the method `fit`.
+        root: the folder to search, including its subfolders.
+        convention: the axes of the normal maps. Unset: those that each file names, else "dsine".
+        depth: how depth maps are converted to labels. Unset: the method `fit`.
     """
     root = Path(root).expanduser()
     if not root.is_dir():
         raise TheodoliteError(f"{root} is not a folder; give a folder of photos and their labels.")
-    frames, lonely = [], []
+    frames, unlabelled = [], []
     for name, files in _files_by_frame(root).items():
         role: Role = "normal" if "normal" in files else "depth"
         if "image" not in files or role not in files:
-            lonely += files["image"]
+            unlabelled += files["image"]
             continue
         for first, *others in (files["image"], files[role]):
             if others:
@@ -56,7 +56,7 @@ def find_frames(
         folders = [part.lower() for part in name.parts[:-1]]
         known = [part for part in (root.resolve().name.lower(), *folders) if part in BENCHMARKS]
         frames.append(
-            Frame(
+            NormalsFrame(
                 name=name.as_posix(),
                 group=(known or name.parts[:-1] or [root.resolve().name])[0],
                 split=next((_SPLITS[part] for part in folders if part in _SPLITS), None),
@@ -69,18 +69,18 @@ def find_frames(
         )
     if not frames:
         raise TheodoliteError(
-            f"{root} has no photo with labels. They are named as ID_img.jpg with ID_normal.png or "
-            "ID_depth.png, or as rgb/ID.jpg with depth/ID.png."
+            f"{root} has no photo with labels. Name them ID_img.jpg with ID_normal.png or "
+            "ID_depth.png, or rgb/ID.jpg with depth/ID.png."
         )
-    if lonely:
-        more = f" and {len(lonely) - 1} more" if len(lonely) > 1 else ""
-        message = f"left out for want of normals or depth: {lonely[0]}{more}."
+    if unlabelled:
+        more = f" and {len(unlabelled) - 1} more" if len(unlabelled) > 1 else ""
+        message = f"skipped because it has no normal map or depth map: {unlabelled[0]}{more}."
         warnings.warn(message, TheodoliteWarning, stacklevel=2)
     return frames
 
 
-def training_frames(data: DataConfig) -> tuple[list[Frame], list[Frame]]:
-    """The frames to train on and those to validate on. A test split is never either by itself."""
+def training_frames(data: NormalsDataConfig) -> tuple[list[NormalsFrame], list[NormalsFrame]]:
+    """Split the data into training and validation frames. A `test` folder is never chosen."""
     if data.root is None:
         raise TheodoliteError("this run needs labelled photos; give --data DIR.")
     frames = find_frames(data.root, convention=data.convention, depth=data.depth)
@@ -88,17 +88,17 @@ def training_frames(data: DataConfig) -> tuple[list[Frame], list[Frame]]:
     training = training or [frame for frame in frames if frame.split is None]
     if not training:
         raise TheodoliteError(
-            f"{data.root} has frames for testing alone; to train on them, name their own folder."
+            f"{data.root} has only test frames; to train on them, name their own folder."
         )
-    check = FacingCheck()
+    check = ConventionCheck()
     for frame in training[:: ceil(len(training) / 5)]:
         if not frame.from_depth:
-            with suppress(TheodoliteError):  # A bad frame is reported when its turn comes.
+            with suppress(TheodoliteError):  # A bad frame is reported later, during training.
                 check.add(frame.load())
     check.warn(data.root, data.convention, "--set data.convention=")
     if data.validation is not None:
         return training, find_frames(data.validation, convention=data.convention, depth=data.depth)
-    # Neighbours show the same room, so the frames that are held out lie together.
+    # Consecutive frames show the same room, so one block at the end is held out.
     kept = max(len(training) - ceil(data.held_out * len(training)), 1)
     return training[:kept], training[kept:]
 

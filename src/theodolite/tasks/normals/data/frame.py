@@ -13,35 +13,36 @@ from theodolite.geometry.camera import Camera, Size, describe_size
 from theodolite.io.calibration.intrinsics import find_camera
 from theodolite.io.images import read_image
 from theodolite.io.maps.normals import encode_floats, read_normals, read_oasis, read_stored
+from theodolite.tasks.normals.config import DepthConfig
 from theodolite.tasks.normals.conventions import Convention, signs_between
-from theodolite.tasks.normals.data.view import View
+from theodolite.tasks.normals.data.sample import NormalsSample
 from theodolite.tasks.normals.depth import normals_from_depth, read_depth
-from theodolite.tasks.normals.dsine.config import DepthConfig
 
 _NYU_KINECT = Camera(fx=518.8579, fy=519.4696, cx=325.5824, cy=253.7362, size=(480, 640))
 _NYU_BOX = (45, 471), (41, 601)
-"""Beyond these rows and columns, NYUv2's photos are a white border and its depth is invented."""
+"""NYUv2's valid rows and columns. Outside them the photo is white and the depth is inpainted."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frame:
-    """Where a photo and its labels are, and how to read them."""
+class NormalsFrame:
+    """The files of one labelled photo, and how to read them."""
 
     name: str
+    """The photo's path within the data set, without words such as `img` and `rgb`."""
     group: str
-    """The benchmark or the folder with whose other frames it is pooled."""
+    """The benchmark or top-level folder that the frame is scored with."""
     split: str | None
-    """One of "train", "val" and "test", if a folder above it says so."""
+    """"train", "val" or "test" if a parent folder has that name, and otherwise None."""
     image: Path
     labels: Path
     from_depth: bool
-    """Whether `labels` is a depth map, or else a normal map."""
+    """True if `labels` is a depth map, and False if it is a normal map."""
     convention: Convention | None = None
-    """Of a normal map. Unset: what the file says, or else DSINE's."""
+    """The axes of the normal map. Unset: those that the file names, or else "dsine"."""
     depth: DepthConfig = field(default_factory=DepthConfig)
 
-    def load(self) -> View:
-        """The uint8 photo, with normals that point away from the camera."""
+    def load(self) -> NormalsSample:
+        """Read the photo as uint8, with its camera and normals that point away from the camera."""
         image = read_image(self.image)
         size = image.shape[0], image.shape[1]
         camera, origin, _ = find_camera(self.image, size)
@@ -61,7 +62,7 @@ class Frame:
         ):
             (top, bottom), (left, right) = np.ceil(np.multiply(_NYU_BOX, size[0] / 480)).astype(int)
             normals[:top] = normals[bottom:] = normals[:, :left] = normals[:, right:] = 0
-        return View(image=image, normals=normals, camera=camera)
+        return NormalsSample(image=image, normals=normals, camera=camera)
 
     def _stored(self, size: Size) -> np.ndarray:
         if self.labels.suffix.lower() == ".pkl":
@@ -71,7 +72,7 @@ class Frame:
         return normals
 
     def _from_depth(self, camera: Camera) -> np.ndarray:
-        if self.depth.method != "plane":  # The others are as quick as reading a file.
+        if self.depth.method != "plane":  # The other methods are too fast to need a cache.
             return normals_from_depth(read_depth(self.labels), camera, self.depth)
         folder = cache_folder("normals-labels", **asdict(self.depth), camera=asdict(camera))
         cached = folder / f"{fingerprint(self.labels)}.npy"

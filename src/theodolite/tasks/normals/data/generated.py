@@ -1,4 +1,4 @@
-"""Views of random worlds with their exact normals, rendered once and then read from the cache."""
+"""Rendered views of random scenes with exact normals. Each is rendered once and then cached."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,35 +9,35 @@ import numpy as np
 from theodolite.geometry.camera import Camera, Size
 from theodolite.synthetic.photography import develop
 from theodolite.synthetic.worlds import World, random_world
-from theodolite.tasks.normals.data.view import View
+from theodolite.tasks.normals.data.sample import NormalsSample
 from theodolite.training.generated import Generated
 from theodolite.training.randomness import keyed_generator
 
 VIEWS = 3
-"""Of each world."""
+"""How many views are rendered of each scene."""
 _STEPS = 127
 
 
 @dataclass(frozen=True, kw_only=True)
 class GeneratedView(Generated):
-    """One view of a random world, in which a share `people` of the worlds have people."""
+    """One view of a random scene. `people` is the fraction of scenes that contain people."""
 
     KIND, VERSION = "normals-views", 1
 
     size: Size
     people: float
 
-    def load(self) -> View:
+    def load(self) -> NormalsSample:
         stored = self.read()
         image, steps = (
             np.asarray(cv2.imdecode(stored[k], cv2.IMREAD_COLOR)) for k in ("image", "normals")
         )
         fx, fy, cx, cy = stored["camera"].tolist()
         camera = Camera(fx=fx, fy=fy, cx=cx, cy=cy, size=self.size)
-        return View(image=image, normals=steps * np.float32(1 / _STEPS) - 1, camera=camera)
+        return NormalsSample(image=image, normals=steps * np.float32(1 / _STEPS) - 1, camera=camera)
 
     def render(self) -> dict[str, np.ndarray]:
-        """The sky is labelled as a wall ahead, so that it comes out as one colour."""
+        """Render the view. The sky is labelled as a wall that faces the camera."""
         rng = keyed_generator("view", self.series, self.index)
         view, camera = _world(self.series, self.index // VIEWS, self.people).view(rng, self.size)
         light = view.light.clip(0) ** np.float32(rng.uniform(0.9, 1.4))

@@ -25,7 +25,7 @@ def read_published(path: Path) -> dict[str, Part]:
 
 
 def variant(weights: Mapping[str, Tensor], source: object) -> dict[str, Any]:
-    """The settings of `DsineConfig` that the names and shapes of `weights` tell."""
+    """Infer the settings of `DsineConfig` from the names and shapes of `weights`."""
 
     def shape(layer: str) -> torch.Size:
         if f"{layer}.weight" not in weights or weights[f"{layer}.weight"].ndim != 4:

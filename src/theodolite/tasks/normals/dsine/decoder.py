@@ -1,7 +1,8 @@
-"""DSINE's decoder, under the names of its checkpoints."""
+"""DSINE's decoder. Its layers have the same names as in the published checkpoints."""
 
 from collections.abc import Mapping
-from typing import cast
+from math import isqrt
+from typing import Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from theodolite.tasks.normals.dsine.config import DsineConfig
 
 
 def head(width: int, hidden: int, out: int) -> nn.Sequential:
-    """Three layers, of which only the first looks at its neighbours."""
+    """Build a prediction head: one 3 x 3 convolution, then two 1 x 1 convolutions."""
     return nn.Sequential(
         nn.Conv2d(width, hidden, 3, padding=1),
         nn.ReLU(inplace=True),
@@ -22,20 +23,20 @@ def head(width: int, hidden: int, out: int) -> nn.Sequential:
 
 
 class StandardisedConv(nn.Conv2d):
-    """A convolution whose filters are brought to zero mean and unit spread each time."""
+    """A convolution with weight standardisation: each filter has zero mean and unit variance."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._conv_forward(x, self.standardised(), self.bias)
+        return functional.conv2d(x, self.standardised(), self.bias, padding=self.padding)
 
     def standardised(self) -> Tensor:
-        """The filters as they are applied."""
+        """Compute the standardised filters."""
         centred = self.weight - self.weight.mean((1, 2, 3), keepdim=True)
         variance = centred.square().sum((1, 2, 3), keepdim=True) / (self.weight[0].numel() - 1)
         return centred / (variance.sqrt() + 1e-5)
 
 
 class Up(nn.Module):
-    """Enlarge a map to the size of a finer one, and merge the two."""
+    """Upsamples a feature map and merges it with a skip connection."""
 
     def __init__(self, width: int, out: int, *, batch_norm: bool) -> None:
         super().__init__()
@@ -46,15 +47,15 @@ class Up(nn.Module):
             self._net.append(nn.LeakyReLU(inplace=True))
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
-        enlarged = functional.interpolate(coarse, skip.shape[2:], mode="bilinear")
-        return self._net(torch.cat([enlarged, skip], dim=1))
+        upsampled = functional.interpolate(coarse, skip.shape[2:], mode="bilinear")
+        return self._net(torch.cat([upsampled, skip], dim=1))
 
 
 class FoldedUp(nn.Module):
-    """What a trained `Up` computes, with half the work. For inference alone.
+    """Computes the same as a trained `Up` with half the work. It is for inference only.
 
-    Enlarging commutes with mixing channels. So each of the first convolution's nine taps is applied
-    to the coarse map, which has a quarter of the cells, and only then enlarged and shifted.
+    Upsampling commutes with mixing channels. So each of the first convolution's nine kernel taps is
+    applied to the coarse map, which has a quarter of the cells, and then upsampled and shifted.
     """
 
     def __init__(self, up: Up) -> None:
@@ -74,8 +75,11 @@ class FoldedUp(nn.Module):
         for number, tap in enumerate(self.taps(coarse).chunk(9, dim=1)):
             top, left = divmod(8 - number, 3)
             tap = tap.contiguous(memory_format=torch.channels_last)
-            enlarged = functional.interpolate(tap, (height, width), mode="bilinear")
-            total[..., top : top + height, left : left + width] += enlarged
+            upsampled = functional.interpolate(tap, (height, width), mode="bilinear")
+            if torch.compiler.is_exporting():  # Adding to a slice exports as a slow scatter.
+                total = total + functional.pad(upsampled, (left, 2 - left, top, 2 - top))
+            else:
+                total[..., top : top + height, left : left + width] += upsampled
         return self.rest(total[..., 1:-1, 1:-1].contiguous(memory_format=torch.channels_last))
 
 
@@ -93,7 +97,7 @@ def _conv(weight: Tensor, bias: Tensor | None) -> nn.Conv2d:
 
 
 class Decoder(nn.Module):
-    """From the encoder's features to the input of the heads, which it also holds."""
+    """Maps the encoder's features to the input of the heads. It also holds the first heads."""
 
     def __init__(self, config: DsineConfig, widths: Mapping[int, int]) -> None:
         super().__init__()
@@ -117,7 +121,7 @@ class Decoder(nn.Module):
                 self.mask_head = head(width, 128, 9 * config.decoder_down**2)
 
     def forward(self, features: Mapping[int, Tensor], encodings: Mapping[int, Tensor]) -> Tensor:
-        """Both are by stride. v00 has no `encodings`."""
+        """Decode `features` with the ray `encodings`, both keyed by stride. v00 has no rays."""
 
         def with_rays(x: Tensor, stride: int) -> Tensor:
             return torch.cat([x, encodings[stride].to(x.dtype)], dim=1) if encodings else x
@@ -128,7 +132,31 @@ class Decoder(nn.Module):
         return with_rays(x, self.strides[-1])
 
     def fold(self) -> None:
-        """Replace each `Up`. For inference alone."""
+        """Replace each `Up` by a `FoldedUp`, for inference."""
         for name, child in list(self.named_children()):
             if isinstance(child, Up):
                 self.add_module(name, FoldedUp(child))
+
+
+def convex_upsample(
+    values: Tensor, mask: Tensor, padding: Literal["replicate", "constant"] = "replicate"
+) -> Tensor:
+    """Upsample so that each fine pixel is a weighted mean of the 3 x 3 coarse cells around it.
+
+    Args:
+        values: (N, C, h, w).
+        mask: (N, 9 k k, h, w) logits, ordered by neighbour, then the fine pixel's row and column.
+        padding: whether to repeat the map's edge or to pad with zeros.
+
+    Returns:
+        (N, C, k h, k w).
+    """
+    height, width = values.shape[2:]
+    weights = mask.unflatten(1, (9, -1)).softmax(1)
+    padded = functional.pad(values, (1, 1, 1, 1), mode=padding)[:, :, None]
+    fine = weights[:, None, 0] * padded[..., :height, :width]
+    for neighbour in range(1, 9):
+        top, left = divmod(neighbour, 3)
+        shifted = padded[..., top : top + height, left : left + width]
+        fine = fine.addcmul(weights[:, None, neighbour], shifted)
+    return functional.pixel_shuffle(fine.flatten(1, 2), isqrt(int(weights.shape[2])))

@@ -1,4 +1,4 @@
-"""EfficientNet B0 to B7 (Tan and Le, 2019), as TensorFlow pads it and under timm's names."""
+"""EfficientNet B0 to B7 (Tan and Le, 2019), with TensorFlow's padding and timm's layer names."""
 
 from math import ceil
 
@@ -7,7 +7,7 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 _FACTORS = (1, 1), (1, 1.1), (1.1, 1.2), (1.2, 1.4), (1.4, 1.8), (1.6, 2.2), (1.8, 2.6), (2, 3.1)
-"""Of B0's width and depth."""
+"""The width and depth multipliers of B0 to B7."""
 _STAGES = (
     (1, 16, 3, 1),
     (2, 24, 3, 2),
@@ -17,8 +17,8 @@ _STAGES = (
     (4, 192, 5, 2),
     (1, 320, 3, 1),
 )
-"""B0's blocks, channels, kernel, and stride of the first block."""
-_TAPS = {2: 0, 4: 1, 8: 2, 16: 4}
+"""For each stage of B0: its blocks, channels, kernel size, and the stride of its first block."""
+_OUT_STAGES = {2: 0, 4: 1, 8: 2, 16: 4}
 """The stage whose output is taken at each stride."""
 
 
@@ -28,14 +28,14 @@ def block_count(size: int) -> int:
 
 
 def scaled_width(channels: int, size: int) -> int:
-    """What `channels` of B0 become in B`size`."""
+    """Scale a channel count of B0 to the EfficientNet B`size`."""
     wanted = channels * _FACTORS[size][0]
     width = int(wanted + 4) // 8 * 8
     return width + 8 * (width < 0.9 * wanted)
 
 
 class EfficientNet(nn.Module):
-    """Features of normalised (N, 3, H, W) pictures, by their stride: 2, 4, 8, 16 and 32."""
+    """Maps normalised (N, 3, H, W) images to features, keyed by stride: 2, 4, 8, 16 and 32."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -53,17 +53,21 @@ class EfficientNet(nn.Module):
         self.conv_head = nn.Conv2d(width, scaled_width(1280, size), 1, bias=False)
         # Checkpoints have it, but the features are taken before it.
         self.bn2 = _norm(self.conv_head.out_channels).requires_grad_(False)
-        self.widths = {step: scaled_width(_STAGES[tap][1], size) for step, tap in _TAPS.items()}
+        self.widths = {
+            step: scaled_width(_STAGES[tap][1], size) for step, tap in _OUT_STAGES.items()
+        }
         self.widths[32] = self.conv_head.out_channels
 
     def forward(self, images: Tensor) -> dict[int, Tensor]:
         x, stages = _activate(self.bn1(self.conv_stem(images))), []
         for stage in self.blocks:
             stages.append(x := stage(x))
-        return {stride: stages[tap] for stride, tap in _TAPS.items()} | {32: self.conv_head(x)}
+        return {stride: stages[tap] for stride, tap in _OUT_STAGES.items()} | {
+            32: self.conv_head(x)
+        }
 
     def fold(self) -> None:
-        """Move each batch norm into the convolution before it. For inference alone."""
+        """Fuse each batch norm into the convolution before it, for inference."""
         _fold(self, "conv_stem", "bn1")
         for block in list(self.modules()):
             if isinstance(block, _SeparableBlock | _InvertedBlock):
@@ -72,7 +76,7 @@ class EfficientNet(nn.Module):
 
 
 class _SameConv(nn.Conv2d):
-    """A convolution that gives ceil(size / stride) outputs, and pads more after than before."""
+    """A convolution with TensorFlow's "same" padding, which pads more at the bottom and right."""
 
     def __init__(self, width: int, out: int, kernel: int, stride: int, groups: int = 1) -> None:
         padding = kernel // 2 if stride == 1 else 0

@@ -1,4 +1,4 @@
-"""DSINE (Bae and Davison, CVPR 2024) and its three ablations, under its checkpoints' names."""
+"""DSINE (Bae and Davison, CVPR 2024) and its variants, with the checkpoints' layer names."""
 
 from collections.abc import Iterator
 
@@ -8,24 +8,17 @@ from torch.nn import functional
 
 from theodolite.networks import imagenet
 from theodolite.tasks.normals.dsine.config import DsineConfig
-from theodolite.tasks.normals.dsine.decoder import Decoder, head
+from theodolite.tasks.normals.dsine.decoder import Decoder, convex_upsample, head
 from theodolite.tasks.normals.dsine.efficientnet import EfficientNet
 from theodolite.tasks.normals.dsine.refinement import ConvGru, neighbourhoods, refine
-from theodolite.tasks.normals.rays import (
-    convex_upsample,
-    kappa_activation,
-    ray_encoding,
-    ray_relu,
-    unit,
-    unit_rays,
-)
+from theodolite.tasks.normals.ops import ray_encoding, ray_relu, unit, unit_rays
 
 STRIDE = 32
 """Photos are padded to multiples of this."""
 
 
 class Dsine(nn.Module):
-    """Normals that point away from the camera, from a photo and its intrinsics."""
+    """Predicts normals that point away from the camera, from a photo and its intrinsics."""
 
     def __init__(self, config: DsineConfig | None = None) -> None:
         super().__init__()
@@ -44,12 +37,12 @@ class Dsine(nn.Module):
             self.up_prob_head = head(width, 64, 9 * config.decoder_down**2)
 
     def forward(self, images: Tensor, intrinsics: Tensor, *, every: bool = True) -> list[Tensor]:
-        """Predictions of (N, 3, H, W), or 4 with kappa. The last is the answer.
+        """Return each iteration's (N, 3, H, W) normals, with any kappa as a fourth channel.
 
         Args:
             images: (N, 3, H, W) RGB from 0 to 1. H and W are multiples of `decoder_down`.
             intrinsics: (N, 3, 3) in pixels; the top-left pixel's centre is (0, 0).
-            every: without it, only the last prediction is brought to full size and returned.
+            every: if False, only the last and best prediction is upsampled and returned.
         """
         config, size = self.config, (images.shape[2], images.shape[3])
         features = self.encoder["original_model"](imagenet.normalise(images))
@@ -57,7 +50,7 @@ class Dsine(nn.Module):
         encodings = {s: ray_encoding(intrinsics, size, features[s].shape[2:]) for s in strides}
         x = self.decoder(features, encodings)
         if not config.refines:
-            return [self._at_once(x)]
+            return [self._without_refinement(x)]
 
         focal = intrinsics.diagonal(dim1=1, dim2=2)[:, :2] / config.decoder_down
         rounds = list(self.rounds(x, encodings[config.decoder_down], focal))
@@ -66,16 +59,16 @@ class Dsine(nn.Module):
             coarse, state = rounds[number]
             if config.has_kappa:
                 kappa = self.kappa_head(state) if number else self.decoder.kappa_head(x)
-                coarse = torch.cat([coarse, kappa_activation(kappa)], dim=1)
+                coarse = torch.cat([coarse, _positive(kappa)], dim=1)
             mask = self.up_prob_head(state).contiguous()
             predictions.append(_normalised(convex_upsample(coarse, mask)))
         return predictions
 
     def rounds(self, x: Tensor, encoding: Tensor, focal: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """The coarse normals and the heads' input, at first and after each round of refinement."""
+        """Yield the coarse normals and the heads' input, before and after each refinement."""
         config, decoder = self.config, self.decoder
         rays = unit_rays(encoding) if config.ray_relu else None
-        places = neighbourhoods(encoding, config.prop_ps)
+        encodings = neighbourhoods(encoding, config.prop_ps)
 
         def with_rays(values: Tensor) -> Tensor:
             return torch.cat([values, encoding.to(values.dtype)], dim=1)
@@ -89,22 +82,22 @@ class Dsine(nn.Module):
         step = self.gru(with_rays(decoder.feature_head(x)))
         for _ in range(config.training_rounds if self.training else config.rounds):
             state = with_rays(hidden := step(hidden))
-            votes = self.prob_head(state), self.xy_head(state), self.angle_head(state)
-            normals = refine(normals, votes, places=places, focal=focal, rays=rays)
+            predicted = self.prob_head(state), self.xy_head(state), self.angle_head(state)
+            normals = refine(normals, predicted, encodings=encodings, focal=focal, rays=rays)
             yield normals, state
 
     @torch.no_grad()
     def fold(self) -> "Dsine":
-        """Rearrange the weights for speed. After this it can neither be trained nor saved."""
+        """Fuse layers for faster inference. Afterwards the network cannot be trained or saved."""
         self.eval()
         for part in (self.encoder["original_model"], self.decoder):
             assert isinstance(part, EfficientNet | Decoder)
             part.fold()
         return self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def _at_once(self, x: Tensor) -> Tensor:
+    def _without_refinement(self, x: Tensor) -> Tensor:
         coarse = _normalised(self.decoder.pred_head(x).contiguous())
-        coarse = torch.cat([coarse[:, :3], kappa_activation(coarse[:, 3:])], dim=1)
+        coarse = torch.cat([coarse[:, :3], _positive(coarse[:, 3:])], dim=1)
         if self.config.learned_upsampling:
             fine = convex_upsample(coarse, self.decoder.mask_head(x).contiguous(), "constant")
         else:
@@ -114,3 +107,8 @@ class Dsine(nn.Module):
 
 def _normalised(prediction: Tensor) -> Tensor:
     return torch.cat([unit(prediction[:, :3]), prediction[:, 3:]], dim=1)
+
+
+def _positive(values: Tensor) -> Tensor:
+    """The activation of kappa."""
+    return functional.elu(values) + 1

@@ -26,14 +26,14 @@ class DsineRunner:
         return self.config.has_kappa
 
     def __call__(self, image: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray | None]:
-        """(H, W, 3) normals that point away and, given a kappa, their expected error in degrees."""
+        """Return (H, W, 3) normals that point away from the camera, and any error in degrees."""
         height, width = image.shape[:2]
         scale = sqrt(self.config.max_pixels / (height * width))
         if scale >= 1:
             return self._run(image, camera)
         size = max(int(height * scale), 1), max(int(width * scale), 1)
         warnings.warn(
-            f"DSINE saw the photo at {describe_size(size)}; the setting max_pixels allows more.",
+            f"the photo was reduced to {describe_size(size)} for DSINE; see the setting max_pixels.",
             TheodoliteWarning,
             stacklevel=2,
         )

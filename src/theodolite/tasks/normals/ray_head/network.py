@@ -1,4 +1,4 @@
-"""The default network: DINOv2's tokens and the camera's rays, sharpened by the photo itself."""
+"""The default network: a convolutional head over backbone features, camera rays and the photo."""
 
 import torch
 from torch import Tensor, nn
@@ -8,14 +8,14 @@ from theodolite.networks.backbone import extract_features, out_channels
 from theodolite.networks.blocks import Residual
 from theodolite.networks.config import STRIDE
 from theodolite.networks.dinov2 import Dinov2
-from theodolite.tasks.normals.config import RayHeadConfig
-from theodolite.tasks.normals.rays import ray_encoding, ray_relu, unit, unit_rays
+from theodolite.tasks.normals.ops import ray_encoding, ray_relu, unit, unit_rays
+from theodolite.tasks.normals.ray_head.config import RayHeadConfig
 
 
 class RayNetwork(nn.Module):
-    """Tokens give the layout; two small convolutions over the photo say where its edges are.
+    """Predicts coarse normals from backbone features, and sharpens their edges with the photo.
 
-    A tuned backbone is told the rays too, so that its attention can reason about the lens.
+    When DINOv2 is fine-tuned it also receives the rays, so that it can account for the lens.
     """
 
     def __init__(self, backbone: nn.Module, config: RayHeadConfig) -> None:
@@ -24,9 +24,9 @@ class RayNetwork(nn.Module):
         coarse, middle, fine, finest = config.widths
         self.lens = None
         if isinstance(backbone, Dinov2) and backbone.config.lora_rank:
-            silent = nn.Conv2d(64, backbone.width, 1)
-            nn.init.zeros_(silent.weight)
-            self.lens = nn.Sequential(nn.Conv2d(3, 64, 1), nn.GELU(), silent)
+            projection = nn.Conv2d(64, backbone.width, 1)
+            nn.init.zeros_(projection.weight)
+            self.lens = nn.Sequential(nn.Conv2d(3, 64, 1), nn.GELU(), projection)
         self.narrow = nn.Conv2d(out_channels(backbone), coarse, 1)
         self.rays = nn.Sequential(nn.Conv2d(3, coarse, 1), nn.GELU(), nn.Conv2d(coarse, coarse, 1))
         self.layout = nn.Sequential(
@@ -45,12 +45,12 @@ class RayNetwork(nn.Module):
         )
 
     def forward(self, images: Tensor, intrinsics: Tensor, tokens: Tensor | None = None) -> Tensor:
-        """(N, 4, H, W): unit normals that point away from the camera, and their kappa.
+        """Predict (N, 4, H, W): unit normals that point away from the camera, and their kappa.
 
         Args:
             images: (N, 3, H, W) RGB from 0 to 1.
-            intrinsics: (N, 3, 3).
-            tokens: those of a frozen backbone, if they are at hand.
+            intrinsics: (N, 3, 3) pinhole matrices.
+            tokens: cached features of a frozen backbone. Unset: the backbone is run.
         """
         size = images.shape[2], images.shape[3]
         rays = unit_rays(ray_encoding(intrinsics, size, (size[0] // STRIDE, size[1] // STRIDE)))
@@ -61,15 +61,15 @@ class RayNetwork(nn.Module):
         layout = self.layout(self.narrow(tokens) + self.rays(3 * rays))
         half = self.half_size(4 * images - 2)
         quarter = self.quarter_size(half)
-        shapes = self.shapes(_enlarged(layout, quarter) + quarter)
-        # The last layers only correct the coarse answer, and so leave a flat wall flat.
-        detail = self.edges(_enlarged(shapes[:, 4:], half) + half)
-        answer = _enlarged(shapes[:, :4].float(), images) + detail.float()
+        shapes = self.shapes(_resize_like(layout, quarter) + quarter)
+        # The last layers only add a correction to the coarse output, so flat walls stay flat.
+        detail = self.edges(_resize_like(shapes[:, 4:], half) + half)
+        output = _resize_like(shapes[:, :4].float(), images) + detail.float()
         rays = unit_rays(ray_encoding(intrinsics, size, size))
-        normals = ray_relu(unit(answer[:, :3] + rays), rays)
-        return torch.cat([normals, (answer[:, 3:] + 1).clamp(max=6).exp()], dim=1)
+        normals = ray_relu(unit(output[:, :3] + rays), rays)
+        return torch.cat([normals, (output[:, 3:] + 1).clamp(max=6).exp()], dim=1)
 
 
-def _enlarged(values: Tensor, like: Tensor) -> Tensor:
-    with torch.autocast(values.device.type, enabled=False):  # It would ask for full precision.
+def _resize_like(values: Tensor, like: Tensor) -> Tensor:
+    with torch.autocast(values.device.type, enabled=False):  # Autocast would force float32.
         return functional.interpolate(values, like.shape[2:], mode="bilinear")

@@ -1,10 +1,9 @@
-"""How the default network is trained."""
+"""The training recipe of the default network."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
-from functools import cache, partial
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,104 +14,71 @@ from theodolite.core.devices import choose_device
 from theodolite.core.errors import TheodoliteError
 from theodolite.io.model_file import Part
 from theodolite.networks.backbone import backbone_and_head, build_backbone, describe_backbone
+from theodolite.networks.dinov2 import Dinov2
 from theodolite.tasks.normals.config import NormalsConfig
 from theodolite.tasks.normals.data.datasets import find_frames, training_frames
-from theodolite.tasks.normals.data.frame import Frame
+from theodolite.tasks.normals.data.frame import NormalsFrame
 from theodolite.tasks.normals.data.generated import GeneratedView
-from theodolite.tasks.normals.data.view import View
-from theodolite.tasks.normals.dsine.loss import ray_head_loss
-from theodolite.tasks.normals.loading import WEIGHTS
-from theodolite.tasks.normals.metrics import angular_errors, summed_errors, with_rmse
-from theodolite.tasks.normals.previews import preview_sheet, to_pixels
-from theodolite.tasks.normals.ray_head import samples
+from theodolite.tasks.normals.ray_head.loss import ray_head_loss
 from theodolite.tasks.normals.ray_head.network import RayNetwork
+from theodolite.tasks.normals.ray_head.runner import working_size
+from theodolite.tasks.normals.ray_head.samples import ASPECTS, random_crop, resize_whole
+from theodolite.tasks.normals.recipe import Batch, NormalsRecipe, Predicted
 from theodolite.training.generated import render_missing, repeat_real
-from theodolite.training.network_recipe import NetworkRecipe
 from theodolite.training.prepared import prepare_files, read_prepared
 from theodolite.training.randomness import keyed_generator
 from theodolite.training.recipe import Draw, Progress
 
-Batch = dict[str, Tensor]
-Sample = dict[str, np.ndarray]
+Arrays = dict[str, np.ndarray]
+Item = tuple[NormalsFrame | GeneratedView, int]
+"""A labelled image, and which repeat of it this is. Each repeat has its own cached crop."""
 
 
-@dataclass(frozen=True)
-class Item:
-    """A labelled view, and where a sample of it is kept with a frozen backbone's tokens."""
-
-    source: Frame | GeneratedView
-    kept: Path | None = None
-
-
-class RayHeadRecipe(NetworkRecipe[NormalsConfig]):
-    """Rendered views, and any real frames. Its parameter groups are `backbone` and `head`."""
-
-    task, weights_reader = "normals", WEIGHTS
+class RayHeadRecipe(NormalsRecipe):
+    """Trains on rendered views and any real frames. Parameter groups: `backbone` and `head`."""
 
     def __init__(self, config: NormalsConfig) -> None:
         super().__init__(config)
         data = config.data
         if data.root is None and not data.generated:
             raise TheodoliteError("there is nothing to train on; give --data or data.generated.")
-        frames, kept_back = ([], []) if data.root is None else training_frames(data)
+        frames, held_out = ([], []) if data.root is None else training_frames(data)
         if data.root is None and data.validation is not None:
-            kept_back = find_frames(data.validation, convention=data.convention, depth=data.depth)
+            held_out = find_frames(data.validation, convention=data.convention, depth=data.depth)
         views = partial(GeneratedView.first, size=data.generated_size, people=data.people)
-        unseen = [] if kept_back else views(min(data.generated // 8, 60), series=1)
         real = repeat_real([frames], data.generated, data.real_share)
-        self.training = [self._item(view, 0) for view in views(data.generated)]
-        self.training += [self._item(frame, n // len(frames)) for n, frame in enumerate(real)]
-        self.validation = [*map(Item, kept_back), *map(Item, unseen)]
+        self.training = [(view, 0) for view in views(data.generated)]
+        self.training += [(frame, n // len(frames)) for n, frame in enumerate(real)]
+        self.validation = [
+            (x, 0) for x in held_out or views(min(data.generated // 8, 60), series=1)
+        ]
+        self._feature_cache: Path | None = None
 
     def build_backbone(self) -> nn.Module:
-        """The feature extractor. Override this to train with another."""
+        """Build the feature extractor. Override this to train with another backbone."""
         return build_backbone(self.config.backbone, self.config.ray_head.out_layers)
 
     def build_model(self) -> nn.Module:
         return RayNetwork(self.build_backbone(), self.config.ray_head)
 
     def prepare(self) -> None:
-        """Render the views and, if the backbone is frozen, run it once over every sample."""
-        render_missing(item.source for item in (*self.training, *self.validation))
-        config, device = self.config, choose_device(self.config.device)
-        backbone = cache(lambda: self.build_backbone().to(device).eval())
-        paths = [item.kept for item in self.training if item.kept is not None]
+        """Render the views. If the backbone is a frozen DINOv2, also cache its features."""
+        render_missing(source for source, _ in (*self.training, *self.validation))
+        backbone = self.build_backbone()
+        # A custom backbone is run at every step, since no setting identifies its weights.
+        if isinstance(backbone, Dinov2) and not backbone.config.lora_rank:
+            self._cache_features(backbone)
 
-        @torch.inference_mode()
-        def with_tokens(index: int) -> Sample:
-            rng = keyed_generator("kept", paths[index].name)
-            sample = self._random_sample(self.training[index].source, 4 / 3, rng)
-            image = torch.from_numpy(sample["image"]).to(device).permute(2, 0, 1) / 255
-            with torch.autocast(device.type, torch.bfloat16, config.precision == "bfloat16"):
-                tokens = backbone()(image[None])[0]
-            return sample | {"tokens": tokens.half().cpu().numpy()}
-
-        prepare_files(paths, with_tokens, what="samples with their tokens")
-
-    def transform(self, item: Item, draw: Draw | None) -> Sample:
+    def transform(self, item: Item, draw: Draw | None) -> Arrays:
         if draw is None:
-            view = item.source.load()
-            size = samples.working_size(
-                view.size[1] / view.size[0], self.config.ray_head.training_tokens
-            )
-            return _sample(samples.whole(view, size), item.source)
-        if item.kept is not None:
-            return read_prepared(item.kept)
-        return self._random_sample(item.source, draw.batch_rng.choice(samples.ASPECTS), draw.rng)
+            return self._arrays(item)
+        if self._feature_cache is not None:
+            return read_prepared(self._feature_cache / _cache_name(item))
+        return self._arrays(item, draw.batch_rng.choice(ASPECTS), draw.rng)
 
     def loss(self, model: nn.Module, batch: Batch, progress: Progress) -> Mapping[str, Tensor]:
-        return ray_head_loss(_run(model, batch), _labels(batch), batch["measured"])
-
-    def measure(self, model: nn.Module, batch: Batch) -> Mapping[str, tuple[Any, Any]]:
-        normals = _run(model, batch)[:, :3]
-        return summed_errors(angular_errors(to_pixels(normals), to_pixels(_labels(batch))))
-
-    def summarise(self, means: dict[str, float], memory: dict[str, Any]) -> dict[str, float]:
-        return with_rmse(means)
-
-    def preview(self, model: nn.Module, batch: Batch) -> Mapping[str, np.ndarray]:
-        image = batch["image"][0].cpu().numpy()
-        return {"normals": preview_sheet(image, _labels(batch), [_run(model, batch)])}
+        _, labels, [prediction] = self._predict(model, batch, every=False)
+        return ray_head_loss(prediction, labels, batch["measured"])
 
     def parameter_groups(self, model: nn.Module) -> Mapping[str, Iterable[nn.Parameter]]:
         return backbone_and_head(model)
@@ -125,42 +91,55 @@ class RayHeadRecipe(NetworkRecipe[NormalsConfig]):
             backbone=describe_backbone(model.get_submodule("backbone")),
         )
 
-    def _item(self, source: Frame | GeneratedView, repeat: int) -> Item:
-        config = self.config
-        if config.backbone.lora_rank or type(self).build_backbone != RayHeadRecipe.build_backbone:
-            return Item(source)
-        folder = cache_folder(
+    def _predict(self, model: nn.Module, batch: Batch, *, every: bool) -> Predicted:
+        images = batch["image"].permute(0, 3, 1, 2) / 255
+        labels = batch["normals"].permute(0, 3, 1, 2).contiguous() / 127
+        tokens = batch["tokens"].float() if "tokens" in batch else None
+        return images, labels, [model(images, batch["intrinsics"], tokens)]
+
+    def _cache_features(self, backbone: Dinov2) -> None:
+        """Store one augmented crop of each training item, together with its features."""
+        config, device = self.config, choose_device(self.config.device)
+        self._feature_cache = cache_folder(
             "normals-tokens",
-            backbone=asdict(config.backbone),
+            backbone=asdict(backbone.config),
             out_layers=config.ray_head.out_layers,
             tokens=config.ray_head.training_tokens,
             labels=[config.data.convention, asdict(config.data.depth)],
         )
-        if isinstance(source, GeneratedView):
-            return Item(source, folder / f"{source.folder.name}-{source.index}.npz")
-        return Item(source, folder / f"{fingerprint(source.image, source.labels, part=repeat)}.npz")
+        paths = [self._feature_cache / _cache_name(item) for item in self.training]
+        backbone.to(device).eval()
 
-    def _random_sample(
-        self, source: Frame | GeneratedView, aspect: float, rng: np.random.Generator
-    ) -> Sample:
-        size = samples.working_size(aspect, self.config.ray_head.training_tokens)
-        return _sample(samples.random_part(source.load(), size, rng), source)
+        @torch.inference_mode()
+        def with_tokens(index: int) -> Arrays:
+            rng = keyed_generator("kept", paths[index].name)
+            arrays = self._arrays(self.training[index], 4 / 3, rng)
+            image = torch.from_numpy(arrays["image"]).to(device).permute(2, 0, 1) / 255
+            with torch.autocast(device.type, torch.bfloat16, config.precision == "bfloat16"):
+                tokens = backbone(image[None])[0]
+            return arrays | {"tokens": tokens.half().cpu().numpy()}
+
+        prepare_files(paths, with_tokens, what="samples with their tokens")
+
+    def _arrays(
+        self, item: Item, aspect: float | None = None, rng: np.random.Generator | None = None
+    ) -> Arrays:
+        """Load the whole image or, with `rng`, a random crop with this width-to-height ratio."""
+        source, _ = item
+        view = source.load()
+        aspect = aspect or view.size[1] / view.size[0]
+        size = working_size(aspect, self.config.ray_head.training_tokens)
+        view = resize_whole(view, size) if rng is None else random_crop(view, size, rng)
+        return {
+            "image": view.image,
+            "normals": np.rint(view.normals * 127).astype(np.int8),  # Right to 0.25 degrees.
+            "intrinsics": view.camera.matrix.astype(np.float32),
+            "measured": np.array(isinstance(source, NormalsFrame) and source.from_depth),
+        }
 
 
-def _sample(view: View, source: Frame | GeneratedView) -> Sample:
-    """Labels travel as bytes, which are right to a quarter of a degree."""
-    return {
-        "image": view.image,
-        "normals": np.rint(view.normals * 127).astype(np.int8),
-        "intrinsics": view.camera.matrix.astype(np.float32),
-        "measured": np.array(isinstance(source, Frame) and source.from_depth),
-    }
-
-
-def _labels(batch: Batch) -> Tensor:
-    return batch["normals"].permute(0, 3, 1, 2).contiguous() / 127
-
-
-def _run(model: nn.Module, batch: Batch) -> Tensor:
-    tokens = batch["tokens"].float() if "tokens" in batch else None
-    return model(batch["image"].permute(0, 3, 1, 2) / 255, batch["intrinsics"], tokens)
+def _cache_name(item: Item) -> str:
+    source, repeat = item
+    if isinstance(source, GeneratedView):
+        return f"{source.folder.name}-{source.index}.npz"
+    return f"{fingerprint(source.image, source.labels, part=repeat)}.npz"

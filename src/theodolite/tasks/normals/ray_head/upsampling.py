@@ -1,4 +1,4 @@
-"""Bring a network's maps to the photo's size, with their edges where the photo has them."""
+"""Edge-aware upsampling of the network's output to the size of the photo."""
 
 import cv2
 import numpy as np
@@ -7,71 +7,74 @@ from numba import njit
 from theodolite.core.threads import core_count, thread_map
 from theodolite.geometry.camera import Camera
 
-_FAINTEST = 18.0
-"""An edge of fewer grey levels moves the normals little, and so noise does not."""
-_LEAST_COSINE = 0.01
+_MIN_CONTRAST = 18.0
+"""The filter's regulariser, in grey levels. Weaker edges and noise hardly affect the normals."""
+_MIN_COSINE = 0.01
 
 
-def enlarge(
+def guided_upsample(
     normals: np.ndarray, error: np.ndarray, small: np.ndarray, photo: np.ndarray, camera: Camera
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(H, W, 3) unit normals and their (H, W) error, from maps made for the `small` photo.
+    """Upsample the maps predicted for `small` to (H, W, 3) unit normals and their (H, W) error.
 
-    As in the guided filter (He et al., 2010), normals are taken to be locally linear in colour.
-    Only the detail that the small photo lacks is added that way, so nothing is blurred.
+    As in the guided filter (He et al., 2010), normals are modelled as locally linear in colour.
+    The model only adds the detail that `small` lacks, so nothing is blurred.
     """
     colours = small.astype(np.float32)
 
     def covariance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         products = (first[..., None] * second[..., None, :]).reshape(*first.shape[:2], 9)
-        means = _around(first)[..., None] * _around(second)[..., None, :]
-        return _around(products).reshape(means.shape) - means
+        means = _box_mean(first)[..., None] * _box_mean(second)[..., None, :]
+        return _box_mean(products).reshape(means.shape) - means
 
     slopes = _solve(covariance(colours, colours), covariance(colours, normals))
-    table = np.dstack([normals, error, colours, _around(slopes)]).astype(np.float32)
-    fine, doubt = np.empty(photo.shape, np.float32), np.empty(photo.shape[:2], np.float32)
-    lens = np.array([camera.fx, camera.fy, camera.cx, camera.cy])
+    table = np.dstack([normals, error, colours, _box_mean(slopes)]).astype(np.float32)
+    fine, fine_error = np.empty(photo.shape, np.float32), np.empty(photo.shape[:2], np.float32)
+    intrinsics = np.array([camera.fx, camera.fy, camera.cx, camera.cy])
     parts, photo = core_count(), np.ascontiguousarray(photo)
-    thread_map(lambda part: _apply(table, photo, lens, fine, doubt, part, parts), range(parts))
-    return fine, doubt
+    thread_map(
+        lambda part: _fill_band(table, photo, intrinsics, fine, fine_error, part, parts),
+        range(parts),
+    )
+    return fine, fine_error
 
 
-def _around(values: np.ndarray) -> np.ndarray:
+def _box_mean(values: np.ndarray) -> np.ndarray:
     return cv2.blur(values, (3, 3))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _solve(spreads: np.ndarray, joint: np.ndarray) -> np.ndarray:
-    """The (h, w, 9) slopes of normals over colours, by Cramer's rule."""
-    slopes, m = np.zeros((*spreads.shape[:2], 9), np.float32), np.empty((3, 3))
-    for y, x in np.ndindex(*spreads.shape[:2]):
+def _solve(colour_covariance: np.ndarray, cross_covariance: np.ndarray) -> np.ndarray:
+    """Solve for the (h, w, 9) derivatives of the normals by colour, with Cramer's rule."""
+    slopes, m = np.zeros((*colour_covariance.shape[:2], 9), np.float32), np.empty((3, 3))
+    for y, x in np.ndindex(*colour_covariance.shape[:2]):
         for i, j in np.ndindex(3, 3):
-            m[i, j] = spreads[y, x, i, j] + _FAINTEST**2 * (i == j)
+            m[i, j] = colour_covariance[y, x, i, j] + _MIN_CONTRAST**2 * (i == j)
         determinant = 0.0
         for i, j in np.ndindex(3, 3):
             a, b, c, d = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
             cofactor = m[a, c] * m[b, d] - m[a, d] * m[b, c]
             determinant += m[i, j] * cofactor / 3
             for axis in range(3):
-                slopes[y, x, 3 * i + axis] += cofactor * joint[y, x, j, axis]
+                slopes[y, x, 3 * i + axis] += cofactor * cross_covariance[y, x, j, axis]
         for k in range(9):
             slopes[y, x, k] /= determinant
     return slopes
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _apply(
+def _fill_band(
     table: np.ndarray,
     photo: np.ndarray,
-    lens: np.ndarray,
+    intrinsics: np.ndarray,
     normals: np.ndarray,
     error: np.ndarray,
     part: int,
     parts: int,
 ) -> None:
-    """Fill one band of rows. The table holds a normal, an error, a colour and nine slopes."""
+    """Fill one band of rows. Each cell of `table` has a normal, an error, a colour and 9 slopes."""
     (height, width), (rows, columns) = error.shape, table.shape[:2]
-    fx, fy, cx, cy = lens
+    fx, fy, cx, cy = intrinsics
     here = np.empty(16, np.float32)
     for y in range(height * part // parts, height * (part + 1) // parts):
         v = min(max((y + 0.5) * rows / height - 0.5, 0), rows - 1.001)
@@ -88,7 +91,7 @@ def _apply(
             # Ray ReLU again, for the ray of this very pixel.
             ray_x, ray_y = (x - cx) / fx, (y - cy) / fy
             square = ray_x**2 + ray_y**2 + 1
-            lift = max(_LEAST_COSINE - (here[0] * ray_x + here[1] * ray_y + here[2]) / square, 0)
+            lift = max(_MIN_COSINE - (here[0] * ray_x + here[1] * ray_y + here[2]) / square, 0)
             a, b, c = here[0] + lift * ray_x, here[1] + lift * ray_y, here[2] + lift
             scale = 1 / np.sqrt(a * a + b * b + c * c)
             normals[y, x, 0], normals[y, x, 1], normals[y, x, 2] = a * scale, b * scale, c * scale

@@ -1,9 +1,10 @@
-"""A photo with its labels and its camera, and the changes that keep the three in step."""
+"""A labelled image in memory, and geometric transforms that update its labels and camera too."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
+import cv2
 import numpy as np
 import torch
 from torch.nn import functional
@@ -12,24 +13,22 @@ from theodolite.geometry.camera import Camera, Size
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class View:
-    """What one camera saw. Every change keeps the image's type."""
+class NormalsSample:
+    """An image with its normals and camera. Every transform keeps the image's data type."""
 
     image: np.ndarray
     """(H, W, 3) RGB: uint8, or float32 from 0 to 1."""
     normals: np.ndarray
     """(H, W, 3) float32, pointing away from the camera. Zeros where unlabelled."""
     camera: Camera
-    depth: np.ndarray | None = None
-    """(H, W) float32 along z, for those who train on it too. Zero where unknown."""
 
     @property
     def size(self) -> Size:
-        """(height, width)."""
+        """The image's (height, width)."""
         return self.image.shape[0], self.image.shape[1]
 
-    def resized(self, size: Size) -> "View":
-        """At another size. A label is the one nearest to the new pixel's centre."""
+    def resized(self, size: Size) -> Self:
+        """Resize to `size`. Each new pixel takes the label nearest to its centre."""
         if size == self.size:
             return self
         rows, columns = (
@@ -37,11 +36,11 @@ class View:
             for old, new in zip(self.size, size, strict=True)
         )
         camera = replace(self.camera, size=self.size).resized(size)
-        view = self._each(lambda array: array.take(rows, 0).take(columns, 1), camera)
-        return replace(view, image=resize_image(self.image, size))
+        sample = self._map(lambda array: array.take(rows, 0).take(columns, 1), camera)
+        return replace(sample, image=resize_image(self.image, size))
 
-    def cropped(self, top: int, left: int, size: Size) -> "View":
-        """A window, which may reach beyond the picture. There it is black and unlabelled."""
+    def cropped(self, top: int, left: int, size: Size) -> Self:
+        """Crop a window. Any part outside the image is black and unlabelled."""
 
         def cut(array: np.ndarray) -> np.ndarray:
             window = np.zeros(size + array.shape[2:], array.dtype)
@@ -50,25 +49,24 @@ class View:
             return window
 
         cx, cy = self.camera.cx - left, self.camera.cy - top
-        return self._each(cut, replace(self.camera, cx=cx, cy=cy, size=size))
+        return self._map(cut, replace(self.camera, cx=cx, cy=cy, size=size))
 
-    def padded(self, multiple: int) -> "View":
-        """Padded on all sides until its height and width divide by `multiple`."""
+    def padded(self, multiple: int) -> Self:
+        """Pad all sides evenly until the height and width are multiples of `multiple`."""
         (height, width), (rows, columns) = self.size, (-side % multiple for side in self.size)
         return self.cropped(-(rows // 2), -(columns // 2), (height + rows, width + columns))
 
-    def mirrored(self) -> "View":
-        """With left and right exchanged."""
+    def mirrored(self) -> Self:
+        """Flip left and right."""
         camera = replace(self.camera, cx=self.size[1] - 1 - self.camera.cx)
-        view = self._each(lambda array: array[:, ::-1].copy(), camera)
-        view.normals[..., 0] *= -1
-        return view
+        sample = self._map(lambda array: cv2.flip(array, 1), camera)
+        sample.normals[..., 0] *= -1
+        return sample
 
-    def warped(self, camera: Camera, new_from_old: np.ndarray | None = None) -> "View":
-        """As another `camera` at the same place sees it, turned by a (3, 3) rotation.
+    def warped(self, camera: Camera, new_from_old: np.ndarray | None = None) -> Self:
+        """Warp to another `camera` at the same position, with an optional (3, 3) rotation.
 
-        The result has that camera's size, or else this one's. What this view lacks is black and
-        unlabelled.
+        The result has that camera's size, if it has one. Unseen parts are black and unlabelled.
         """
         size = camera.size or self.size
         turn = np.eye(3, dtype=np.float32) if new_from_old is None else new_from_old.astype("f4")
@@ -79,26 +77,23 @@ class View:
         rows = self.camera.fy * y / z + self.camera.cy
         grid = np.stack([(2 * columns + 1) / self.size[1], (2 * rows + 1) / self.size[0]], -1) - 1
 
-        def sample(array: np.ndarray, mode: str) -> np.ndarray:
+        def remap(array: np.ndarray, mode: str) -> np.ndarray:
             places = torch.from_numpy(grid[None]).float()
             return _resample(array, functional.grid_sample, places, mode, align_corners=False)
 
-        return View(
-            image=sample(self.image, "bilinear"),
-            normals=sample(self.normals, "nearest") @ turn.T,
+        return replace(
+            self,
+            image=remap(self.image, "bilinear"),
+            normals=remap(self.normals, "nearest") @ turn.T,
             camera=replace(camera, size=size),
-            # A point keeps its distance, and its ray at new depth 1 has the old depth z.
-            depth=None if self.depth is None else sample(self.depth, "nearest") / z,
         )
 
-    def _each(self, change: Callable[[np.ndarray], np.ndarray], camera: Camera) -> "View":
-        depth = None if self.depth is None else change(self.depth)
-        image, normals = change(self.image), change(self.normals)
-        return View(image=image, normals=normals, camera=camera, depth=depth)
+    def _map(self, change: Callable[[np.ndarray], np.ndarray], camera: Camera) -> Self:
+        return replace(self, image=change(self.image), normals=change(self.normals), camera=camera)
 
 
 def resize_image(image: np.ndarray, size: Size) -> np.ndarray:
-    """An (H, W, C) picture at another size: bilinear, with antialiasing."""
+    """Resize an (H, W, C) image bilinearly, with antialiasing."""
     return _resample(image, functional.interpolate, size, mode="bilinear", antialias=True)
 
 
