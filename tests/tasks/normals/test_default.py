@@ -14,7 +14,7 @@ from theodolite.geometry.mesh import unit
 from theodolite.networks.dinov2 import Dinov2
 from theodolite.tasks.normals import evaluate
 from theodolite.tasks.normals.data.sample import NormalsSample
-from theodolite.tasks.normals.ray_head import samples
+from theodolite.tasks.normals.ray_head.augment import random_crop
 from theodolite.tasks.normals.ray_head.loss import ray_head_loss
 from theodolite.tasks.normals.ray_head.runner import resize_photo
 from theodolite.tasks.normals.ray_head.upsampling import guided_upsample
@@ -50,7 +50,7 @@ def test_a_sample_keeps_labels_and_camera_in_step(seed):
         336, 448, 3
     )
     view = NormalsSample(image=np.zeros(rays.shape, np.uint8), normals=rays, camera=camera)
-    part = samples.random_crop(view, (84, 56), np.random.default_rng(seed))
+    part = random_crop(view, (84, 56), np.random.default_rng(seed))
     own = part.camera.unproject(np.ones((84, 56)))
     assert np.abs(own / np.linalg.norm(own, axis=2, keepdims=True) - part.normals).max() < 0.004
 

@@ -39,7 +39,7 @@ class DsineRecipe(NormalsRecipe):
         return Dsine(self.config.dsine)
 
     def transform(self, item: NormalsFrame, draw: Draw | None) -> NormalsSample:
-        """Load and augment a frame. In training, a random one replaces it if it has few labels."""
+        """Load and augment a frame. In training, another replaces it if it has few labels."""
         for _ in range(_MAX_DRAWS):
             sample = augment(item.load(), self.config.augment, draw)
             if draw is None or sample.normals.any(axis=2).mean() >= _MIN_LABELLED:
@@ -47,7 +47,7 @@ class DsineRecipe(NormalsRecipe):
             item = self.training[int(draw.rng.integers(len(self.training)))]
             draw = replace(draw, sample=(*draw.sample, "again"))
         raise TheodoliteError(
-            f"under {_MIN_LABELLED:.0%} of the pixels are labelled in {_MAX_DRAWS} frames in a row, "
+            f"under {_MIN_LABELLED:.0%} of pixels are labelled in {_MAX_DRAWS} frames in a row, "
             f"such as {item.labels}."
         )
 

@@ -33,7 +33,7 @@ class DsineRunner:
             return self._run(image, camera)
         size = max(int(height * scale), 1), max(int(width * scale), 1)
         warnings.warn(
-            f"the photo was reduced to {describe_size(size)} for DSINE; see the setting max_pixels.",
+            f"DSINE used the photo reduced to {describe_size(size)}; see the setting max_pixels.",
             TheodoliteWarning,
             stacklevel=2,
         )

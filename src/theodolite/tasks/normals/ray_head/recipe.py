@@ -19,10 +19,10 @@ from theodolite.tasks.normals.config import NormalsConfig
 from theodolite.tasks.normals.data.datasets import find_frames, training_frames
 from theodolite.tasks.normals.data.frame import NormalsFrame
 from theodolite.tasks.normals.data.generated import GeneratedView
+from theodolite.tasks.normals.ray_head.augment import ASPECTS, random_crop, resize_whole
 from theodolite.tasks.normals.ray_head.loss import ray_head_loss
 from theodolite.tasks.normals.ray_head.network import RayNetwork
 from theodolite.tasks.normals.ray_head.runner import working_size
-from theodolite.tasks.normals.ray_head.samples import ASPECTS, random_crop, resize_whole
 from theodolite.tasks.normals.recipe import Batch, NormalsRecipe, Predicted
 from theodolite.training.generated import render_missing, repeat_real
 from theodolite.training.prepared import prepare_files, read_prepared
@@ -132,7 +132,7 @@ class RayHeadRecipe(NormalsRecipe):
         view = resize_whole(view, size) if rng is None else random_crop(view, size, rng)
         return {
             "image": view.image,
-            "normals": np.rint(view.normals * 127).astype(np.int8),  # Right to 0.25 degrees.
+            "normals": np.rint(view.normals * 127).astype(np.int8),  # Accurate to 0.25 degrees.
             "intrinsics": view.camera.matrix.astype(np.float32),
             "measured": np.array(isinstance(source, NormalsFrame) and source.from_depth),
         }
