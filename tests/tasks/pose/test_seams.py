@@ -1,5 +1,7 @@
 """Another backbone, another runtime, and prediction without the detector."""
 
+import pickle
+
 import numpy as np
 import pytest
 from skimage import data
@@ -59,3 +61,9 @@ def test_the_detector_is_not_read_until_it_is_needed(tiny_run, monkeypatch):
     assert len(pose.predict(data.astronaut(), boxes=BOXES)) == len(BOXES)
     with pytest.raises(TheodoliteError, match="detr-resnet-50"):
         pose.predict(data.astronaut())
+
+
+def test_a_predictor_can_be_sent_to_another_process(tiny_run):
+    copy = pickle.loads(pickle.dumps(Pose(weights=tiny_run("pose"))))
+    found = copy.predict(data.astronaut(), boxes=BOXES).joints
+    assert np.array_equal(found, joints(weights=tiny_run("pose")))

@@ -1,6 +1,7 @@
 """Load whatever `--weights` or `--init` names, for prediction or for export."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.core.settings import override
 from theodolite.inference.graph import Graph
-from theodolite.inference.runtime import open_runtime
+from theodolite.inference.runtime import Runtime, open_runtime
 from theodolite.io.model_file import load_exactly
 from theodolite.networks.backbone import backbone_for, load_for_inference
 from theodolite.networks.config import BackboneConfig
@@ -42,11 +43,8 @@ def load_runner(
     network = load_network(source, settings, backbone)
     if isinstance(network, OpenPose):
         return OpenPoseRunner(open_runtime(openpose_graph(network), device), network.config)
-    return TopDownRunner(
-        open_runtime(with_presence(joints_graph(network)), device),
-        network.config.crop,
-        lambda: open_runtime(_load_detector(), device),
-    )
+    joints = open_runtime(with_presence(joints_graph(network)), device)
+    return TopDownRunner(joints, network.config.crop, partial(_open_detector, device))
 
 
 def load_graphs(source: PathLike | None, settings: Mapping[str, Any]) -> list[Graph]:
@@ -83,3 +81,7 @@ def load_network(
 
 def _load_detector() -> Graph:
     return detector_graph(Detr.from_hub_weights(read_hub_model(DETR)))
+
+
+def _open_detector(device: str) -> Runtime:
+    return open_runtime(_load_detector(), device)

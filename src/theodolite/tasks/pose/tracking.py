@@ -68,10 +68,8 @@ class Tracker:
             self._update_track(track, joints, box)
         self._tracks = [t for t in self._tracks if t.age <= MAX_AGE_S * self._rate]
         if self._smooth and tracks:
-            positions = np.array([track.smoothed for track in tracks])
-            people = replace(
-                people, joints=np.dstack([positions, people.joints[..., 2]]), necks=None
-            )
+            joints = np.dstack([[track.smoothed for track in tracks], people.joints[..., 2]])
+            people = replace(people, joints=joints, necks=None)
         return people, np.array([track.id for track in tracks], int)
 
     def _is_cut(self, image: np.ndarray) -> bool:

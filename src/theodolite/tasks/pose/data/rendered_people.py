@@ -66,11 +66,8 @@ def _random_camera(
     margin = 10
     width, height = (focal * np.ptp(flat, axis=0) + 2 * margin).astype(int)
     cx, cy = margin - focal * flat.min(0)
-    return (
-        Camera(fx=focal, fy=focal, cx=cx, cy=cy, size=(height, width)),
-        position,
-        world_from_camera,
-    )
+    camera = Camera(fx=focal, fy=focal, cx=cx, cy=cy, size=(height, width))
+    return camera, position, world_from_camera
 
 
 def _random_lighting(camera_position: np.ndarray, rng: np.random.Generator) -> Lighting:

@@ -25,7 +25,7 @@ MAX_BYSTANDERS = 1000
 AnyPerson = RealPerson | GeneratedPerson
 
 
-class Sources:
+class PoseSources:
     """Lists everything that a `PoseDataConfig` names, without rendering or decoding any of it.
 
     Attributes:

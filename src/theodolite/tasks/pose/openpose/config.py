@@ -52,9 +52,9 @@ class OpenPoseTrainingConfig(BaseConfig):
     ignore_masks: Literal["auto", "annotations", "none"] = "auto"
     """The source of ignore masks. "auto" reads `ignore_mask_train`, or else the annotations."""
     draw: Literal["auto", "cmu", "he"] = "auto"
-    """Weight initialisation: CMU's N(0, 0.01^2) or He's. "auto" is CMU's only with `init`."""
+    """Weight initialisation: CMU's N(0, 0.01^2) or He's. "auto" is He's unless `init` is set."""
     fit_milestones: bool = True
-    """If the run would end before its last milestone, scale them all so that one is at 80%."""
+    """In a run too short for its learning-rate milestones, scale them so the last is at 80%."""
     sgd_clip: Positive[float | None] = None
     """Use SGD with momentum 0.9, and clip each tensor's gradient to this norm."""
 

@@ -89,7 +89,7 @@ def openpose_graph(network: OpenPose) -> Graph:
     return Graph(
         name="openpose",
         network=network,
-        forward=lambda network, image: [maps[-1] for maps in network(image.permute(0, 3, 1, 2))],
+        forward=_last_stage,
         examples=lambda: ((random_images(1, 136, 200),), (random_images(1, 224, 168),)),
         inputs={"image": "(1, H, W, 3) RGB"},
         outputs={
@@ -102,6 +102,10 @@ def openpose_graph(network: OpenPose) -> Graph:
             "limbs": LIMBS.tolist(),
         },
     )
+
+
+def _last_stage(network: nn.Module, image: Tensor) -> list[Tensor]:
+    return [maps[-1] for maps in network(image.permute(0, 3, 1, 2))]
 
 
 def _conv_stack(channels: list[int], kernels: list[int]) -> nn.Sequential:

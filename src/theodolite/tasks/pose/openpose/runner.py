@@ -77,6 +77,7 @@ def _torch(
     config: OpenPoseConfig,
     resize: Callable[[np.ndarray, Size], np.ndarray] | None = None,
 ) -> Decoded:
+    """Resize and decode as the PyTorch implementation does: at the photo's own size."""
     resize, size = resize or partial(_resize, interpolation=cv2.INTER_CUBIC), image.shape[:2]
     sizes = [_scaled(size, scale * config.size / size[0]) for scale in config.scales or (0.5,)]
     outputs = [run(_pad(resize(image, _check_size(resized)))) for resized in sizes]
@@ -92,6 +93,8 @@ def _torch(
 
 
 def _controlnet(run: Run, image: np.ndarray, config: OpenPoseConfig) -> Decoded:
+    """Do as `_torch`, with ControlNet's resampling and a short side of about 512 pixels."""
+
     def resize(array: np.ndarray, size: Size) -> np.ndarray:
         shrinks = sum(size) < sum(array.shape[:2])
         return _resize(array, size, cv2.INTER_AREA if shrinks else cv2.INTER_LANCZOS4)
@@ -102,6 +105,7 @@ def _controlnet(run: Run, image: np.ndarray, config: OpenPoseConfig) -> Decoded:
 
 
 def _mindspore(run: Run, image: np.ndarray, config: OpenPoseConfig) -> Decoded:
+    """Resize and decode as the MindSpore implementation does: at the largest scale's size."""
     size, sizes = image.shape[:2], []
     for scale in config.scales or (1,):
         height, width = _scaled(size, scale * config.size / min(size))

@@ -6,7 +6,7 @@ import numpy as np
 from theodolite.geometry.camera import Size
 from theodolite.synthetic.photography import degrade
 from theodolite.tasks.pose.data.person import LabelledPerson
-from theodolite.tasks.pose.data.sources import Sources
+from theodolite.tasks.pose.data.sources import PoseSources
 from theodolite.tasks.pose.skeleton import MIRROR, transform_points
 from theodolite.tasks.pose.top_down import crops
 
@@ -25,7 +25,7 @@ def validation_sample(person: LabelledPerson, size: Size) -> Sample:
 
 
 def training_sample(
-    person: LabelledPerson, size: Size, data: Sources, rng: np.random.Generator
+    person: LabelledPerson, size: Size, data: PoseSources, rng: np.random.Generator
 ) -> Sample:
     """Make an augmented crop of a person, with about as much box jitter as the detector has."""
     flip = rng.random() < 0.5
@@ -46,9 +46,8 @@ def training_sample(
     for _ in range(rng.poisson(0.9 * data.augment_strength)):
         _occlude(crop, rng.choice(points[known > 0]), _background(data, size, rng), rng)
     # A truncated person ends at the image's edge (grey), or behind an object such as a table.
-    cover = (
-        _background(data, size, rng) if rng.random() < 0.4 else np.full_like(crop, crops.GREY[0])
-    )
+    grey = np.full_like(crop, crops.GREY[0])
+    cover = _background(data, size, rng) if rng.random() < 0.4 else grey
     left, top, right, bottom = window.clip(0, max(size)).round().astype(int)
     cover[top:bottom, left:right] = crop[top:bottom, left:right]
     crop = crops.fade_outside(_degrade(cover, data.augment_strength, rng), box, matrix)
@@ -114,7 +113,7 @@ def _random_window(
 
 
 def _composite(
-    image: np.ndarray, matrix: np.ndarray, size: Size, data: Sources, rng: np.random.Generator
+    image: np.ndarray, matrix: np.ndarray, size: Size, data: PoseSources, rng: np.random.Generator
 ) -> np.ndarray:
     """Crop the person and paste bystanders in. A cut-out also gets a background."""
     if image.shape[2] == 3:
@@ -129,7 +128,7 @@ def _composite(
     return crop
 
 
-def _background(data: Sources, size: Size, rng: np.random.Generator) -> np.ndarray:
+def _background(data: PoseSources, size: Size, rng: np.random.Generator) -> np.ndarray:
     picture = data.background(rng)
     share = rng.uniform(0.3, 1) * min(np.divide(picture.shape[:2], size))
     height, width = np.ceil(share * np.array(size) - 1e-6).astype(int)
@@ -138,7 +137,7 @@ def _background(data: Sources, size: Size, rng: np.random.Generator) -> np.ndarr
 
 
 def _add_bystander(
-    crop: np.ndarray, data: Sources, rng: np.random.Generator, *, offset: float
+    crop: np.ndarray, data: PoseSources, rng: np.random.Generator, *, offset: float
 ) -> np.ndarray:
     """Paste a person beside the centre, at an `offset` that is a fraction of the crop's width."""
     if not data.bystanders:

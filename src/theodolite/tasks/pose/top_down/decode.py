@@ -41,9 +41,8 @@ def decode(maps: JointMaps) -> tuple[Tensor, Tensor]:
     peaks = blurred.flatten(2).argmax(2)
     x, y = xs[peaks % len(xs)], ys[peaks // len(xs)]
     for _ in range(4):
-        weighted = (
-            heatmaps * gaussian(ys, y, sigmas)[..., None] * gaussian(xs, x, sigmas)[..., None, :]
-        )
+        rows, columns = gaussian(ys, y, sigmas), gaussian(xs, x, sigmas)
+        weighted = heatmaps * rows[..., None] * columns[..., None, :]
         mass = weighted.sum((2, 3))
         x, y = weighted.sum(2) @ xs / mass, weighted.sum(3) @ ys / mass
     return torch.stack([x, y], dim=2), mass

@@ -29,10 +29,8 @@ def run_detr(detr: Runtime, image: np.ndarray) -> Detections:
     height, width = image.shape[:2]
     scale = (PIXELS / (height * width)) ** 0.5
     size = max(1, round(width * scale)), max(1, round(height * scale))
-    resized = cv2.resize(
-        image, size, interpolation=cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR
-    )
-    [boxes], [scores] = detr(resized[None])
+    interpolation = cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR
+    [boxes], [scores] = detr(cv2.resize(image, size, interpolation=interpolation)[None])
     return boxes.clip(0, 1) * np.array([width, height, width, height], np.float32), scores
 
 

@@ -16,7 +16,7 @@ def detector_graph(detr: nn.Module) -> Graph:
     return Graph(
         name="people",
         network=detr,
-        forward=lambda network, image: network(image.permute(0, 3, 1, 2) / 255),
+        forward=_detect,
         examples=lambda: ((random_images(1, 135, 201),), (random_images(1, 224, 160),)),
         inputs={"image": "(1, H, W, 3) RGB"},
         outputs={
@@ -54,6 +54,10 @@ def with_presence(joints: Graph) -> Graph:
     """Add a third output to `joints_graph`, which the runner needs to score a person."""
     outputs = {**joints.outputs, "presence": "(N, 17) probability that the joint is in the crop"}
     return replace(joints, forward=_predict, outputs=outputs)
+
+
+def _detect(network: nn.Module, image: Tensor) -> tuple[Tensor, Tensor]:
+    return network(image.permute(0, 3, 1, 2) / 255)
 
 
 def _predict(network: nn.Module, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -11,7 +11,7 @@ from theodolite.io.model_file import Part
 from theodolite.networks.backbone import backbone_and_head, build_backbone, describe_backbone
 from theodolite.render.colours import contact_sheet
 from theodolite.tasks.pose.config import PoseConfig
-from theodolite.tasks.pose.data.sources import AnyPerson, Sources
+from theodolite.tasks.pose.data.sources import AnyPerson, PoseSources
 from theodolite.tasks.pose.drawing import draw_skeletons
 from theodolite.tasks.pose.loading import WEIGHTS
 from theodolite.tasks.pose.skeleton import oks
@@ -33,7 +33,7 @@ class JointRecipe(NetworkRecipe[PoseConfig]):
 
     def __init__(self, config: PoseConfig) -> None:
         super().__init__(config)
-        self.sources = Sources(config.data)
+        self.sources = PoseSources(config.data)
         self.training, self.validation = self.sources.training, self.sources.validation
 
     def build_backbone(self) -> nn.Module:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -29,11 +29,15 @@ class TopDownRunner:
     """
 
     def __init__(self, joints: Runtime, crop: Size, load_detector: Callable[[], Runtime]) -> None:
-        self._joints, self._crop, self._detector = joints, crop, cache(load_detector)
+        self._joints, self._crop, self._load_detector = joints, crop, load_detector
+
+    @cached_property
+    def _detector(self) -> Runtime:
+        return self._load_detector()
 
     def __call__(self, image: np.ndarray) -> People:
         """Find everyone in an image, sorted by decreasing score."""
-        boxes, probabilities = detect_people(image, partial(run_detr, self._detector()))
+        boxes, probabilities = detect_people(image, partial(run_detr, self._detector))
         people = self.estimate(image, boxes)
         return suppress_duplicates(replace(people, scores=people.scores * probabilities))
 
