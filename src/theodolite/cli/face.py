@@ -2,8 +2,6 @@
 
 from typing import Annotated
 
-from tyro.conf import arg
-
 from theodolite.cli import options
 
 
@@ -14,10 +12,10 @@ def face(
     output: options.Output,
     same_person: bool = False,
     all_faces: bool = False,
-    pupil_distance: Annotated[float | None, arg(metavar="MM", help_behavior_hint="")] = None,
+    pupil_distance: Annotated[float | None, options.shown_as("MM")] = None,
     every: options.Count = None,
     skip_existing: bool = False,
-    intrinsics: Annotated[str | None, arg(metavar="FX,FY,CX,CY", help_behavior_hint="")] = None,
+    intrinsics: options.Intrinsics = None,
     head_model: options.HeadModel = None,
     weights: options.Weights = None,
     device: options.Device = "auto",

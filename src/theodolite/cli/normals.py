@@ -2,8 +2,6 @@
 
 from typing import Annotated, Literal
 
-from tyro.conf import arg
-
 from theodolite.cli import options
 
 
@@ -15,14 +13,13 @@ def normals(
     format: Literal["png", "npy", "exr", "mp4"] = "png",
     bits: Literal[8, 16] = 8,
     convention: Literal["opencv", "opengl", "dsine", "controlnet"] = "opencv",
-    intrinsics: Annotated[str | None, arg(metavar="FX,FY,CX,CY", help_behavior_hint="")] = None,
-    fov: Annotated[float | None, arg(metavar="DEGREES", help_behavior_hint="")] = None,
+    intrinsics: options.Intrinsics = None,
+    fov: Annotated[float | None, options.shown_as("DEGREES")] = None,
     expected_error: bool = False,
     picture: bool = False,
     from_depth: bool = False,
     method: Annotated[
-        Literal["fit", "plane", "cross"] | None,
-        arg(metavar="{fit,plane,cross}", help_behavior_hint=""),
+        Literal["fit", "plane", "cross"] | None, options.shown_as("{fit,plane,cross}")
     ] = None,
     skip_existing: bool = False,
     weights: options.Weights = None,

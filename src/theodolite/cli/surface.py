@@ -10,14 +10,14 @@ from theodolite.cli import options
 
 
 def surface(
-    cloud: Annotated[Path, arg(metavar="CLOUD", help_behavior_hint="")],
+    cloud: Annotated[Path, options.shown_as("CLOUD")],
     /,
     *,
     output: Annotated[Path, arg(aliases=["-o"], metavar="MESH")],
     method: Literal["spectral", "fit", "network"] = "spectral",
     trim: bool = False,
     ground: bool = False,
-    cell: Annotated[float | None, arg(metavar="SIZE", help_behavior_hint="")] = None,
+    cell: Annotated[float | None, options.shown_as("SIZE")] = None,
     max_faces: options.Count = None,
     json: bool = False,
     picture: bool = False,

@@ -4,8 +4,6 @@ from json import dumps
 from pathlib import Path
 from typing import Annotated, Literal
 
-from tyro.conf import arg
-
 from theodolite.cli import options
 from theodolite.cli.eval.table import print_table
 
@@ -14,10 +12,8 @@ def face(
     *,
     data: options.Folder,
     json: bool = False,
-    split: Annotated[
-        Literal["val", "test"] | None, arg(metavar="{val,test}", help_behavior_hint="")
-    ] = None,
-    submission: Annotated[Path | None, arg(metavar="DIR", help_behavior_hint="")] = None,
+    split: Annotated[Literal["val", "test"] | None, options.shown_as("{val,test}")] = None,
+    submission: Annotated[Path | None, options.shown_as("DIR")] = None,
     head_model: options.HeadModel = None,
     weights: options.Weights = None,
     device: options.Device = "auto",

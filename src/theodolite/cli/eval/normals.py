@@ -3,8 +3,6 @@
 from json import dumps
 from typing import Annotated, Literal
 
-from tyro.conf import arg
-
 from theodolite.cli import options
 from theodolite.cli.eval.table import print_table
 
@@ -18,7 +16,7 @@ def normals(
     split: options.Split = None,
     convention: Annotated[
         Literal["opencv", "opengl", "dsine", "controlnet"] | None,
-        arg(metavar="{opencv,opengl,dsine,controlnet}", help_behavior_hint=""),
+        options.shown_as("{opencv,opengl,dsine,controlnet}"),
     ] = None,
     depth_method: Literal["fit", "plane", "cross"] = "fit",
     assignments: options.Assignments = (),
