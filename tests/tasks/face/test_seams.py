@@ -44,14 +44,15 @@ def test_a_custom_backbone_is_trained_saved_and_run(tmp_path, portrait):
 def test_onnx_runtime_gives_the_same_head_and_detections(cli, tmp_path, portrait, monkeypatch):
     flags = "--preset", "tiny", "--steps", 2, "--set", "train_detector=true"
     assert cli("train", "face", "-o", tmp_path, *flags)[0] == 0
-    results = []
+    points, results = np.array([[103, 101], [147, 103], [125, 127], [102, 141], [145, 143]]), []
     for runtime in "torch", "onnx":
         monkeypatch.setenv("THEODOLITE_RUNTIME", runtime)
-        model = Face(weights=tmp_path).model
-        points, scores = model.detector(portrait, min_score=0, scales=1)
-        results.append((points[0], scores[0], model.mapper(portrait, points[0])))
+        face = Face(weights=tmp_path)
+        # A barely trained detector finds no face, so its raw outputs are compared.
+        detected = face.model.detector.runtime(portrait[None, :98, :154])
+        results.append([*detected, face.predict(portrait, points=points).vertices])
     for expected, found in zip(*results, strict=True):
-        assert_allclose(found, expected, atol=0.02)
+        assert_allclose(found, expected, atol=1e-3)
 
 
 def test_a_folder_is_one_call_that_reports_failures_and_resumes(tiny_run, tmp_path, photos):
