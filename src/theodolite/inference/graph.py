@@ -16,7 +16,10 @@ class Graph:
     """Names the exported files."""
     network: nn.Module
     forward: Callable[..., Sequence[Tensor]]
-    """Takes the network and the `inputs`, and returns the `outputs`, in their order."""
+    """Takes the network and the `inputs`, and returns the `outputs`, in their order.
+
+    It is no lambda or closure, so that a predictor can be pickled and sent to another process.
+    """
     inputs: Mapping[str, str]
     """A description of each input, by name."""
     outputs: Mapping[str, str]

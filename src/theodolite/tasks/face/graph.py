@@ -1,6 +1,7 @@
 """The inputs and outputs of the detector and the mapper, in a runtime and in an exported file."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,14 +29,10 @@ def mapper_graph(
     for name, metres in ("mean_mm", head.mean), ("basis_mm", head.identity_basis):
         network.register_buffer(name, 1000 * torch.tensor(metres), persistent=False)
 
-    def forward(network: Any, crops: Tensor) -> tuple[Tensor, Tensor]:
-        identity = predict(network, crops)
-        return identity, network.mean_mm + torch.tensordot(identity, network.basis_mm, dims=1)
-
     return Graph(
         name="head",
         network=network,
-        forward=forward,
+        forward=partial(_identity_and_vertices, predict),
         examples=lambda: ((random_images(2, side, side),), (random_images(3, side, side),)),
         inputs={"crops": f"(N, {side}, {side}, 3) RGB, one for each face"},
         outputs={
@@ -56,7 +53,7 @@ def detector_graph(network: nn.Module) -> Graph:
     return Graph(
         name="faces",
         network=network,
-        forward=lambda network, image: network(network.tokens(image)),
+        forward=_detect,
         examples=lambda: ((random_images(1, 126, 168),), (random_images(1, 196, 140),)),
         inputs={"image": "(1, H, W, 3) RGB"},
         outputs={
@@ -71,3 +68,12 @@ def detector_graph(network: nn.Module) -> Graph:
             "template": template(DETECTOR_SIDE, DETECTOR_ZOOM).round(4).tolist(),
         },
     )
+
+
+def _identity_and_vertices(predict: Any, network: Any, crops: Tensor) -> tuple[Tensor, Tensor]:
+    identity = predict(network, crops)
+    return identity, network.mean_mm + torch.tensordot(identity, network.basis_mm, dims=1)
+
+
+def _detect(network: Any, image: Tensor) -> tuple[Tensor, ...]:
+    return network(network.tokens(image))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from torch import nn
+from torch import Tensor, nn
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
@@ -123,13 +123,11 @@ def _token_mapper(part: Part, head: HeadModel, backbone: nn.Module | None, sourc
     backbone = backbone_for(part, config.backbone, config.out_layers, backbone)
     network = TokenMapper(backbone, config, part.architecture["modes"])
     load_for_inference(network, part, source)
-    return mapper_graph(
-        network,
-        lambda network, crops: config.trust * network(network.tokens(crops)),
-        head,
-        side=config.side,
-        zoom=MAPPER_ZOOM,
-    )
+    return mapper_graph(network, _token_mapper_identity, head, side=config.side, zoom=MAPPER_ZOOM)
+
+
+def _token_mapper_identity(network: TokenMapper, crops: Tensor) -> Tensor:
+    return network.config.trust * network(network.tokens(crops))
 
 
 def _mica(part: Part, head: HeadModel, backbone: nn.Module | None, source: object) -> Graph:
@@ -138,13 +136,11 @@ def _mica(part: Part, head: HeadModel, backbone: nn.Module | None, source: objec
     settings = {key: value for key, value in part.settings.items() if key != "head_model"}
     network = Mica(override(MicaConfig(), settings), head)
     load_exactly(network, part.weights, source)
-    return mapper_graph(
-        network,
-        lambda network, crops: network((crops.permute(0, 3, 1, 2) - 127.5) / 127.5).identity,
-        head,
-        side=SIDE,
-        zoom=1,
-    )
+    return mapper_graph(network, _mica_identity, head, side=SIDE, zoom=1)
+
+
+def _mica_identity(network: Mica, crops: Tensor) -> Tensor:
+    return network((crops.permute(0, 3, 1, 2) - 127.5) / 127.5).identity
 
 
 def _choose_head(

@@ -70,7 +70,6 @@ def _ray_head(
     load_for_inference(network, part, source)
     return normals_graph(
         network,
-        lambda network, *inputs: network(*inputs),
         has_kappa=True,
         multiple=MULTIPLE,
         pixels=config.tokens * STRIDE**2,
@@ -85,7 +84,6 @@ def _dsine(part: Part, settings: Mapping[str, Any], source: object) -> Graph:
     load_exactly(network.to_empty(device="cpu"), part.weights, source)
     return normals_graph(
         network.fold(),
-        lambda network, *inputs: network(*inputs, every=False)[0],
         has_kappa=network.config.has_kappa,
         multiple=dsine.STRIDE,
         preprocessing="Pad evenly with black until both sides are multiples of `multiple`.",
