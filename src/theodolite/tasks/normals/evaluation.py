@@ -17,7 +17,7 @@ from theodolite.tasks.normals.predictor import Normals
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation:
+class NormalsEvaluation:
     """Angular errors: `mean`, `median` and `rmse` in degrees, and `under_N` in percent."""
 
     pooled: dict[str, float]
@@ -37,7 +37,7 @@ def evaluate(
     split: Literal["all", "train", "val", "test"] | None = None,
     convention: Convention | None = None,
     depth: DepthConfig | None = None,
-) -> Evaluation:
+) -> NormalsEvaluation:
     """Predict and score labelled photos, each at its own size.
 
     Args:
@@ -70,7 +70,7 @@ def evaluate(
         raise TheodoliteError(f"no pixel in {data} has a label to score against.")
     for group, check in checks.items():
         check.warn(group, convention, "--convention ")
-    return Evaluation(
+    return NormalsEvaluation(
         pooled=whole.scores(),
         sets={group: pool.scores() for group, pool in pools.items() if pool.count},
         frames={name: mean for name, mean in report.done.items() if mean is not None},

@@ -15,7 +15,7 @@ from theodolite.tasks.pose.predictor import Pose
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation:
+class PoseEvaluation:
     """COCO's keypoint scores of a predictor."""
 
     sets: dict[str, dict[str, float]]
@@ -26,7 +26,7 @@ class Evaluation:
     """The error message for each picture that could not be read. Its people count as missed."""
 
 
-def evaluate(pose: Pose, data: PathLike, *, split: str | None = None) -> Evaluation:
+def evaluate(pose: Pose, data: PathLike, *, split: str | None = None) -> PoseEvaluation:
     """Run a predictor on labelled pictures, and compute COCO's keypoint AP and AR.
 
     Args:
@@ -52,4 +52,4 @@ def evaluate(pose: Pose, data: PathLike, *, split: str | None = None) -> Evaluat
         own = [picture for picture in pictures if picture.source == source]
         found = [report.done.get(str(picture.path), nobody) for picture in own]
         sets[str(source)] = average_precision(own, found)
-    return Evaluation(sets=sets, pictures=len(pictures), failed=report.failed)
+    return PoseEvaluation(sets=sets, pictures=len(pictures), failed=report.failed)

@@ -15,7 +15,7 @@ from theodolite.tasks.stereo.predictor import Stereo
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evaluation:
+class StereoEvaluation:
     """Scores on a data set, named as in `disparity_errors`. `noc_` means non-occluded pixels."""
 
     mean: dict[str, float]
@@ -32,7 +32,7 @@ def evaluate(
     *,
     split: Literal["all", "train", "val", "test"] | None = None,
     below: float | None = None,
-) -> Evaluation:
+) -> StereoEvaluation:
     """Predict the labelled pairs in a folder, and score them against their ground truth.
 
     Args:
@@ -68,4 +68,4 @@ def evaluate(
     names = [*METRICS, *(f"noc_{name}" for name in METRICS)]
     shared = [name for name in names if all(name in row for row in rows.values())]
     mean = {name: float(np.mean([row[name] for row in rows.values()])) for name in shared}
-    return Evaluation(mean=mean, frames=rows, failed=report.failed)
+    return StereoEvaluation(mean=mean, frames=rows, failed=report.failed)
