@@ -1,7 +1,7 @@
 """`theodolite stereo`."""
 
 import sys
-from typing import Literal
+from typing import Annotated, Literal
 
 from theodolite.cli import options
 
@@ -19,6 +19,7 @@ def stereo(
     min_disparity: options.Count = None,
     max_disparity: options.Count = None,
     min_confidence: options.Number = None,
+    max_depth: Annotated[float | None, options.shown_as("METRES")] = None,
     raw_depth: options.File = None,
     adapt: bool = False,
     consensus: bool = False,
@@ -42,6 +43,7 @@ def stereo(
         min_disparity: The lowest disparity to search. Unset: estimated from each pair.
         max_disparity: The highest disparity to search. Set it if a small, near object is missed.
         min_confidence: Mark less confident pixels as unknown. Unset: 0 in maps, 0.3 in clouds.
+        max_depth: Mark more distant pixels as unknown. Unset: clouds end at 5 px of disparity.
         raw_depth: A depth camera's map, or a folder of them, to use instead of the matcher's.
         adapt: First tune the network to these frames. It takes seconds and needs no ground truth.
         consensus: Combine six predictions of each pair: more accurate, but ten times slower.
@@ -77,6 +79,7 @@ def stereo(
         min_disparity=min_disparity,
         max_disparity=max_disparity,
         min_confidence=min_confidence,
+        max_depth=max_depth,
         settings=parse_assignments(assignments),
         consensus=False if single_pass else consensus or None,
     )

@@ -58,7 +58,8 @@ class Camera:
         )
 
     def unproject(self, depth: np.ndarray) -> np.ndarray:
-        """Convert an (H, W) map of depth along z to (H, W, 3) points. NaN stays NaN."""
+        """Convert an (H, W) map of depth along z to (H, W, 3) float points in the same unit."""
+        depth = depth.astype(np.result_type(depth, np.float32), copy=False)
         rows, columns = np.indices(depth.shape, depth.dtype, sparse=True)
         x, y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
         return np.stack([x * depth, y * depth, depth], axis=-1).astype(depth.dtype, copy=False)

@@ -46,6 +46,8 @@ class Stereo:
         min_disparity: the lowest disparity to search, in pixels. Unset: estimated from each pair.
         max_disparity: the highest disparity to search. Unset: estimated from each pair.
         min_confidence: pixels with a lower confidence become NaN.
+        max_depth: more distant pixels become NaN, in metres. Unset: maps have no limit, and clouds
+            end where the disparity falls to 5 px.
         settings: changes to a published network's settings, such as `{"post_processing": True}`.
         consensus: combine six flipped and rescaled predictions of the default network. That is
             more accurate and about ten times slower. A frame with `raw_depth` is predicted only
@@ -62,6 +64,7 @@ class Stereo:
         min_disparity: int | None = None,
         max_disparity: int | None = None,
         min_confidence: float | None = None,
+        max_depth: float | None = None,
         settings: Mapping[str, Any] | None = None,
         consensus: bool | None = None,
     ) -> None:
@@ -78,6 +81,12 @@ class Stereo:
         self._limits, self._min_confidence = (min_disparity, max_disparity), min_confidence
 
         self._reader = PairReader(calibration)
+        if max_depth is not None and not (max_depth > 0 and self._reader.calibrated):
+            raise TheodoliteError(
+                f"the maximum depth is {max_depth:g} m; it must be positive, and it needs a "
+                "calibration."
+            )
+        self._max_depth = max_depth
         self._workspace = Workspace()
         self._kept_range: tuple[int, int] | None = None
 
@@ -151,6 +160,8 @@ class Stereo:
         confidence[inspection.left.unseen if inspection.search else ...] = 0
         if self._min_confidence is not None:
             disparity[confidence < self._min_confidence] = np.nan
+        if self._max_depth is not None and pair.rig is not None:
+            disparity[~(pair.rig.depth(disparity) <= self._max_depth)] = np.nan
         files = [Path(x) for x in (left, right, raw_depth) if isinstance(x, str | os.PathLike)]
         return StereoResult(
             disparity=disparity,
@@ -160,6 +171,7 @@ class Stereo:
             search_range=search,
             drift=inspection.drift.size if inspection.drift else 0.0,
             min_confidence=self._min_confidence,
+            max_depth=self._max_depth,
             sources=(*files, *self._reader.files),
         )
 

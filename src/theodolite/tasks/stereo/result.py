@@ -21,6 +21,8 @@ Quantity = Literal["disparity", "depth", "confidence"]
 OUTPUT_SUFFIXES = (".pfm", ".npy", ".png", ".ply")
 CLOUD_CONFIDENCE = 0.3
 """Clouds leave out less confident points, which would float between surfaces."""
+CLOUD_DISPARITY = 5.0
+"""Clouds end at this disparity in pixels, where an error of half a pixel is 10 % of the depth."""
 
 _PNG_SCALES = {"disparity": 256, "depth": 1000, "confidence": 65535}
 
@@ -43,6 +45,8 @@ class StereoResult:
     """The vertical offset between the views that was corrected, in pixels."""
     min_confidence: float | None = None
     """The confidence below which pixels were set to NaN, if one was given."""
+    max_depth: float | None = None
+    """The depth in metres at which the cloud ends, if one was given."""
     sources: tuple[Path, ...] = ()
     """The input files, which `save` will not overwrite."""
 
@@ -58,12 +62,23 @@ class StereoResult:
 
     @cached_property
     def points(self) -> PointCloud:
-        """The confident pixels as points in metres: x right, y down, z forward (left camera)."""
+        """The confident pixels as points in metres: x right, y down, z forward (left camera).
+
+        The cloud ends at `max_depth`, or else where the disparity falls to 5 px.
+        """
         threshold = CLOUD_CONFIDENCE if self.min_confidence is None else self.min_confidence
-        kept = np.isfinite(self.depth) & (self.confidence >= threshold)
+        kept = (self.depth <= self._cloud_depth) & (self.confidence >= threshold)
         return PointCloud(
-            positions=self.camera.unproject(self.depth)[kept], colours=self.image[kept], up="-y"
+            positions=self.camera.unproject(self.depth)[kept],
+            colours=self.image[kept],
+            up="-y",
+            viewpoint=np.zeros(3),
         )
+
+    @property
+    def _cloud_depth(self) -> float:
+        rig = _calibrated(self.rig)
+        return self.max_depth or rig.focal_length * rig.baseline / CLOUD_DISPARITY
 
     def picture(self) -> np.ndarray:
         """The left view, the disparity (near is red) and the confidence, as one RGB picture."""
@@ -86,6 +101,10 @@ class StereoResult:
             facts.append(f"baseline {self.rig.baseline:.4g} m")
             if np.isfinite(depths := self.depth[confident]).any():
                 facts.append("depth {:.3g} to {:.3g} m".format(*value_range(depths)))
+            if (beyond := (self.depth > self._cloud_depth) & confident).mean() >= 0.01:
+                facts.append(
+                    f"clouds leave out the {beyond.mean():.0%} beyond {self._cloud_depth:.3g} m"
+                )
         return ", ".join(facts)
 
     def encode(self, path: Path, quantity: Quantity = "disparity") -> bytes:
