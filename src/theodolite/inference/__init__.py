@@ -1,1 +1,1 @@
-"""Many inputs through one predictor. It names no task."""
+"""Batch processing, runtimes and ONNX export, shared by all tasks."""

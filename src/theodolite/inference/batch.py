@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 @dataclass
 class BatchReport(Generic[Result]):
-    """What became of each input, by its name. A video's frames are named like "clip/000012"."""
+    """The inputs that succeeded, failed or were skipped. A frame's name is like "clip/000012"."""
 
     done: dict[str, Result] = field(default_factory=dict)
     """For each input that succeeded: from a predictor's `process`, its main output's path."""

@@ -34,7 +34,7 @@ class Converted:
 
 
 def convert(graph: Graph) -> Converted:
-    """Export `graph` at its first example's size. Raise unless it is right at the second's too."""
+    """Export `graph` with its first example. Raise if it disagrees with PyTorch on the second."""
     require("onnxscript", extra="onnx")
     module, (traced, other) = graph.module().cpu(), graph.examples()
     with torch.no_grad():

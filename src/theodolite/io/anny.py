@@ -55,7 +55,7 @@ def data_folder() -> Path:
 
 
 def read_base_mesh() -> BaseMesh:
-    """Read the body and its helper geometry: eyes, teeth, hair, clothes and joint cubes."""
+    """Read the body, with its eyes, teeth, hair, clothes, and the cubes that mark its joints."""
     vertices, uv, corners, groups, group = [], [], [], [], ""
     for line in (data_folder() / "mpfb2/3dobjs/base.obj").read_text("utf-8").splitlines():
         match line.split():

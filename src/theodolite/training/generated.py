@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, kw_only=True)
 class Generated(ABC):
-    """One sample of an endless series. A subclass adds its settings as fields, and `render`."""
+    """A sample that is generated from its index. A subclass adds its settings as fields, and `render`."""
 
     KIND: ClassVar[str]
     """Names the cache folder and the progress bar, such as "outdoor-scenes"."""
@@ -66,8 +66,8 @@ def repeat_real(
 ) -> list[Item]:
     """Repeat real samples until they are about `real_share` of an epoch, beside generated ones.
 
-    Each appears at least once, unless the share is 0. Several data sets divide the share by the
-    fourth root of their sizes, since even a small one brings its own kind of picture.
+    Each appears at least once, unless the share is 0. Each data set's part of the share is
+    proportional to the fourth root of its size, since even a small one adds variety.
     """
     if generated and not real_share:
         return []

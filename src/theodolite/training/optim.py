@@ -26,7 +26,7 @@ class SpanConverter:
         return ceil(_exact_steps(span, self.samples, self.batch_size))
 
     def count(self, span: Span, step: int) -> int:
-        """Count the whole spans that have passed after `step` steps."""
+        """Count the complete intervals of length `span` after `step` steps."""
         return step // _exact_steps(span, self.samples, self.batch_size)
 
     def is_due(self, span: Span | None, step: int) -> bool:

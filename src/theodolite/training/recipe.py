@@ -57,7 +57,7 @@ class Progress:
 
 
 class Recipe(ABC, Generic[Config]):
-    """A task's model, data, loss, metrics and previews. Only the first three are required.
+    """How a task is trained. Implement `build_model`, `training_data` and `loss`, at least.
 
     The constructor must be quick, and must raise if data is missing. Loader workers receive a
     pickled copy of the recipe. In a run with stages, each stage has its own recipe and config.

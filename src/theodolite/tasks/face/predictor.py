@@ -222,7 +222,7 @@ class Face:
             spread_mm=scale * _spread_mm(head, identities) if len(estimates) > 1 else None,
             sources=tuple({estimate.path for estimate in estimates if estimate.path is not None}),
             _points5=points5,
-            _photos=tuple((views[estimate], crop) for estimate, crop in crops.items()),
+            _shots=tuple((views[estimate], crop) for estimate, crop in crops.items()),
         )
 
 

@@ -49,13 +49,13 @@ class FaceResult(Mesh):
     sources: tuple[Path, ...] = ()
     """The input files, which `save` will not overwrite."""
     _points5: np.ndarray = field(repr=False)
-    _photos: tuple[tuple[HeadView, painting.PhotoCrops], ...] = field(repr=False)
+    _shots: tuple[tuple[HeadView, painting.PhotoCrops], ...] = field(repr=False)
     """The photos that colour the head, the most frontal first."""
 
     @cached_property
     def painted(self) -> Mesh:
         """A finer mesh with the photos' colours and lighting. Unseen parts are inpainted."""
-        return painting.paint(self, self._points5, self._photos)
+        return painting.paint(self, self._points5, self._shots)
 
     def figures(self) -> dict[str, Any]:
         """The size and the poses as plain values, as `pose.json` holds them."""
@@ -78,7 +78,7 @@ class FaceResult(Mesh):
 
     def picture(self) -> np.ndarray:
         """Draw an RGB preview: the head over the photo, the coloured head, and a profile."""
-        photo = painting.overlay(self, *self._photos[0])
+        photo = painting.overlay(self, *self._shots[0])
         heads = [(self.painted, 0.45), (self, -1.35)]
         beside = np.vstack([painting.portrait(m, _PORTRAIT_SIDE, yaw=yaw) for m, yaw in heads])
         height = len(photo)

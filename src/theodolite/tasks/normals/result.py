@@ -94,7 +94,10 @@ class NormalsResult:
         return encode_floats(self.expected_error_deg, suffix)
 
     def save(self, path: PathLike, *, quantity: Quantity = "normals", bits: int = 8) -> None:
-        """Write `quantity` as `.npy`, `.exr` or `.png`. A PNG of normals has 8 or 16 `bits`."""
+        """Write the "normals" or the "expected_error" as `.npy`, `.exr` or `.png`.
+
+        A PNG of normals has 8 or 16 `bits`. A PNG of errors holds hundredths of a degree.
+        """
         refuse_overwriting([Path(path)], self.sources)
         write_atomically({Path(path): self.encode(Path(path), quantity=quantity, bits=bits)})
 

@@ -4,8 +4,10 @@ from .data.datasets import find_pictures as find_pictures
 from .evaluation import evaluate as evaluate
 from .openpose.config import OpenPoseConfig as OpenPoseConfig
 from .openpose.decode import decode as decode
+from .openpose.loss import openpose_loss as openpose_loss
 from .openpose.network import OpenPose as OpenPose
 from .openpose.recipe import OpenPoseRecipe as OpenPoseRecipe
 from .skeleton import JOINTS as JOINTS
+from .top_down.loss import joint_loss as joint_loss
 from .top_down.network import JointNetwork as JointNetwork
 from .top_down.recipe import JointRecipe as JointRecipe

@@ -48,7 +48,7 @@ class Pose(metaclass=KeepsOldNames):
         self._runner = load_runner(weights, device, settings or {}, backbone)
 
     def predict(self, image: ImageLike, *, boxes: ArrayLike | None = None) -> PoseResult:
-        """Find the people in one photo, sorted by decreasing score.
+        """Find the people in one photo, sorted by decreasing score unless `boxes` is given.
 
         Args:
             image: a path, an RGB array or a PIL image.

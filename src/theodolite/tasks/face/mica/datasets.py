@@ -50,7 +50,7 @@ def find_sets(root: PathLike) -> dict[str, list[MicaSubject]]:
     """List the people of each data set in `root`, which may also be one data set itself."""
     root = existing_folder(root)
     folders = [f for f in (root.resolve(), *folders_in(root)) if (f / PARAMETERS).is_dir()]
-    sets = {folder.name: _indexed(folder) or _listed(folder) for folder in folders}
+    sets = {folder.name: _indexed(folder) or _from_folders(folder) for folder in folders}
     if not any(sets.values()):
         raise TheodoliteError(
             f"{root} holds no data set for MICA. Each is a folder with {PARAMETERS}/PERSON/*.npz, "
@@ -109,7 +109,7 @@ def _indexed(folder: Path) -> list[MicaSubject]:
         ]
 
 
-def _listed(folder: Path) -> list[MicaSubject]:
+def _from_folders(folder: Path) -> list[MicaSubject]:
     """List the people by searching the data set's folders."""
     subjects = []
     for person in folders_in(folder / PARAMETERS):

@@ -60,7 +60,10 @@ def augment(sample: NormalsSample, config: DsineAugmentConfig, draw: Draw | None
 
 
 def random_intrinsics(sample: NormalsSample, size: Size, rng: np.random.Generator) -> NormalsSample:
-    """Scale to a random height between the sample's and that of `size`, then crop to `size`."""
+    """Simulate another focal length and principal point.
+
+    Resize to a random height between the sample's and that of `size`, then crop or pad to `size`.
+    """
     height = int(
         rng.integers(min(sample.size[0], size[0]), max(sample.size[0], size[0]), endpoint=True)
     )

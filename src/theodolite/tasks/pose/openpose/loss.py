@@ -6,12 +6,14 @@ from theodolite.tasks.pose.openpose.network import Maps
 def openpose_loss(predicted: Maps, target: Maps, weight: Maps) -> Maps:
     """Compute each stage's weighted mean squared error, (stages,), for both branches.
 
-    The training loss is the sum of them all. Ignored cells count as zeros in the means.
+    Each argument and the result is a pair of affinity fields and heat maps. The training loss is
+    the sum of all terms. Where the paper sums over cells, this takes the mean, as the published
+    recipe does, and ignored cells count as zeros in it.
 
     Args:
         predicted: (stages, N, channels, h, w).
         target: (N, channels, h, w).
-        weight: any shape that broadcasts to `target`.
+        weight: 0 for ignored cells and unlabelled channels, else 1, in a shape that broadcasts to `target`.
     """
     fields, heat = (
         (weights * (maps.float() - targets).square()).flatten(1).mean(dim=1)

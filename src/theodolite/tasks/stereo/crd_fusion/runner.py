@@ -35,7 +35,10 @@ class CrdFusionRunner:
 
 
 def pair_inputs(pair: Pair, config: CrdFusionConfig) -> dict[str, np.ndarray]:
-    """The network's (C, H, W) arguments for a whole pair, padded at the top and left."""
+    """Compute a pair's raw disparity and confidence, and return the network's (C, H, W) inputs.
+
+    The maps and both views are downscaled, padded at the top and left, and normalised.
+    """
     arrays = pair.left / 255, pair.right / 255, *raw.raw_maps(pair, config)
     small = [raw.shrink(array, config.downscale) for array in arrays]
     size = config.padded_size(*small[0].shape[:2])

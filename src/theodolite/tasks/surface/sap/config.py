@@ -92,7 +92,7 @@ class NetworkConfig(BaseConfig):
 
     @property
     def cells(self) -> int:
-        """The number of feature cells along an axis: `grid`, or else its published value."""
+        """Feature cells along an axis: `grid`, or else 64 for planes and 32 for a volume."""
         return self.grid or (64 if self.planes else 32)
 
     @property
