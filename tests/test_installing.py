@@ -82,6 +82,6 @@ def test_a_missing_extra_is_named(cli, tmp_path, monkeypatch, module, extra, com
 
 def test_weights_come_from_a_hub_address(tiny_run, monkeypatch):
     files = {("someone/normals", "v1/model.safetensors"): tiny_run("normals") / "best.safetensors"}
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *address: files[address])
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *address, **_: files[address])
     sources = "hf://someone/normals/v1/model.safetensors", tiny_run("normals")
     assert np.array_equal(*(Normals(weights=s).predict(data.coffee()).normals for s in sources))

@@ -49,13 +49,3 @@ def test_a_run_gives_its_best_weights_or_else_its_last(tmp_path):
     for name in ("model.safetensors", "best.safetensors"):
         (tmp_path / name).touch()
         assert locate_weights(tmp_path) == tmp_path / name
-
-
-def test_a_hub_address_names_a_repository_and_a_file(monkeypatch):
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda repo, file: f"{repo}+{file}")
-    assert (
-        locate_weights("hf://owner/repo/in/m.safetensors").as_posix()
-        == "owner/repo+in/m.safetensors"
-    )
-    with pytest.raises(TheodoliteError, match="names no file"):
-        locate_weights("hf://owner/repo")

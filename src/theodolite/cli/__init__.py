@@ -11,7 +11,7 @@ import tyro
 
 from theodolite import __version__
 from theodolite.cli.options import Task
-from theodolite.core.errors import TheodoliteError, TheodoliteWarning
+from theodolite.core.errors import TheodoliteError, TheodoliteWarning, enough_memory
 
 COMMANDS = (
     "demo",
@@ -46,18 +46,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # Our own message names the file.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It warns at each retry of a download.
     with warnings.catch_warnings():
         warnings.simplefilter("always", TheodoliteWarning)
         warnings.filterwarnings("ignore", "Image size .* decompression bomb")  # We set the limit.
         warnings.showwarning = _show_warning
         try:
-            return _run(arguments)
+            with enough_memory():
+                return _run(arguments)
         except TheodoliteError as error:
             cause = str(error)
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
-        except MemoryError:
-            cause = "there is not enough memory; give smaller pictures or a smaller batch."
         except KeyboardInterrupt:
             print("interrupted", file=sys.stderr)
             return 130

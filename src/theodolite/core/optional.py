@@ -3,13 +3,14 @@
 import importlib
 from types import ModuleType
 
-from theodolite.core.errors import TheodoliteError
+from theodolite.core.errors import TheodoliteError, enough_memory
 
 
 def require(module: str, *, extra: str) -> ModuleType:
     """Import `module`, or raise an error that names the `extra` to install."""
     try:
-        return importlib.import_module(module)
+        with enough_memory():
+            return importlib.import_module(module)
     except ImportError as error:
         raise TheodoliteError(
             f"this needs the '{extra}' extra ({error}). "

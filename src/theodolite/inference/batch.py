@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from theodolite.core.console import progress_bar
-from theodolite.core.errors import TheodoliteError, TheodoliteWarning
+from theodolite.core.errors import TheodoliteError, TheodoliteWarning, enough_memory
 from theodolite.core.files import refuse_overwriting, write_atomically
 from theodolite.core.threads import ahead
 from theodolite.inference.inputs import Frame, Source, count_frames, frames
@@ -58,7 +58,8 @@ def process_each(
                 with warnings.catch_warnings(record=True) as caught:
                     warnings.simplefilter("always", TheodoliteWarning)
                     try:
-                        report.done[name] = action(name, item)
+                        with enough_memory():
+                            report.done[name] = action(name, item)
                     except TheodoliteError as error:
                         report.failed[name] = str(error)
                 for warning in caught:

@@ -17,6 +17,7 @@ from safetensors import SafetensorError, safe_open
 
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.files import PathLike, write_atomically
+from theodolite.io.hub import download_address
 from theodolite.io.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -135,9 +136,9 @@ def require_known_format(path: Path, found: object, newest: int) -> None:
 
 
 def locate_weights(source: PathLike) -> Path:
-    """Resolve a path or `hf://OWNER/REPO/FILE`. A run folder resolves to its best weights."""
+    """Resolve a path or an `hf://` address. A run folder resolves to its best weights."""
     if str(source).startswith("hf://"):
-        return _download(str(source))
+        return download_address(str(source))
     path = Path(source).expanduser()
     if not path.exists():
         raise TheodoliteError(f"the weights {path} do not exist; check the path.")
@@ -172,16 +173,3 @@ def describe_mismatch(network: nn.Module, weights: Mapping[str, Tensor], *, limi
         for kind, keys in kinds.items()
         if keys
     )
-
-
-def _download(address: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    pieces = address.removeprefix("hf://").split("/", 2)
-    if len(pieces) < 3:
-        raise TheodoliteError(f"{address} names no file; write hf://OWNER/REPO/FILE.")
-    try:
-        return Path(hf_hub_download("/".join(pieces[:2]), pieces[2]))
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise TheodoliteError(f"cannot download {address}: {cause}") from error

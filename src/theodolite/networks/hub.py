@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from theodolite.core.errors import TheodoliteError, reading
+from theodolite.io.hub import download
 
 FILE = "model.safetensors"
 
@@ -44,10 +45,8 @@ def locate_hub_model(model: HubModel) -> Path:
     if folder and path.is_file():
         return path
 
-    from huggingface_hub import hf_hub_download
-
     try:
-        return Path(hf_hub_download(model.id, FILE, revision=model.revision))
+        return download(model.id, FILE, model.revision)
     except Exception as error:  # The types vary between releases of the hub's client.
         raise TheodoliteError(
             f"the model {model.id} is not on this computer and cannot be downloaded "

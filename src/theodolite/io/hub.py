@@ -1,0 +1,40 @@
+"""Download files from the Hugging Face hub."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from theodolite.core.errors import TheodoliteError, first_line
+from theodolite.core.folders import fallback_folder, is_writable
+
+_ADDRESS = re.compile(
+    r"hf://(?P<repository>[^/@]+/[^/@]+)(?:@(?P<revision>refs/pr/\d+|[^/]+))?/(?P<file>.+)"
+)
+
+
+def download_address(address: str) -> Path:
+    """Download `hf://OWNER/REPO/FILE` or `hf://OWNER/REPO@REVISION/FILE`.
+
+    A revision is a branch, a tag, a commit or `refs/pr/N`. Any other slash in it is written %2F.
+    """
+    if not (found := _ADDRESS.fullmatch(address)):
+        raise TheodoliteError(
+            f"{address} names no file; write hf://OWNER/REPO/FILE or hf://OWNER/REPO@REVISION/FILE."
+        )
+    revision = found["revision"] and unquote(found["revision"])
+    try:
+        return download(found["repository"], found["file"], revision)
+    except Exception as error:  # The types vary between releases of the hub's client.
+        raise TheodoliteError(f"cannot download {address}: {first_line(error)}") from error
+
+
+def download(repository: str, file: str, revision: str | None) -> Path:
+    """Return a file's path in the hub's cache. A read-only cache is used, but is not added to."""
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+
+    if is_writable(Path(constants.HF_HUB_CACHE)):
+        return Path(hf_hub_download(repository, file, revision=revision))
+    if isinstance(cached := try_to_load_from_cache(repository, file, revision=revision), str):
+        return Path(cached)
+    folder = fallback_folder() / "huggingface/hub"
+    return Path(hf_hub_download(repository, file, revision=revision, cache_dir=folder))
