@@ -161,7 +161,7 @@ def read_figure() -> Figure:
 
 @cache
 def _read_figure() -> Figure:
-    path = cache_folder("figure", version=VERSION) / "figure.npz"
+    path = cache_folder("figure", anny=anny.VERSION, version=VERSION) / "figure.npz"
     prepare_files([path], lambda _: _build_arrays(), what="figures")
     arrays = read_prepared(path)
     faces = {name: arrays.pop(name).astype(np.int32) for name in _GROUPS}

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from theodolite.core.cache import cache_folder, fingerprint
+from theodolite.core.cache import cache_folder
 from theodolite.synthetic.photography import develop
 from theodolite.synthetic.textures import random_texture
 from theodolite.synthetic.worlds import random_world
@@ -33,9 +33,8 @@ class FaceSources:
         self.validation_subjects = people[:: round(1 / data.held_out)] if can_split else []
         self.subjects = [person for person in people if person not in self.validation_subjects]
 
-        skins = [fingerprint(s.photos[0]) for s in self.subjects if s.outline is not None]
-        model = head.name, np.round(head.fingerprint, 1).tolist()
-        folder = cache_folder("heads", version=VERSION, side=data.side, head=model, skins=skins)
+        skins = [person.key for person in self.subjects if person.outline is not None]
+        folder = cache_folder("heads", version=VERSION, side=data.side, head=head, skins=skins)
         validation = min(max(data.generated // 4, 1), _MAX_VALIDATION_HEADS)
         self.heads = [folder / f"{index:06}.npz" for index in range(data.generated)]
         self.validation_heads = [folder / f"unseen-{index:06}.npz" for index in range(validation)]

@@ -1,7 +1,7 @@
 """Real photos for training. Their shapes are unknown, but all photos of a person share one."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import cv2
@@ -12,7 +12,7 @@ from theodolite.core.errors import TheodoliteError, reading
 from theodolite.io.images import read_image
 from theodolite.tasks.face.alignment import fit_similarity, template, transform, warp
 from theodolite.tasks.face.data.folders import find_people
-from theodolite.tasks.face.loading import load_detector
+from theodolite.tasks.face.loading import DEFAULT_WEIGHTS, load_detector
 
 OUTLINES = "london_neutral_points189.npz"
 """The London set's landmarks for each person's `neutral` photo, by the name of their folder."""
@@ -31,10 +31,15 @@ class TrainingSubject:
     outline: np.ndarray | None = None
     """(189, 2) landmarks in the first photo, in pixels, if known."""
 
+    @cached_property
+    def key(self) -> str:
+        """A cache key that changes with the photos, and with what locates the face in them."""
+        detector = [DEFAULT_WEIGHTS] if self.outline is None else []
+        return fingerprint(*self.photos, *detector, part=self.outline)
+
     def path(self, side: int) -> Path:
         """The cache file of the `cutouts`."""
-        folder = cache_folder("subjects", side=side, outlined=self.outline is not None, version=1)
-        return folder / f"{fingerprint(*self.photos)}.npz"
+        return cache_folder("subjects", side=side, version=1) / f"{self.key}.npz"
 
     def cutouts(self, side: int) -> dict[str, np.ndarray]:
         """Make (K, side, side, 4) `pictures`, framed like the renders, and (K, 5, 2) `points`."""

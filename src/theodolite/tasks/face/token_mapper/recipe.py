@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from theodolite.core.cache import cache_folder, fingerprint
+from theodolite.core.cache import cache_folder
 from theodolite.core.devices import choose_device
 from theodolite.io.model_file import ModelFile, Part
 from theodolite.networks.backbone import build_backbone, describe_backbone
+from theodolite.networks.hub import DINOV2
 from theodolite.render.colours import contact_sheet
 from theodolite.tasks.face.alignment import align
 from theodolite.tasks.face.config import FaceConfig
@@ -253,10 +254,12 @@ class TokenMapperRecipe(Recipe[FaceConfig]):
         folder = cache_folder(
             "face-tokens",
             heads=heads[0].parent.name,
-            people=[fingerprint(*subject.photos) for subject in (*self.pairs, *subjects)],
-            backdrops=config.data.backdrops,
+            last_group=[path.stem for path in groups[-1].heads] if len(heads) % HEADS else None,
+            people=[[person.key for person in people] for people in (self.pairs, subjects)],
+            backdrops=[path.parent.name for path in self.sources.backdrops],
             side=config.mapper.side,
-            backbones=[*map(asdict, backbones)],
+            backbones=[DINOV2, *backbones],
+            bfloat16=config.precision == "bfloat16",
         )
         return [
             group._replace(cache_file=folder / f"{group.heads[0].stem}-{view}.npz")

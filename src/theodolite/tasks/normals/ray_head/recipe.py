@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from theodolite.core.cache import cache_folder, fingerprint
 from theodolite.core.devices import choose_device
 from theodolite.core.errors import TheodoliteError
+from theodolite.io.filenames import intrinsics_candidates
 from theodolite.io.model_file import Part
 from theodolite.networks.backbone import backbone_and_head, build_backbone, describe_backbone
 from theodolite.networks.dinov2 import Dinov2
@@ -102,8 +103,9 @@ class RayHeadRecipe(NormalsRecipe):
         config, device = self.config, choose_device(self.config.device)
         self._feature_cache = cache_folder(
             "normals-tokens",
-            backbone=asdict(backbone.config),
-            out_layers=config.ray_head.out_layers,
+            weights={name: values.numpy() for name, values in backbone.named_buffers()},
+            out_layers=backbone.out_layers,
+            bfloat16=config.precision == "bfloat16",
             tokens=config.ray_head.training_tokens,
             labels=[config.data.convention, asdict(config.data.depth)],
         )
@@ -142,4 +144,5 @@ def _cache_name(item: Item) -> str:
     source, repeat = item
     if isinstance(source, GeneratedView):
         return f"{source.folder.name}-{source.index}.npz"
-    return f"{fingerprint(source.image, source.labels, part=repeat)}.npz"
+    files = source.image, source.labels, *intrinsics_candidates(source.image)
+    return f"{fingerprint(*files, part=[source.from_depth, repeat])}.npz"

@@ -1,6 +1,5 @@
 """How the default network is trained."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
@@ -57,9 +56,12 @@ class SelectorRecipe(StereoRecipe):
         runner = open_runner(teacher, "cpu")
         if not isinstance(runner, SelectorRunner):
             raise TheodoliteError(f"{self.config.init} is CRD-Fusion; use a published preset.")
-        weights = b"".join(tensor.numpy().tobytes() for tensor in teacher.state_dict().values())
-        key = hashlib.sha256(weights).hexdigest()
-        folder = cache_folder("stereo-consensus", version=consensus.VERSION, weights=key)
+        folder = cache_folder(
+            "stereo-consensus",
+            versions=[consensus.VERSION, inputs.VERSION],
+            network=teacher.config,
+            weights={name: values.numpy() for name, values in teacher.state_dict().items()},
+        )
         self._labels = {files: folder / f"{files.fingerprint}.npz" for files in unlabelled}
         self._cache_missing(self._labels, partial(consensus.pseudo_labels, runner), "labels")
 
