@@ -1,5 +1,7 @@
 """Several processes under torchrun, over gloo."""
 
+import re
+import signal
 import sys
 import weakref
 from contextlib import suppress
@@ -8,9 +10,21 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.processes import TORCHRUN, TOY, finish, free_port, posix_only, started, torchrun
+from tests.processes import (
+    ROOT,
+    TORCHRUN,
+    TOY,
+    finish,
+    free_port,
+    logged_steps,
+    posix_only,
+    started,
+    torchrun,
+    wait_until,
+)
 from tests.training import toy
 from theodolite import TheodoliteError
+from theodolite.io.run_folder import RunFolder
 from theodolite.training.distributed import DistributedContext
 from theodolite.training.stages import plan_stages
 from theodolite.training.step import TrainStep
@@ -51,6 +65,32 @@ def test_two_nodes_that_share_no_folder(tmp_path, alone):
 
     assert_close(toy.weights(tmp_path / "0"), toy.weights(alone))
     assert not (tmp_path / "1").exists()
+
+
+def test_a_node_without_the_run_folder_resumes_with_its_settings(cli, tmp_path):
+    assert cli("train", "surface", "--preset", "tiny", "--steps", 1, "-o", tmp_path / "0")[0] == 0
+    place = "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"
+    command = "-m", "theodolite", "train", "surface", "--steps", 2, "-o"
+    with (
+        started(*TORCHRUN, *place, "--node-rank=0", *command, tmp_path / "0") as first,
+        started(*TORCHRUN, *place, "--node-rank=1", *command, tmp_path / "1") as second,
+    ):
+        finish(second)
+        assert "finished at step 2" in finish(first)
+
+
+@posix_only
+@pytest.mark.parametrize("passed_on", [True, False], ids=["the manual's flag", "torchrun dies"])
+def test_sigusr1_to_torchrun_saves_and_leaves_no_rank_running(tmp_path, passed_on):
+    manual = (ROOT / "docs/training.md").read_text(encoding="utf-8")
+    flags = re.search(r"--signals-to-handle [A-Z1,]+", manual)[0].split() if passed_on else []
+    flags += ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    with started(*TORCHRUN, *flags, *TOY, tmp_path, "steps=99999", "pause=0.02") as process:
+        wait_until(lambda: logged_steps(tmp_path) >= 2, process)
+        process.send_signal(signal.SIGUSR1)
+        output = finish(process, 1 if passed_on else -signal.SIGUSR1)  # The ranks share its pipe.
+    assert f"stopped by {'SIGUSR1' if passed_on else 'the end of torchrun'} and saved" in output
+    assert RunFolder(tmp_path).checkpoint_steps()[0] == toy.steps(tmp_path)[-1]
 
 
 @pytest.mark.parametrize("batch", [1, 7], ids=["unequal shares", "a rank gets nothing"])

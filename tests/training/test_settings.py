@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import pytest
 
 from tests.processes import python
@@ -50,11 +52,27 @@ def test_a_bad_setting_is_named(word, message):
         assign(word)
 
 
-@pytest.mark.parametrize("name", PRESETS)
-def test_a_stored_config_restores_every_setting(tmp_path, name):
-    path = tmp_path / "config.yaml"
-    path.write_bytes(encode_settings(PRESETS[name](), task="stereo"))
-    assert override(PRESETS["default"](), read_settings(path, task="stereo")) == PRESETS[name]()
+@pytest.mark.parametrize("task", ["stereo", "surface", "normals", "pose", "face"])
+def test_a_stored_config_restores_every_setting_of_every_preset(cli, monkeypatch, tmp_path, task):
+    presets, path, runs = (
+        import_module(f"theodolite.tasks.{task}").PRESETS,
+        tmp_path / "config.yaml",
+        [],
+    )
+    monkeypatch.setattr("theodolite.training.trainer.train", lambda _, c, __: runs.append(c))
+    for make in presets.values():
+        path.write_bytes(encode_settings(make(), task=task))
+        cli("train", task, "-o", tmp_path)
+        cli("train", task, "-o", tmp_path / "new", "--config", path)
+        restored = [override(other(), read_settings(path, task=task)) for other in presets.values()]
+        for config in runs.pop(), runs.pop(), *restored:
+            assert (config, [*config.stages]) == (make(), [*make().stages])
+
+
+def test_a_file_of_changes_keeps_the_other_entries_of_a_dictionary(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text("optimizer: {groups: {head: {delay: 2}}}")
+    config = toy.config({"optimizer.groups.body.delay": 1}, read_settings(path, task="toy"))
+    assert {name: g.delay for name, g in config.optimizer.groups.items()} == {"body": 1, "head": 2}
 
 
 def test_every_setting_can_be_assigned_by_its_dotted_name():

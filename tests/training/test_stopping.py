@@ -7,6 +7,7 @@ import signal
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -14,6 +15,7 @@ from tests.processes import TOY, finish, logged_steps, posix_only, python, start
 from tests.training import toy
 from theodolite import TheodoliteError
 from theodolite.io.run_folder import RunFolder
+from theodolite.training import prepare_files
 
 pytestmark = posix_only
 
@@ -117,6 +119,47 @@ def test_a_signal_while_the_workers_start(tmp_path):
         time.sleep(0.4)  # They take seconds to import torch.
         os.killpg(process.pid, signal.SIGTERM)
         assert "stopped by SIGTERM and saved at step 1 " in finish(process)
+
+
+class Preparing(toy.Toy):
+    """Prepares four files, and may get a signal during the third."""
+
+    folder, interruption = Path(), None
+
+    def prepare(self):
+        def make(index):
+            if index == 2 and self.interruption:
+                signal.raise_signal(self.interruption)
+            return {"index": np.array(index)}
+
+        prepare_files([self.folder / f"{index}.npz" for index in range(4)], make, what="files")
+
+
+@pytest.fixture
+def prepared(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(Preparing, "folder", tmp_path / "cache")
+    return lambda: len(list(tmp_path.glob("cache/*")))
+
+
+def test_the_time_limit_stops_the_preparation_and_each_start_goes_further(tmp_path, prepared):
+    for count in range(1, 5):
+        outcome = toy.run(tmp_path / "run", recipe=Preparing, time_limit=1e-9)
+        assert (outcome.step, outcome.finished, prepared()) == (0, False, count)
+    last = (tmp_path / "run/train.log").read_text().splitlines()[-1]
+    assert "stopped by the time limit while preparing data" in last
+
+    assert toy.run(tmp_path / "run", recipe=Preparing).finished
+    toy.run(tmp_path / "whole")
+    assert toy.model_bytes(tmp_path / "run") == toy.model_bytes(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGUSR1", "SIGINT"])
+def test_a_signal_stops_the_preparation_at_once(tmp_path, prepared, monkeypatch, name):
+    monkeypatch.setattr(Preparing, "interruption", getattr(signal, name))
+    assert not toy.run(tmp_path / "run", recipe=Preparing).finished
+    assert prepared() == 2
+    assert f"stopped by {name} while preparing" in (tmp_path / "run/train.log").read_text()
 
 
 def test_a_second_process_is_refused_and_a_killed_one_leaves_no_lock(tmp_path):

@@ -59,11 +59,6 @@ def train(
     if preset is not None and preset not in presets:
         raise TheodoliteError(f"{task} has no preset '{preset}'; choose from {', '.join(presets)}.")
     base = presets[preset or ("adapt" if init and data and "adapt" in presets else "default")]()
-    layers: list[dict[str, Any]] = []
-    if config is not None:
-        layers.append(read_settings(config, task=task))
-    elif preset is None and (stored := RunFolder(output).config).is_file():
-        layers.append(read_settings(stored, task=task) | {"time_limit": None})
     flags = {
         "data.root": data,
         "data.calibration": [*map(str, calibration)] or None,
@@ -78,9 +73,17 @@ def train(
         "device": device,
     }
     given = {name: value for name, value in flags.items() if value is not None}
-    settings = override(base, *layers, parse_assignments(assignments), given)
+    changes = parse_assignments(assignments), given
 
+    def stored_settings() -> list[dict[str, Any]]:
+        if preset is None and config is None and (stored := RunFolder(output).config).is_file():
+            return [read_settings(stored, task=task), {"time_limit": None}]
+        return []
+
+    from theodolite.training.distributed import from_main
     from theodolite.training.trainer import train as run
 
-    run(module.make_recipe, settings, output)
+    with from_main(stored_settings) as stored:  # Other machines may lack the run folder.
+        layers = stored if config is None else [read_settings(config, task=task)]
+        run(module.make_recipe, override(base, *layers, *changes), output)
     return 0

@@ -24,6 +24,10 @@ FORMAT_VERSION = 2
 """Of `config.yaml`. Version 1 differs only in the old names of `renamed.RENAMED`."""
 
 
+class StoredSettings(dict[str, Any]):
+    """A run's `config.yaml`. Its dictionaries, such as `stages`, replace those of a config."""
+
+
 def override(config: Config, *layers: Mapping[str, Any]) -> Config:
     """Copy a config with changes, nested or dotted as in `{"batch.size": 4}`. Later layers win.
 
@@ -32,8 +36,9 @@ def override(config: Config, *layers: Mapping[str, Any]) -> Config:
     """
     values = to_plain(config)
     for changes in layers:
+        exact = isinstance(changes, StoredSettings)
         for name, value in changes.items():
-            _assign(values, type(config), str(name).split("."), value, "")
+            _assign(values, type(config), str(name).split("."), value, "", exact)
         # `steps` overrides `epochs`, so clear it if a later layer sets only `epochs`.
         if changes.get("epochs") is not None and "steps" not in changes and "steps" in values:
             values["steps"] = None
@@ -80,6 +85,8 @@ def read_settings(path: Path, *, task: str) -> dict[str, Any]:
     changes = _parse_yaml(read_text(path, "a settings file"), str(path)) or {}
     if not isinstance(changes, dict):
         raise TheodoliteError(f"{path} should hold lines such as 'steps: 100'.")
+    if {"format", "task"} <= changes.keys():
+        changes = StoredSettings(changes)
     if (version := changes.pop("format", FORMAT_VERSION)) not in (1, FORMAT_VERSION):
         raise TheodoliteError(f"{path} has format version {version}; update Theodolite to read it.")
     if (written_for := changes.pop("task", task)) != task:
@@ -111,8 +118,13 @@ def _flatten(values: Mapping[str, Any], config: Any, prefix: str = "") -> Iterat
             yield prefix + key, value
 
 
-def _assign(values: dict[str, Any], kind: Any, path: list[str], value: Any, prefix: str) -> None:
-    """Set `path` in `values`, the plain form of the dataclass or dictionary type `kind`."""
+def _assign(
+    values: dict[str, Any], kind: Any, path: list[str], value: Any, prefix: str, exact: bool
+) -> None:
+    """Set `path` in `values`, the plain form of the dataclass or dictionary type `kind`.
+
+    With `exact`, a dictionary is replaced instead of updated.
+    """
     key, *rest = path
     if dataclasses.is_dataclass(kind):
         fields, key = typing.get_type_hints(kind), old_names(kind).get(key, key)
@@ -123,7 +135,10 @@ def _assign(values: dict[str, Any], kind: Any, path: list[str], value: Any, pref
         values[".".join(path)] = copy.copy(value)
         return
 
-    is_section = dataclasses.is_dataclass(kind) or typing.get_origin(kind) is dict
+    is_dictionary = typing.get_origin(kind) is dict
+    is_section = is_dictionary or dataclasses.is_dataclass(kind)
+    if exact and is_dictionary and not rest:
+        values[key] = {}
     if rest and not is_section:
         raise TheodoliteError(f"{prefix}{key} is a single setting; it has no '{rest[0]}'.")
     if rest:
@@ -131,7 +146,7 @@ def _assign(values: dict[str, Any], kind: Any, path: list[str], value: Any, pref
     if is_section and isinstance(value, Mapping) and value:
         section = values[key] = values.get(key) or {}
         for name, inner in value.items():
-            _assign(section, kind, str(name).split("."), inner, f"{prefix}{key}.")
+            _assign(section, kind, str(name).split("."), inner, f"{prefix}{key}.", exact)
     elif typing.get_origin(kind) is tuple and not isinstance(value, list | tuple | None):
         values[key] = [value]
     elif kind is str and isinstance(value, int | float | Path):

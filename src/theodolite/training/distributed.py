@@ -1,6 +1,7 @@
 """The processes ("ranks") of a run: one, or as many as `torchrun` started."""
 
 import os
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -52,15 +53,9 @@ class DistributedContext:
         """Run `action` on rank 0. Every rank returns its result, or raises its error."""
         if self.world_size == 1:
             return action()
-        outcome: list[Any] = [None]
-        try:
-            outcome[0] = action() if self.is_main else None
-        except TheodoliteError as error:
-            outcome[0] = TheodoliteError(str(error))
+        outcome = [_attempt(action) if self.is_main else None]
         dist.broadcast_object_list(outcome, src=0)
-        if isinstance(outcome[0], TheodoliteError):
-            raise outcome[0]
-        return outcome[0]
+        return _unwrap(outcome[0])
 
     def broadcast_buffers(self, model: nn.Module) -> None:
         """Give every rank the batch norm statistics of rank 0, which are the ones saved."""
@@ -72,6 +67,31 @@ def saved_buffer_names(model: nn.Module) -> list[str]:
     """List the buffers in the state dict. The others are constants, such as a frozen backbone."""
     saved = model.state_dict()
     return [name for name, _ in model.named_buffers() if name in saved]
+
+
+@contextmanager
+def from_main(action: Callable[[], Result]) -> Iterator[Result]:
+    """Like `on_main`, for use before `init_distributed`, which must be inside this context."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield action()
+        return
+    store, rank, _ = next(dist.rendezvous("env://", timeout=TIMEOUT))
+    if rank == 0:
+        store.set("theodolite/from_main", pickle.dumps(_attempt(action)))
+    yield _unwrap(pickle.loads(store.get("theodolite/from_main")))
+
+
+def _attempt(action: Callable[[], Result]) -> Result | TheodoliteError:
+    try:
+        return action()
+    except TheodoliteError as error:
+        return TheodoliteError(str(error))
+
+
+def _unwrap(outcome: Any) -> Any:
+    if isinstance(outcome, TheodoliteError):
+        raise outcome
+    return outcome
 
 
 @contextmanager

@@ -20,9 +20,7 @@ from torch.utils.data import DataLoader, Dataset
 from theodolite.core.errors import TheodoliteError
 from theodolite.training.randomness import keyed_generator, seed_globals
 from theodolite.training.recipe import Data, Draw, Recipe
-
-STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGUSR1")]
-"""On these signals the training loop saves and stops. Loader workers ignore them."""
+from theodolite.training.stopping import STOP_SIGNALS
 
 
 class LocalBatch(NamedTuple):

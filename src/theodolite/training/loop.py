@@ -2,13 +2,11 @@
 
 import itertools
 import logging
-import signal
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from math import inf, isfinite
+from math import isfinite
 from typing import Any
 
 from theodolite.core.errors import TheodoliteError
@@ -16,46 +14,16 @@ from theodolite.io.model_file import ModelFile
 from theodolite.io.run_folder import RunFolder
 from theodolite.training.checkpoints import TrainState, save_checkpoint
 from theodolite.training.distributed import DistributedContext
-from theodolite.training.loading import STOP_SIGNALS, LocalBatch, TrainingBatches, load_batches
+from theodolite.training.loading import LocalBatch, TrainingBatches, load_batches
 from theodolite.training.metric_logger import MetricLogger
 from theodolite.training.randomness import seed_globals
 from theodolite.training.recipe import Progress
 from theodolite.training.stages import Stage
 from theodolite.training.step import StepResult, TrainStep
+from theodolite.training.stopping import StopRequest
 from theodolite.training.validation import make_previews, measure, save_if_best, validate
 
 logger = logging.getLogger(__name__)
-
-
-class StopRequest:
-    """Notes a signal or the end of the time limit, so that the run can save before it stops."""
-
-    def __init__(self, time_limit: float | None) -> None:
-        self._deadline = time.monotonic() + (time_limit or inf)
-        self._signal: signal.Signals | None = None
-
-    @property
-    def reason(self) -> str | None:
-        """Why this process should stop, or None."""
-        if self._signal is not None:
-            return self._signal.name
-        return "the time limit" if time.monotonic() >= self._deadline else None
-
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        """Catch the stop signals. A second Ctrl-C interrupts at once."""
-        allowed = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []
-        before = {number: signal.signal(number, self._receive) for number in allowed}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-
-    def _receive(self, number: int, _: object) -> None:
-        if number == self._signal == signal.SIGINT:
-            raise KeyboardInterrupt
-        self._signal = signal.Signals(number)
 
 
 @dataclass(frozen=True)
@@ -84,7 +52,6 @@ class TrainLoop:
         with (
             self.metrics.open() if ranks.is_main else nullcontext(),
             self.train_step.data_parallel(),
-            stop.listening(),
             load_batches(data, keys, ranks.device, config.workers) as batches,
         ):
             while state.step < self.span.stop:

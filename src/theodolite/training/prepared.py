@@ -13,6 +13,7 @@ from theodolite.core.console import progress_bar
 from theodolite.core.errors import reading
 from theodolite.core.files import write_atomically
 from theodolite.core.threads import thread_map
+from theodolite.training.stopping import stop_point
 
 logger = logging.getLogger(__name__)
 
@@ -22,9 +23,9 @@ def prepare_files(
 ) -> None:
     """Save the arrays of `make(i)` to `paths[i]` for each missing file, using all cores.
 
-    Files are written atomically, so an interruption loses only those in progress. If `make`
-    returns None, no file is written. Each rank starts at a different index, and skips the files
-    that other ranks have made. `what` labels the progress bar.
+    Files are written atomically, so a signal or a run's time limit loses only those in progress.
+    If `make` returns None, no file is written. Each rank starts at a different index, and skips
+    the files that other ranks have made. `what` labels the progress bar.
     """
     missing = [index for index, path in enumerate(paths) if not path.exists()]
     if not missing:
@@ -41,6 +42,7 @@ def prepare_files(
                 buffer = io.BytesIO()
                 np.savez(buffer, allow_pickle=False, **arrays)
                 write_atomically({paths[index]: buffer.getvalue()})
+                stop_point()
             bar.advance(task)
 
         thread_map(prepare, missing[start:] + missing[:start])

@@ -21,12 +21,13 @@ from theodolite.io.run_folder import RunFolder
 from theodolite.training.checkpoints import Checkpoint, RunLock, TrainState, newest_checkpoint
 from theodolite.training.config import TrainConfig
 from theodolite.training.distributed import DistributedContext, init_distributed
-from theodolite.training.loop import StopRequest, TrainLoop
+from theodolite.training.loop import TrainLoop
 from theodolite.training.metric_logger import MetricLogger, log_to_file
 from theodolite.training.randomness import restoring_globals, seed_globals
 from theodolite.training.recipe import Config, Recipe
 from theodolite.training.stages import Stage, plan_stages, stage_bounds
 from theodolite.training.step import TrainStep
+from theodolite.training.stopping import StopRequest
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class Outcome:
     finished: bool
     """False if a signal or the time limit stopped the run. Call `train` again to resume it."""
     weights: Path
-    """The file with the latest weights."""
+    """The file with the latest weights. It does not exist if `step` is 0."""
 
 
 def train(recipe: Callable[[Config], Recipe[Config]], config: Config, folder: PathLike) -> Outcome:
@@ -71,18 +72,17 @@ def train(recipe: Callable[[Config], Recipe[Config]], config: Config, folder: Pa
         _report_run(run, config, ranks, checkpoint, total)
         config_file = {run.config: encode_settings(config, task=stages[0].recipe.task)}
 
+        stack.enter_context(stop.listening())
         for stage, span, step in _remaining_stages(stages, model, ranks, state, checkpoint, total):
             ranks.on_main(lambda: write_atomically(config_file))
             _report_stage(stage, step, len(span))
-            stage.recipe.prepare()
+            reasons = ranks.all_gather(stop.prepare(stage.recipe.prepare))
+            if reason := next(filter(None, reasons), None):
+                return _report_stop(run, f"{reason} while preparing data,", state.step, total)
             metrics = MetricLogger(run, state, total, tensorboard=config.tensorboard)
             loop = TrainLoop(run, ranks, state, to_plain(config), stage, span, step, metrics)
             if (reason := loop.train(stop)) and state.step < total:
-                logger.info(
-                    f"stopped by {reason} and saved at step {state.step} of {total}. "
-                    "To resume, run the same command again."
-                )
-                return Outcome(step=state.step, finished=False, weights=run.model)
+                return _report_stop(run, f"{reason} and saved", state.step, total)
         logger.info("finished at step %d: %s", state.step, run.model)
         return Outcome(step=state.step, finished=True, weights=run.model)
 
@@ -164,6 +164,13 @@ def _warm_start(model: nn.Module, weights: Mapping[str, Tensor], source: str) ->
     logger.info("starting from %s: %d of %d tensors", source, len(fitting), len(own))
     if mismatch := describe_mismatch(model, weights, limit=20):
         logger.warning("not loaded from %s: %s", source, mismatch)
+
+
+def _report_stop(run: RunFolder, how: str, step: int, total: int) -> Outcome:
+    logger.info(
+        f"stopped by {how} at step {step} of {total}. To resume, run the same command again."
+    )
+    return Outcome(step=step, finished=False, weights=run.model)
 
 
 def _report_finished(run: RunFolder, checkpoint: Checkpoint) -> None:

@@ -14,6 +14,7 @@ from theodolite.tasks.face.loading import DEFAULT_WEIGHTS, load_detector
 from theodolite.tasks.face.mica.config import MicaConfig
 from theodolite.tasks.face.mica.datasets import CROPS, ORIGINALS, MicaSubject, find_sets, write_crop
 from theodolite.tasks.face.preprocess import MIN_SCORE, find_faces, read_photo
+from theodolite.training.stopping import stop_point
 
 logger = logging.getLogger(__name__)
 
@@ -73,14 +74,17 @@ def _crop_all(
         for path in bar.track(missing, description="crops"):
             if path.exists():  # Another rank has made it.
                 continue
+            photo = None
             try:
                 photo = read_photo(jobs[path][0])
                 face = find_faces(detector, photo, min_score=jobs[path][1])[0]
             except TheodoliteError as error:
                 logger.warning("a photo is left out: %s", error)
-                dropped(path)
+                if photo is not None:  # An unreadable photo may only lack a permission or an extra.
+                    dropped(path)
             else:
                 write_crop(photo.pixels, face.points, path)
+                stop_point()
 
 
 def _min_score(folder: Path, min_scores: Mapping[str, float]) -> float:
