@@ -6,7 +6,9 @@ import pytest
 
 from tests.scenes import save, save_pfm, texture
 from theodolite import TheodoliteError
+from theodolite.tasks.stereo.config import StereoDataConfig
 from theodolite.tasks.stereo.data.datasets import find_frames
+from theodolite.tasks.stereo.data.sources import find_sources
 from theodolite.tasks.stereo.metrics import disparity_errors
 
 LEFT, RIGHT = texture(6, 8, seed=0), texture(6, 8, seed=1)
@@ -72,6 +74,9 @@ def test_scene_flow_and_its_lists(tmp_path):
         assert_read(frame)
     (tmp_path / "train.txt").write_text("monkaa funnyworld_x2 0006.png\n")
     assert [frame.split for frame in find_frames(tmp_path)] == ["unused"] * 3 + ["train"]
+    (tmp_path / "test.txt").write_text("flyingthings3d TEST/A/0000 0006.png\n")
+    sources = find_sources(StereoDataConfig(root=str(tmp_path)), max_unlabelled=None)
+    assert [[frame.split for frame in frames] for frames in sources] == [["train"], ["test"]]
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,8 @@ def find_sources(data: StereoDataConfig, *, max_unlabelled: int | None) -> Sourc
     if frames and not real:
         raise TheodoliteError(f"{data.root} holds no training pair.")
 
-    validation: Sequence[PairSource] = [f for f in frames if f.truth and f.split not in splits]
+    held_out = {"val", "test"}.difference(splits)
+    validation: Sequence[PairSource] = [f for f in frames if f.truth and f.split in held_out]
     if data.validation is not None:
         validation = [frame for frame in find_frames(data.validation) if frame.truth]
         if not validation:
