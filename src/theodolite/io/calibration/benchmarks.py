@@ -1,6 +1,7 @@
 """The `calib.txt` of Middlebury and ETH3D, and KITTI's calibration files. All are rectified."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,21 +12,39 @@ from theodolite.io.calibration.common import require_central
 
 # A name, then its value: a bracket, which may span lines, or else the rest of the line.
 _ENTRY = re.compile(r"^[^\w\n#]*([a-z]\w*)[^\w\n\[.+-]+(\[[^\]]*\]|.*)", re.MULTILINE)
+_KITTI_PAIRS = ("p_rect_02", "p_rect_03"), ("p2", "p3"), ("p_rect_00", "p_rect_01"), ("p0", "p1")
+
+
+def holds_rig(text: str) -> bool:
+    """Whether the text has a camera's matrix as one of these files has it, even if cut short."""
+    entries = _Entries(_with_labels(text))
+    return any(entries.is_matrix(left) for left in ("cam0", *dict(_KITTI_PAIRS)))
 
 
 def parse_rig(text: str, size: Size | None, *, grey: bool) -> Rig:
     """Parse the text of a Middlebury, ETH3D or KITTI calibration."""
-    entries = _Entries(text)
-    if "cam0" in entries:
-        return _middlebury(entries, size)
-    pairs = [("p_rect_02", "p_rect_03"), ("p2", "p3"), ("p_rect_00", "p_rect_01"), ("p0", "p1")]
-    for left, right in reversed(pairs) if grey else pairs:
-        if left in entries:
+    entries = _Entries(_with_labels(text))
+    for left, right in reversed(_KITTI_PAIRS) if grey else _KITTI_PAIRS:
+        if left in entries and "cam0" not in entries:
             return _kitti(entries, left, right, size)
-    raise TheodoliteError(
-        "it holds no calibration in a known format: neither Middlebury's cam0, KITTI's P2 or "
-        "P_rect_02, OpenCV's M1, nor ROS's camera_matrix."
-    )
+    return _middlebury(entries, size)
+
+
+def _with_labels(text: str) -> str:
+    """Name the projection matrices P0, P1 and so on, in a KITTI file that has only numbers."""
+    lines = (line.partition("#")[0] for line in text.lower().splitlines())
+    bare = " ".join(line for line in lines if not re.search("[a-df-z]", line))
+    bare = bare.replace("\N{MINUS SIGN}", "-")
+    for reading in bare, bare.replace(",", "."):  # Commas may be separators or decimal marks.
+        with suppress(ValueError):
+            numbers = np.array(re.findall(r"[^\s;,\[\]\"']+", reading), float)
+            matrices = numbers[: len(numbers) // 12 * 12].reshape(-1, 12)
+            # KITTI's poses are also rows of 12 numbers, but none starts with a focal length.
+            cameras = [m for m in matrices if m[0] > 1 and m[8:11].tolist() == [0, 0, 1]]
+            if cameras:
+                rows = (f"P{i}: {' '.join(map(str, m))}\n" for i, m in enumerate(cameras))
+                return "".join(rows) + text
+    return text
 
 
 def _middlebury(entries: "_Entries", size: Size | None) -> Rig:
@@ -77,6 +96,11 @@ class _Entries:
 
     def __contains__(self, name: str) -> bool:
         return name in self._values
+
+    def is_matrix(self, name: str) -> bool:
+        """Whether `name` holds several numbers. In other files, p1 and p2 are single ones."""
+        value = self._values.get(name, [""])[0]
+        return len(re.findall(r"[\d.]+(?:e[-+]?\d+)?", value)) >= 4
 
     def numbers(self, name: str, count: int) -> list[float]:
         if name not in self._values:

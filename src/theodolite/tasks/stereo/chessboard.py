@@ -13,7 +13,8 @@ from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
 from theodolite.geometry.camera import Size, describe_size
 from theodolite.geometry.rig import Rig
 from theodolite.inference.batch import process_each
-from theodolite.io.calibration.opencv import StereoCalibration
+from theodolite.io.calibration.common import StereoCalibration, camera_of, lens_of
+from theodolite.io.calibration.opencv import encode_rig
 from theodolite.io.footage import Footage, Views, read_pair
 
 MIN_PAIRS = 5
@@ -45,7 +46,7 @@ class CalibrationResult:
     def save(self, path: PathLike) -> None:
         """Write the calibration as a rig file, in OpenCV's YAML format."""
         refuse_overwriting([Path(path)], self._sources)
-        write_atomically({Path(path): self._cameras.encode()})
+        write_atomically({Path(path): encode_rig(self._cameras)})
 
 
 def calibrate(
@@ -210,11 +211,9 @@ def _fit(
             "these pairs do not determine the cameras; show the board at more angles."
         ) from error
     cameras = StereoCalibration(
-        matrices=(k1, k2),
-        distortions=(d1, d2),
+        lenses=(lens_of(camera_of(k1, size), d1.ravel()), lens_of(camera_of(k2, size), d2.ravel())),
         rotation=fitted[5],
         translation=fitted[6].ravel() * square,
-        size=size,
     )
     return cameras, np.sqrt(np.mean(fitted[-1] ** 2, axis=1))
 

@@ -37,7 +37,8 @@ class Stereo:
     Keep one object for all the frames of a camera. It is not thread-safe.
 
     Args:
-        calibration: a `Rig`, or one or two calibration files. Results in metres need it.
+        calibration: a `Rig`, one or two calibration files, or two ROS `camera_info` messages or
+            dictionaries. Results in metres need it.
         method: "network", or "matcher" for the classical matcher alone, which is several times
             faster and does not need torch.
         weights: a model file, a run folder, `hf://OWNER/REPO/FILE`, a published checkpoint's

@@ -1,22 +1,22 @@
 """Read a camera's frames, and rectify them for matching."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from theodolite.core.errors import TheodoliteError
+from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
 from theodolite.geometry.camera import describe_size
 from theodolite.geometry.rig import Rectifier, Rig
-from theodolite.inference.inputs import as_paths
-from theodolite.io.calibration import read_rig
+from theodolite.io.calibration import Source, calibration_files, read_rig
 from theodolite.io.footage import read_pair
 from theodolite.io.images import ImageLike
 from theodolite.io.maps.scalar import read_map
 from theodolite.tasks.stereo.pair import Pair
 
-Calibration = Rig | PathLike | Sequence[PathLike] | None
+Calibration = Rig | PathLike | Sequence[Source] | None
 DepthLike = PathLike | np.ndarray
 
 
@@ -25,12 +25,16 @@ class PairReader:
 
     def __init__(self, calibration: Calibration = None) -> None:
         self._given = calibration if isinstance(calibration, Rig) else None
-        self.files = (
-            [] if calibration is None or isinstance(calibration, Rig) else as_paths(calibration)
-        )
-        self.calibrated = bool(self.files) or self._given is not None
-        if self.files:
-            read_rig(self.files)  # A bad file should fail now, not at the first frame.
+        self._sources: list[Source] = []
+        if isinstance(calibration, Iterable) and not isinstance(calibration, str | Mapping):
+            self._sources = [*calibration]
+        elif calibration is not None and not isinstance(calibration, Rig):
+            self._sources = [calibration]
+        self.files = calibration_files(self._sources)
+        self.calibrated = bool(self._sources) or self._given is not None
+        if self._sources:  # A bad file should fail now. Any warning comes with the first frame.
+            with warnings.catch_warnings(action="ignore", category=TheodoliteWarning):
+                read_rig(self._sources)
         self._fitted: tuple[Rig, Rectifier | None] | None = None
 
     def read(
@@ -55,7 +59,7 @@ class PairReader:
         size, fitted = picture.shape[:2], self._fitted
         if fitted is None or fitted[0].size != size:
             grey = bool((picture[::8, ::8, 0] == picture[::8, ::8, 1]).all())
-            rig = (self._given or read_rig(self.files, size=size, grey=grey)).resized(size)
+            rig = (self._given or read_rig(self._sources, size=size, grey=grey)).resized(size)
             self._fitted = fitted = rig, Rectifier(rig) if rig.lenses else None
         return fitted
 
