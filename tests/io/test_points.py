@@ -69,7 +69,7 @@ def test_untitled_normals_and_colours_are_told_by_their_values(tmp_path):
 
 def test_serial_numbers_are_not_taken_for_x(tmp_path):
     (tmp_path / "a.csv").write_text(table(",", row="10{1},{0},KERB"))
-    with pytest.warns(TheodoliteWarning, match="numbers the points"):
+    with pytest.warns(TheodoliteWarning, match="taken from columns 2, 3, 4"):
         assert np.array_equal(read_cloud(tmp_path / "a.csv").positions, POINTS)
 
 

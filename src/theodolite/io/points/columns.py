@@ -1,7 +1,8 @@
 """Work out which columns of a file are positions, normals and colours, and check its size."""
 
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -11,8 +12,13 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.limits import MAX_POINTS
 from theodolite.geometry.cloud import PointCloud, Up
+from theodolite.io.points.units import words_of
+
+Columns = str | Sequence[str | int]
+"""The x, y and z columns, by header or counted from 1. In a string, commas separate them."""
 
 POSITION, NORMAL, COLOUR = ("x", "y", "z"), ("nx", "ny", "nz"), ("red", "green", "blue")
+MAX_COLUMNS = 32
 
 _SPELLINGS = {
     **{axis: f"(pos(ition)?|points?|coord(inate)?)?{axis}(coord(inate)?|pos)?" for axis in "xyz"},
@@ -27,25 +33,67 @@ _SYNONYMS = {
 _UNIT = re.compile(r"[(\[].*[)\]]|[\s_/](m|mm|cm|ft|in)$")
 
 
-def name_columns(headers: Iterable[str]) -> dict[str, int]:
-    """Map our name for each recognised column to its index. The header "X (m)" is named "x"."""
-    words = [re.sub("[^a-z0-9]", "", _UNIT.sub("", header.strip().lower())) for header in headers]
-    indices: dict[str, int] = {}
-    for name, spelling in (*_SPELLINGS.items(), *_SYNONYMS.items()):
-        if found := [index for index, word in enumerate(words) if re.fullmatch(spelling, word)]:
-            indices.setdefault(name, found[0])
+def match_headers(headers: Sequence[str]) -> dict[str, list[int]]:
+    """Map our name for each recognised column to the indices that may hold it, the best first.
+
+    The best match is a whole header, such as "X (m)". An axis may also be one word, as in "X_UTM".
+    """
+    bare = [_UNIT.sub("", header.strip()) for header in headers]
+    whole = ["".join(words_of(header)) for header in bare]
+    found = {
+        name: [at for at, header in enumerate(whole) if re.fullmatch(spelling, header)]
+        for name, spelling in _SPELLINGS.items()
+    }
+    taken = {at for indices in found.values() for at in indices}
+    for axis, synonyms in _SYNONYMS.items():
+        if not found[axis]:
+            matches = [
+                at
+                for at, header in enumerate(bare)
+                if at not in taken
+                and any(
+                    re.fullmatch(f"{axis}|{synonyms}", w) for w in (whole[at], *words_of(header))
+                )
+            ]
+            # Longer names are surer: "Northing" beats "N", which may be the point's number.
+            found[axis] = sorted(
+                matches, key=lambda at: (not re.fullmatch(synonyms, whole[at]), len(whole[at]) == 1)
+            )
+    return {name: indices for name, indices in found.items() if indices}
+
+
+def choose_columns(columns: Columns, headers: Sequence[str], name: object) -> list[int]:
+    """Find the indices of the three columns that the user chose. Unnamed headers are empty."""
+    chosen = columns.split(",") if isinstance(columns, str) else columns
+    bare = [_UNIT.sub("", header.strip()) for header in headers]
+    keys = [words_of(header) for header in (*headers, *bare)]
+    indices = []
+    for column in (str(column).strip() for column in chosen):
+        if column.isdecimal() and 1 <= int(column) <= len(headers):
+            indices.append(int(column) - 1)
+        elif (key := words_of(column)) and key in keys:
+            indices.append(keys.index(key) % len(headers))
+        else:
+            named = f" or one of {', '.join(filter(None, headers))}" if any(headers) else ""
+            raise TheodoliteError(
+                f"{name} has no column '{column}'; give a number from 1 to {len(headers)}{named}."
+            )
+    if len(indices) != 3 or len(set(indices)) != 3:
+        raise TheodoliteError(
+            "--columns takes three different columns for x, y and z, as in 2,3,4."
+        )
     return indices
 
 
 def from_columns(columns: Mapping[str, np.ndarray], *, up: Up | None = None) -> PointCloud:
     """Make a cloud from columns that are keyed by the file's own headers."""
     headers = list(columns)
-    indices = name_columns(headers)
+    indices = match_headers(headers)
 
     def triple(names: tuple[str, ...]) -> np.ndarray | None:
         if not indices.keys() >= set(names):
             return None
-        return np.stack([columns[headers[indices[name]]] for name in names], axis=1)
+        return np.stack([columns[headers[indices[name][0]]] for name in names], axis=1)
 
     positions, normals, colours = map(triple, (POSITION, NORMAL, COLOUR))
     if positions is None:
@@ -59,16 +107,25 @@ def from_columns(columns: Mapping[str, np.ndarray], *, up: Up | None = None) -> 
     )
 
 
-def from_array(rows: np.ndarray, name: str) -> PointCloud:
+def from_array(rows: np.ndarray, name: object, chosen: Columns | None = None) -> PointCloud:
     """Make a cloud from columns without headers: x, y, z, then any normals and colours by value."""
-    if rows.dtype.names:
-        return from_columns({header: rows[header].ravel() for header in rows.dtype.names})
-    if rows.ndim < 2 or not 3 <= rows.shape[-1] <= 32 or rows.dtype.kind not in "fiu":
+    if headers := rows.dtype.names:
+        check_count(rows.size, name)
+        fields = {header: rows[header].ravel() for header in headers}
+        if chosen is not None:
+            axes = [fields[headers[at]] for at in choose_columns(chosen, headers, name)]
+            others = {header: fields[header] for header in headers if header not in POSITION}
+            fields = dict(zip(POSITION, axes, strict=True)) | others
+        return from_columns(fields)
+    if rows.ndim < 2 or not 3 <= rows.shape[-1] <= MAX_COLUMNS or rows.dtype.kind not in "fiu":
         raise TheodoliteError(
             f"{name} holds {rows.dtype} values of shape {rows.shape}; give numbers of shape N x 3."
         )
-    rows = rows.reshape(-1, rows.shape[-1])
-    check_count(len(rows), name)
+    check_count(math.prod(rows.shape[:-1]), name)
+    rows = rows.reshape(-1, width := rows.shape[-1])
+    if chosen is not None:
+        indices = choose_columns(chosen, [""] * width, name)
+        rows = rows[:, [*indices, *range(max(indices) + 1, width)]]
     columns = dict(zip(POSITION, rows.T, strict=False))
     sample = rows[:: len(rows) // 1000 + 1].astype(float)
     sample = sample[np.isfinite(sample).all(axis=1)]
@@ -88,7 +145,7 @@ def from_array(rows: np.ndarray, name: str) -> PointCloud:
     return from_columns(columns)
 
 
-def check_count(count: int, name: object) -> None:
+def check_count(count: float, name: object) -> None:
     """Refuse a cloud with too many points. Call it before reading, if a header gives the count."""
     if count > MAX_POINTS:
         raise TheodoliteError(f"{name} has over {MAX_POINTS:,} points; subsample it or tile it.")

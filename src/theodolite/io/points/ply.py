@@ -4,7 +4,8 @@ We parse it ourselves. trimesh refuses binary files whose faces differ in size, 
 for every line of a text file. plyfile is under the GPL.
 """
 
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -12,7 +13,13 @@ from typing import BinaryIO
 import numpy as np
 
 from theodolite.core.limits import MAX_TEXT_BYTES
-from theodolite.geometry.cloud import UP_COMMENT, PointCloud, Up
+from theodolite.geometry.cloud import (
+    UP_COMMENT,
+    VIEWPOINT_COMMENT,
+    VIEWPOINT_PROPERTIES,
+    PointCloud,
+    Up,
+)
 from theodolite.io.points.columns import check_complete, check_count, from_columns
 
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -20,6 +27,7 @@ _NUMPY_NAMES = {
     **{"char": "int8", "uchar": "uint8", "short": "int16", "ushort": "uint16"},
     **{"int": "int32", "uint": "uint32", "float": "float32", "double": "float64"},
 }
+_PCL_CAMERA = "view_px", "view_py", "view_pz"
 
 
 @dataclass
@@ -30,28 +38,52 @@ class _Element:
     """The type of each property. A list has two: those of its length and of its items."""
 
 
+@dataclass
+class _Header:
+    text: bool = True
+    elements: list[_Element] = field(default_factory=list)
+    up: Up | None = None
+    viewpoint: np.ndarray | None = None
+
+
 def read_ply(path: Path) -> PointCloud:
     """Read a text or binary PLY file, in either byte order and with its elements in any order."""
     with path.open("rb") as file:
-        text, elements, up = _read_header(file)
-        for element in elements:
-            if element.name == "vertex":
-                check_count(element.count, path)
-                return from_columns(_read_vertices(file, element, text), up=up)
-            _skip(file, element, text)
-    raise ValueError("it has no vertices")
+        header = _read_header(file)
+        if "vertex" not in (names := [element.name for element in header.elements]):
+            raise ValueError("it has no vertices")
+        at = names.index("vertex")
+        check_count(header.elements[at].count, path)
+        columns = _read_last(file, header.elements[: at + 1], header.text)
+        if columns.keys() >= set(VIEWPOINT_PROPERTIES):
+            viewpoint = np.stack([columns[n] for n in VIEWPOINT_PROPERTIES], axis=1, dtype=float)
+        elif header.viewpoint is None and "camera" in names[at:]:
+            following = header.elements[at + 1 : names.index("camera", at) + 1]
+            viewpoint = _read_camera(file, following, header.text)
+        else:
+            viewpoint = header.viewpoint
+    return replace(from_columns(columns, up=header.up), viewpoint=viewpoint)
 
 
-def _read_header(file: BinaryIO) -> tuple[bool, list[_Element], Up | None]:
+def _read_camera(file: BinaryIO, elements: list[_Element], text: bool) -> np.ndarray | None:
+    """Read the sensor's position as PCL writes it. PCL writes the origin if it does not know."""
+    with suppress(ValueError, KeyError):  # The points are usable without it.
+        camera = _read_last(file, elements, text)
+        position = np.concatenate([camera[name] for name in _PCL_CAMERA], dtype=float)
+        if len(position) == 3 and position.any():
+            return position
+    return None
+
+
+def _read_header(file: BinaryIO) -> _Header:
     if not file.readline(16).strip().lower().endswith(b"ply"):
         raise ValueError("it does not begin with 'ply'")
-    order = "="
-    elements: list[_Element] = []
-    up: Up | None = None
+    order, header = "=", _Header()
+    elements = header.elements
     while (line := file.readline(MAX_TEXT_BYTES)) and file.tell() < MAX_TEXT_BYTES:
         match line.decode("latin-1").split():
             case ["end_header"]:
-                return order == "=", elements, up
+                return replace(header, text=order == "=")
             case ["format", encoding, _]:
                 order = _ORDERS[encoding]
             case ["element", name, count] if count.isdigit():
@@ -62,11 +94,18 @@ def _read_header(file: BinaryIO) -> tuple[bool, list[_Element], Up | None]:
                     raise ValueError(f"'{unknown.pop()}' is not a type")
                 elements[-1].properties[name] = [np.dtype(order + np.dtype(k).char) for k in kinds]
             case ["comment", *words, ("-y" | "z") as axis] if " ".join(words) == UP_COMMENT:
-                up = "z" if axis == "z" else "-y"
+                header.up = "z" if axis == "z" else "-y"
+            case ["comment", word, x, y, z] if word == VIEWPOINT_COMMENT:
+                with suppress(ValueError):  # Another program's comment may begin with this word.
+                    header.viewpoint = np.array([x, y, z], float)
     raise ValueError("its header has no end")
 
 
-def _read_vertices(file: BinaryIO, element: _Element, text: bool) -> dict[str, np.ndarray]:
+def _read_last(file: BinaryIO, elements: list[_Element], text: bool) -> dict[str, np.ndarray]:
+    """Skip all but the last of the elements that come next in the file, and read its columns."""
+    *skipped, element = elements
+    for other in skipped:
+        _skip(file, other, text)
     if any(len(kinds) > 1 for kinds in element.properties.values()):
         raise ValueError("its vertices hold lists")
     if text:  # Survey coordinates are often declared as float32, but written with more digits.

@@ -1,34 +1,48 @@
-"""Read point clouds from text tables (XYZ, PTS, CSV) with any separator, title and header."""
+"""Read point clouds from text tables (XYZ, PTS, CSV) with any separator, title and header.
+
+The columns of x, y and z are those that the user chose, or else those that the header names, or
+else the first three columns of numbers after any point number. Doubt gives a warning.
+"""
 
 import csv
 import re
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.geometry.cloud import PointCloud
 from theodolite.io.points.columns import (
+    MAX_COLUMNS,
     POSITION,
+    Columns,
+    check_complete,
     check_count,
     check_lines,
+    choose_columns,
     from_array,
     from_columns,
-    name_columns,
+    match_headers,
 )
+from theodolite.io.points.units import degrees_error, in_one_unit
 
 SNIFF_LINES = 200
 """How many lines are used to detect the layout."""
 CHUNK_LINES = 50_000
+_MAX_USUAL_COLUMNS = 12
+"""A wider table without a header may be a raster."""
 
 _BLANK = " \t\r\n,;|\"'\x1a\N{NO-BREAK SPACE}"
 _MISSING = {"", "na", "n/a", "null", "none", "-", "-nan(ind)", "-1.#ind", "1.#qnan"}
 _SHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:([., '\xa0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_LATITUDE = re.compile(r"(?<![a-z])lat(itude)?(?![a-z])", re.IGNORECASE)
+_HEIGHT = re.compile("elev|height|altitude", re.IGNORECASE)
 
 Line = tuple[int, str]
 
@@ -59,30 +73,96 @@ class _Dialect:
         return [at for at, cell in enumerate(self.split(line)) if self.number(cell) is not None]
 
 
-def read_table(path: Path) -> PointCloud:
-    """Read a table. Without column headers, the first three numbers are x, y and z."""
+@dataclass(frozen=True)
+class _Layout:
+    dialect: _Dialect
+    start: int
+    """The index of the first row of data, among the opening lines."""
+    numeric: list[int]
+    """The columns that hold numbers."""
+    headers: list[str]
+    """The header of each column, or an empty string."""
+    units: list[str]
+    """The cells of a row of units under the header, or the headers again."""
+
+
+def read_table(path: Path, columns: Columns | None = None) -> PointCloud:
+    """Read a table. `columns` chooses its x, y and z."""
     check_lines(path)
+    counts: list[int] = []
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines: Iterator[Line] = (
-            (number, line) for number, line in enumerate(file, start=1) if line.strip(_BLANK)
-        )
+        lines = _lines(file, counts)
         opening = list(islice(lines, SNIFF_LINES))
-        dialect = _find_dialect([line for _, line in opening], path)
-        first, columns = _find_columns([line for _, line in opening], dialect, path)
-        indices = list(columns.values())
-        chunks, lines = [], chain(opening[first:], lines)
-        while chunk := list(islice(lines, CHUNK_LINES)):
-            chunks.append(_parse(chunk, dialect, indices, path))
-            check_count(sum(map(len, chunks)), path)
-    rows = np.concatenate(chunks)
-    del chunks
-    if "x" in columns:
-        return from_columns(dict(zip(columns, rows.T, strict=True)))
-    if rows.shape[1] > 3 and len(rows) > 3 and _are_serial_numbers(rows[:, 0]):
-        message = f"the first column of {path} numbers the points; the next three are x, y and z."
+        layout = _find_layout([line for _, line in opening], path)
+        names = match_headers(layout.headers)
+        if columns is not None:
+            axes = choose_columns(columns, layout.headers, path)
+            names |= {axis: [at] for axis, at in zip(POSITION, axes, strict=True)}
+        elif names.keys() >= set(POSITION):
+            axes = [names[axis][0] for axis in POSITION]
+        elif any(_LATITUDE.search(header) for header in layout.headers):
+            raise degrees_error(path)
+        else:
+            axes = []
+        wanted = sorted({*layout.numeric[:MAX_COLUMNS], *(found[0] for found in names.values())})
+        # Until the axes are known, text is allowed in a first column, which may name the points.
+        strict = axes or layout.numeric[len(layout.numeric) > 3 : 3]
+        if axes and any(layout.headers):
+            wanted = sorted({found[0] for found in names.values()})
+        rows = _parse_all(
+            chain(opening[layout.start :], lines), layout.dialect, wanted, strict, path
+        )
+    _check_counts(len(rows), sum(counts), path)
+    table = dict(zip(wanted, rows.T, strict=True))
+
+    if axes:
+        unnamed = any(layout.headers) and not any(layout.headers[layout.numeric[-1] :])
+        doubt = columns is None and (unnamed or any(len(names[axis]) > 1 for axis in POSITION))
+    else:
+        axes, doubt = _axes_by_position(table, layout)
+    if doubt:
+        taken = ", ".join(layout.headers[at] or str(at + 1) for at in axes)
+        message = f"x, y and z of {path} were taken from columns {taken}; choose with --columns."
         warnings.warn(message, TheodoliteWarning, stacklevel=2)
-        rows = rows[:, 1:]
-    return from_array(rows, str(path))
+    if names.keys() >= set(POSITION) and any(layout.headers):
+        cloud = from_columns({name: table[found[0]] for name, found in names.items()})
+    else:
+        order = [wanted.index(at) for at in (*axes, *(at for at in wanted if at > max(axes)))]
+        cloud = from_array(rows if order == [*range(len(wanted))] else rows[:, order], path)
+    if _HEIGHT.search(layout.headers[axes[2]]):
+        cloud = replace(cloud, up="z")
+    return in_one_unit(cloud, [layout.units[at] for at in axes], path)
+
+
+def _axes_by_position(table: dict[int, np.ndarray], layout: _Layout) -> tuple[list[int], bool]:
+    """Take the first three columns of numbers, after any point number. Also say if in doubt."""
+    numeric = layout.numeric
+    if len(numeric) == 3:
+        return numeric, False
+    whole = [not (table[at] % 1 > 0).any() for at in numeric[:4]]
+    steps = np.diff(table[numeric[0]][np.isfinite(table[numeric[0]])])
+    if whole[0] and (not any(whole[1:]) or (len(steps) > 2 and (steps > 0).all())):
+        return numeric[1:4], True
+    may_be_time = len(steps) >= SNIFF_LINES // 10 and (steps >= 0).all()
+    unusual = any(layout.headers) or len(numeric) > _MAX_USUAL_COLUMNS
+    return numeric[:3], bool(whole[0] or may_be_time or unusual)
+
+
+def _lines(file: TextIO, counts: list[int]) -> Iterator[Line]:
+    """Yield the lines that are not empty. A lone number, which begins a PTS scan, is a count."""
+    for number, line in enumerate(file, start=1):
+        if line.strip().isdecimal():
+            counts.append(int(line))
+        elif line.strip(_BLANK):
+            yield number, line
+
+
+def _check_counts(found: int, promised: int, path: Path) -> None:
+    if path.suffix.lower() == ".pts":
+        check_complete(found, promised)
+    elif found < promised:
+        message = f"{path} may be truncated: it has {found:,} points, but a count of {promised:,}."
+        warnings.warn(message, TheodoliteWarning, stacklevel=2)
 
 
 def _find_dialect(lines: list[str], path: Path) -> _Dialect:
@@ -108,64 +188,89 @@ def _decimal_mark(cells: list[str]) -> str:
     return max(".,", key=last.count)
 
 
-def _find_columns(lines: list[str], dialect: _Dialect, path: Path) -> tuple[int, dict[str, int]]:
-    """Find the first line of data, and the indices of the columns to read, by name if possible."""
+def _find_layout(lines: list[str], path: Path) -> _Layout:
+    """Find the first row of data, its columns of numbers, and the header above it."""
+    dialect = _find_dialect(lines, path)
     found = [[] if _is_comment(line) else dialect.numbers_in(line) for line in lines]
-    usual = max((indices for indices in found if len(indices) >= 3), key=found.count)
-    first = found.index(usual)
-    for at in reversed(range(first)):
-        line = lines[at].lstrip("#/% ")
-        if dialect.separator is None:
-            line = re.sub(r"\s+[(\[][^)\]]*[)\]]", "", line)
-        headers = dialect.split(line)
-        if (columns := name_columns(headers)).keys() >= set(POSITION):
-            return at + 1, dict(sorted(columns.items(), key=lambda c: c[0] not in POSITION))
-        if any(re.match(r"lat(itude)?\b", header.strip().lower()) for header in headers):
-            raise TheodoliteError(
-                f"{path} has latitudes and longitudes; project it to lengths first, such as UTM."
-            )
-    return first, {str(index): index for index in usual[:32]}
+    numeric = max((indices for indices in found if len(indices) >= 3), key=found.count)
+    start = found.index(numeric)
+    width = max(len(dialect.split(line)) for line in lines[start:] if not _is_comment(line))
+    for at in reversed(range(start)):  # Earlier rows may differ, as with a name for a number.
+        if len({*found[at]} & {*numeric[:4]}) >= 3 and dialect.split(lines[at])[0]:
+            start = at
+        elif not _is_comment(lines[at]):
+            break
+
+    above = [_header_cells(line, dialect) for line in lines[:start]]
+    if dialect.separator is None:  # With more words than columns, a line is a title.
+        above = [cells for cells in above if len(cells) <= width]
+    headers = above[-1] if above and len(above[-1]) > numeric[-1] else []
+    for cells in above:
+        if match_headers(cells).keys() >= set(POSITION) or (
+            len(cells) > numeric[-1] and any(map(_LATITUDE.search, cells))
+        ):
+            headers = cells
+    units = above[-1] if headers and len(above[-1]) == len(headers) else headers
+    padding = [""] * (width - len(headers))
+    return _Layout(dialect, start, numeric, headers + padding, units + padding)
 
 
-def _parse(chunk: list[Line], dialect: _Dialect, indices: list[int], path: Path) -> np.ndarray:
+def _header_cells(line: str, dialect: _Dialect) -> list[str]:
+    line = line.lstrip("#/% ")
+    if dialect.separator is None:  # A unit in brackets belongs to the word before it.
+        line = re.sub(r"\s*[(\[][^)\]]*[)\]]", lambda unit: "_".join(unit[0].split()), line)
+    return [cell.strip().strip('"') for cell in dialect.split(line)]
+
+
+def _parse_all(
+    lines: Iterator[Line], dialect: _Dialect, indices: list[int], strict: Sequence[int], path: Path
+) -> np.ndarray:
+    """Read the columns at `indices`. Text is an error in the `strict` ones, and NaN in others."""
+    chunks = []
+    while chunk := list(islice(lines, CHUNK_LINES)):
+        try:
+            chunks.append(_parse_quickly(chunk, dialect, indices))
+        except ValueError:
+            rows = (_parse_line(line, dialect, indices, strict, path) for line in chunk)
+            chunks.append(np.array([row for row in rows if row]).reshape(-1, len(indices)))
+        check_count(sum(map(len, chunks)), path)
+    return np.concatenate(chunks)
+
+
+def _parse_quickly(chunk: list[Line], dialect: _Dialect, indices: list[int]) -> np.ndarray:
     texts: Iterable[str] = (line for _, line in chunk)
     if dialect.decimal != ".":  # Any point is then a thousands mark, so use the slow path.
         texts = (text.replace(".", "_").replace(",", ".") for text in texts)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return np.loadtxt(
-                texts,
-                delimiter=dialect.separator,
-                usecols=indices,
-                comments=None,
-                quotechar='"',
-                ndmin=2,
-            )
-    except ValueError:
-        rows = (_parse_line(line, dialect, indices, path) for line in chunk)
-        return np.array([row for row in rows if row]).reshape(-1, len(indices))
+    with warnings.catch_warnings(action="ignore"):
+        return np.loadtxt(
+            texts,
+            delimiter=dialect.separator,
+            usecols=indices,
+            comments=None,
+            quotechar='"',
+            ndmin=2,
+        )
 
 
 def _parse_line(
-    line: Line, dialect: _Dialect, indices: list[int], path: Path
+    line: Line, dialect: _Dialect, indices: list[int], strict: Sequence[int], path: Path
 ) -> list[float] | None:
-    """Parse a row, with NaN for missing cells. Return None for a comment, header or PTS count."""
+    """Parse a row, with NaN for missing cells. Return None for a comment, a header or a count."""
     cells = dialect.split(re.sub(r"\s#\s.*", "", line[1]))
     if _is_comment(line[1]) or line[1].strip(_BLANK).isdigit() or not dialect.numbers_in(line[1]):
         return None
-    cells = [cells[index].strip() if index < len(cells) else "" for index in indices]
-    values = [dialect.number(cell) for cell in cells]
-    for cell, value in zip(cells[:3], values, strict=False):
-        if value is None and cell.lower() not in _MISSING and not _SHEET_ERROR.match(cell):
+    values = []
+    for index in indices:
+        cell = cells[index].strip() if index < len(cells) else ""
+        value = dialect.number(cell)
+        missing = cell.lower() in _MISSING or _SHEET_ERROR.match(cell)
+        if value is None and index in strict and not missing:
             raise TheodoliteError(
                 f"line {line[0]} of {path} has '{cell[:40]}' for a coordinate; fix or remove it."
             )
-    return [np.nan if value is None else value for value in values]
+        values.append(np.nan if value is None else value)
+    return values
 
 
 def _is_comment(line: str) -> bool:
     return line.lstrip().startswith(("#", "//", "%")) and not _SHEET_ERROR.match(line)
-
-
-def _are_serial_numbers(column: np.ndarray) -> bool:
-    return bool((column == column.round()).all() and (np.diff(column) > 0).all())
