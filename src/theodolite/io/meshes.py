@@ -8,14 +8,9 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning, reading
 from theodolite.geometry.cloud import PointCloud, Up
 from theodolite.geometry.mesh import Mesh
+from theodolite.io.gltf import encode_glb
 
 MESH_SUFFIXES = (".ply", ".obj", ".stl", ".glb")
-
-_GLTF_FROM = {
-    None: np.eye(3),
-    "-y": np.diag([1.0, -1, -1]),
-    "z": np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]]),
-}
 
 
 def check_mesh_path(path: Path) -> None:
@@ -36,19 +31,7 @@ def encode_mesh(mesh: Mesh, path: Path, *, up: Up | None = None) -> bytes:
     if suffix == ".ply":
         positions = mesh.vertices.astype(np.float32 if float32_is_enough else np.float64)
         return PointCloud(positions=positions, colours=mesh.colours, up=up).to_ply(mesh.faces)
-
-    import trimesh
-
-    vertices, world_from_mesh = mesh.vertices, np.eye(4)
-    if suffix == ".glb":
-        vertices = vertices @ _GLTF_FROM[up].T
-        world_from_mesh[:3, 3] = 0 if float32_is_enough else vertices.mean(axis=0).round()
-        vertices = vertices - world_from_mesh[:3, 3]
-    shape = trimesh.Trimesh(vertices, mesh.faces, vertex_colors=mesh.colours, process=False)
-    if suffix == ".obj":
-        digits = max(4, 7 - int(np.floor(np.log10(size))))
-        return trimesh.exchange.obj.export_obj(shape, digits=digits, header=None).encode()
-    if largest > 1000 * size:
+    if suffix != ".obj" and largest > 1000 * size:
         warnings.warn(
             f"{suffix[1:].upper()} is read in single precision, which rounds coordinates near "
             f"{largest:.3g} to {np.spacing(np.float32(largest)):.2g}. {path.name} has every digit, "
@@ -56,18 +39,21 @@ def encode_mesh(mesh: Mesh, path: Path, *, up: Up | None = None) -> bytes:
             TheodoliteWarning,
             stacklevel=2,
         )
-    if suffix == ".stl":
-        if largest > 1000 * size:
-            return trimesh.exchange.stl.export_stl_ascii(shape).encode()
-        return trimesh.exchange.stl.export_stl(shape)
-    if mesh.colours is not None:  # glTF's vertex colours are linear, and a camera's are sRGB.
-        level = mesh.colours / 255
-        linear = np.where(level <= 0.04045, level / 12.92, ((level + 0.055) / 1.055) ** 2.4)
-        shape.visual = trimesh.visual.ColorVisuals(shape, None, np.rint(255 * linear).astype("u1"))
-    shape.vertex_normals = mesh.vertex_normals @ _GLTF_FROM[up].T  # type: ignore[method-assign]
-    scene = trimesh.Scene()
-    scene.add_geometry(shape, geom_name="mesh", transform=world_from_mesh)
-    return trimesh.exchange.gltf.export_glb(scene, include_normals=True)
+    if suffix == ".glb":
+        origin = (
+            np.zeros(3) if float32_is_enough else mesh.vertices.mean(axis=0, dtype=float).round()
+        )
+        return encode_glb(mesh, up=up, origin=origin)
+
+    import trimesh
+
+    shape = trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=mesh.colours, process=False)
+    if suffix == ".obj":
+        digits = max(4, 7 - int(np.floor(np.log10(size))))
+        return trimesh.exchange.obj.export_obj(shape, digits=digits, header=None).encode()
+    if largest > 1000 * size:
+        return trimesh.exchange.stl.export_stl_ascii(shape).encode()
+    return trimesh.exchange.stl.export_stl(shape)
 
 
 def read_mesh(path: Path) -> Mesh | None:

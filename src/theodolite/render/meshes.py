@@ -17,7 +17,7 @@ _CAMERA_FROM = {
     "-y": np.eye(3),
     "z": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]),
 }
-_FRONT, _BACK = (225, 215, 195), (110, 140, 200)
+FRONT_COLOUR, BACK_COLOUR = (225, 215, 195), (110, 140, 200)
 
 
 def draw_mesh(mesh: Mesh, *, up: Up | None = None, side: int = 400) -> np.ndarray:
@@ -39,10 +39,10 @@ def _view(mesh: Mesh, camera_from_mesh: np.ndarray, side: int) -> np.ndarray:
     nearest = nearest_faces(pixels, mesh.faces, 2 * side, 2 * side)
     seen = nearest[nearest >= 0]
     normals = unit(mesh.area_vectors[seen]) @ camera_from_mesh.T
-    paint = _FRONT if mesh.colours is None else mesh.colours[mesh.faces[seen]].mean(axis=1)
+    paint = FRONT_COLOUR if mesh.colours is None else mesh.colours[mesh.faces[seen]].mean(axis=1)
     light = 0.25 + 0.75 * np.abs(normals @ [0.35, 0.45, 0.82])
     picture = np.full((*nearest.shape, 3), BACKGROUND, np.uint8)
-    picture[nearest >= 0] = np.where(normals[:, 2:] > 0, _BACK, paint) * light[:, None]
+    picture[nearest >= 0] = np.where(normals[:, 2:] > 0, BACK_COLOUR, paint) * light[:, None]
     return cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA)
 
 

@@ -64,9 +64,10 @@ def test_the_files_and_true_scale(cli, tmp_path, face, portrait, head):
     assert_allclose(np.load(tmp_path / "guessed/me/identity.npy"), head.identity, atol=1e-4)
     vertices = trimesh.load(tmp_path / "me/mesh.ply", process=False).vertices
     assert np.linalg.norm(np.subtract(*face.head_model.pupils(vertices))) == pytest.approx(70)
-    coloured = trimesh.load(tmp_path / "me/head.glb", force="mesh")
+    coloured = trimesh.load_scene(tmp_path / "me/head.glb").geometry["mesh"]
     assert_allclose(coloured.extents, np.ptp(vertices, axis=0) / 1000, rtol=0.02)
-    red, _, blue, _ = coloured.visual.vertex_colors[coloured.vertices[:, 2].argmax()].tolist()
+    nose = coloured.vertices[:, 2].argmax()
+    red, _, blue = 255 * coloured.visual.vertex_attributes["color"][nose]
     assert red > blue + 10
     assert json.loads((tmp_path / "me/pose.json").read_text())["size_is_measured"]
 
