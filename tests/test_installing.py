@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 from skimage import data
 
+import theodolite
 from tests.processes import ROOT, python
 from tests.scenes import bad, save
-from theodolite import Normals
+from theodolite import Normals, TheodoliteError
 from theodolite.io.maps.scalar import read_map
+from theodolite.pipelines.demo import DemoResult
 
 
 def offline(tmp_path, **more):
@@ -34,6 +36,13 @@ def demo(folder, environment, prelude=""):
 def test_an_installed_wheel_runs_all_five_tasks_from_fetched_models(cli, tmp_path, motorcycle):
     (home := tmp_path / "Zoë's résumé").mkdir()
     python("-m", "pip", "install", "--quiet", "--no-deps", "--target", home / "site", ROOT)
+    source = ROOT / "src/theodolite"
+    for pattern in "*.pyi", "py.typed", "*.html", "*.safetensors":
+        own, shipped = (
+            {p.relative_to(top) for p in top.rglob(pattern)}
+            for top in (source, home / "site/theodolite")
+        )
+        assert shipped == own != set()
     for package in (home / "site/theodolite").rglob("__init__.py"):
         # A file in its place keeps even root from writing there.
         shutil.rmtree(package.with_name("__pycache__"))
@@ -60,6 +69,16 @@ def test_with_no_models_the_demo_does_the_rest_and_says_why(tmp_path):
     assert (printed.count("left out"), report.count("cannot be downloaded")) == (2, 3)
     assert "facebook/dinov2-small" in printed
     assert "THEODOLITE_MODELS" in printed
+
+
+def test_the_demo_is_one_call(tmp_path, monkeypatch):
+    def missing(_):
+        raise TheodoliteError("it needs a model.")
+
+    done = DemoResult(summary="done", files={"a.txt": b"a"}, sections=[])
+    monkeypatch.setattr("theodolite.pipelines.run_demo.STEPS", {"1": missing, "2": lambda _: done})
+    assert "it needs a model." in theodolite.demo(tmp_path).read_text(encoding="utf-8")
+    assert (tmp_path / "a.txt").read_text() == "a"
 
 
 @pytest.mark.parametrize(

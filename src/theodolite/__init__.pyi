@@ -4,6 +4,7 @@ from .geometry.camera import Camera as Camera
 from .geometry.cloud import PointCloud as PointCloud
 from .geometry.rig import Rig as Rig
 from .inference.batch import BatchReport as BatchReport
+from .pipelines.run_demo import demo as demo
 from .pipelines.scene.predictor import Scene as Scene
 from .pipelines.scene.result import SceneResult as SceneResult
 from .tasks.face.predictor import Face as Face
