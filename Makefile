@@ -1,16 +1,23 @@
 # Every target makes the virtual environment that it needs.
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := $(VENV)/$(SCRIPTS)
 PEERS := .venv-peers
+LOWEST := .venv-lowest
+# What pytest is given, as in: make test PYTEST="tests/io -x"
+PYTEST ?= --numprocesses logical --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-lowest lint docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/theodolite demo
 
 test: $(VENV)/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST)
+
+test-lowest: $(LOWEST)/installed
+	OMP_NUM_THREADS=1 $(LOWEST)/$(SCRIPTS)/pytest $(PYTEST)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
@@ -36,6 +43,14 @@ $(VENV)/installed: pyproject.toml constraints.txt
 
 $(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Every requirement "NAME>=X" in pyproject.toml is installed as "NAME==X".
+$(LOWEST)/installed: pyproject.toml
+	test -d $(LOWEST) || $(PYTHON) -m venv $(LOWEST)
+	sed -n '/^dependencies/,$$p' pyproject.toml | grep -o '"[^"]*>=[^"]*"' | tr -d '"' \
+	    | sed 's/>=/==/' > $(LOWEST)/requirements.txt
+	$(LOWEST)/$(SCRIPTS)/pip install --requirement $(LOWEST)/requirements.txt --editable ".[dev]"
 	touch $@
 
 # OpenCV's contrib wheel overwrites cv2, so the peers live apart.
