@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, kw_only=True)
 class Generated(ABC):
-    """A sample that is generated from its index. A subclass adds its settings as fields, and `render`."""
+    """A sample that is generated from its index. A subclass adds its settings, and `render`."""
 
     KIND: ClassVar[str]
     """Names the cache folder and the progress bar, such as "outdoor-scenes"."""

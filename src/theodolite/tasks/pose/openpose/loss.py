@@ -13,7 +13,7 @@ def openpose_loss(predicted: Maps, target: Maps, weight: Maps) -> Maps:
     Args:
         predicted: (stages, N, channels, h, w).
         target: (N, channels, h, w).
-        weight: 0 for ignored cells and unlabelled channels, else 1, in a shape that broadcasts to `target`.
+        weight: 0 for ignored cells and unlabelled channels, else 1. It broadcasts to `target`.
     """
     fields, heat = (
         (weights * (maps.float() - targets).square()).flatten(1).mean(dim=1)
