@@ -16,7 +16,7 @@ from theodolite.core.files import refuse_overwriting, write_atomically
 from theodolite.core.threads import ahead
 from theodolite.inference.inputs import Frame, Source, count_frames, frames
 from theodolite.inference.ranks import Ranks
-from theodolite.io.images import decode_early
+from theodolite.io.images import decode_early, time_of
 from theodolite.io.video import Write, writing_video
 
 Item = TypeVar("Item")
@@ -34,6 +34,8 @@ class BatchReport(Generic[Result]):
     """The error message for each input that failed."""
     skipped: list[str] = field(default_factory=list)
     """The inputs whose outputs existed already."""
+    times_s: dict[str, float] = field(default_factory=dict)
+    """When each frame of a video is shown, in seconds from the video's start."""
 
 
 def process_each(
@@ -105,6 +107,10 @@ class Job(ABC, Generic[Predictor, Item]):
         """Decode an item on a second thread, while the one before it is processed."""
         return item
 
+    def time_s(self, item: Item) -> float | None:
+        """An item's time in its video, or None for a photo."""
+        return None
+
     def is_done(self, name: str, item: Item) -> bool:
         """Whether `skip_existing` skips an item."""
         paths = list(self.outputs(name, item))
@@ -117,10 +123,12 @@ class Job(ABC, Generic[Predictor, Item]):
         self, predictor: Predictor, log: Callable[[str], None] | None = None
     ) -> BatchReport[Path]:
         """Process all the items. Under torchrun, each process takes its share."""
-        self.log, skipped = log or self.log, []
+        self.log, skipped, times_s = log or self.log, [], {}
 
         def waiting(items: Iterable[tuple[str, Item]]) -> Iterator[tuple[str, Item]]:
             for name, item in items:
+                if (time_s := self.time_s(item)) is not None:
+                    times_s[name] = time_s
                 if self.skip_existing and self.is_done(name, item):
                     skipped.append(name)
                 else:
@@ -135,7 +143,7 @@ class Job(ABC, Generic[Predictor, Item]):
                 total=total,
                 partial=self.skip_existing or ranks.count > 1,
             )
-        return replace(report, skipped=skipped)
+        return replace(report, skipped=skipped, times_s=times_s)
 
     def check_outputs(self, paths: Iterable[Path]) -> None:
         """Raise if any of these files is an input, or if two of them would be the same file."""
@@ -155,9 +163,9 @@ class Job(ABC, Generic[Predictor, Item]):
         assert frame.source.video is not None
         if path not in self._video:
             self._encoder.close()
-            encoder = writing_video(path, frame.source.video.rate)
+            encoder = writing_video(path, frame.source.video)
             self._video = {path: self._encoder.enter_context(encoder)}
-        self._video[path](image)
+        self._video[path](image, time_of(frame.decoded))
 
 
 class FrameJob(Job[Predictor, Frame]):
@@ -193,6 +201,9 @@ class FrameJob(Job[Predictor, Frame]):
         own = [*ranks.share(self.sources)]
         total = sum(-(-count_frames([source]) // self.every) for source in own)
         return frames(own, self.every), total
+
+    def time_s(self, item: Frame) -> float | None:
+        return time_of(item.decoded)
 
     def is_done(self, name: str, item: Frame) -> bool:
         return not isinstance(item.decoded, TheodoliteError) and super().is_done(name, item)

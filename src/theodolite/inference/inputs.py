@@ -42,12 +42,12 @@ class Frame:
     source: Source
     index: int | None = None
     """The frame's index in its video, or None for a photo."""
-    decoded: np.ndarray | Decoded | Path | TheodoliteError | None = None
+    decoded: Decoded | Path | TheodoliteError | None = None
     """The decoded image, or the error that ended the video at this frame."""
 
     @property
     def picture(self) -> ImageLike:
-        """The input for a predictor. A photo is given with its path, so its EXIF can be read."""
+        """The input for a predictor. It has its path, and a video's frame has its time."""
         if isinstance(self.decoded, TheodoliteError):
             raise self.decoded
         return self.source.path if self.decoded is None else self.decoded
@@ -96,17 +96,18 @@ def frames(sources: Iterable[Source], every: int = 1) -> Iterator[tuple[str, Fra
             continue
         index = 0
         try:
-            for picture in source.video:
-                if index % every == 0:
-                    frame = Frame(source=source, index=index, decoded=picture)
-                    yield f"{source.name}/{index:06}", frame
-                index += 1
+            for decoded in source.video.frames(every):
+                yield (
+                    f"{source.name}/{index:06}",
+                    Frame(source=source, index=index, decoded=decoded),
+                )
+                index += every
         except TheodoliteError as error:
             yield source.name, Frame(source=source, index=index, decoded=error)
 
 
 def count_frames(sources: Iterable[Source]) -> int:
-    """Count the frames for a progress bar. A video's count comes from its header, unchecked."""
+    """Count the frames for a progress bar. An unreadable video has none."""
     total = 0
     for source in sources:
         with suppress(TheodoliteError):

@@ -11,8 +11,9 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.camera import describe_size
-from theodolite.io.filenames import list_files, pair_up, split_sides
+from theodolite.io.filenames import list_files
 from theodolite.io.images import ImageLike, read_image
+from theodolite.io.sides import pair_up, split_sides
 from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
 
 Item = TypeVar("Item")
@@ -42,13 +43,14 @@ class Footage:
         if kinds[0] == "picture":
             return cls({left.stem: (left, right)})
         if kinds[0] == "video":
-            lengths = [len(Video(path)) for path in given]
-            if lengths[0] != lengths[-1]:
+            videos = tuple(map(Video, given))
+            lengths = [*map(len, videos)]
+            if lengths[0] != lengths[-1] and not any(video.is_cut for video in videos):
                 raise TheodoliteError(
                     f"the frames do not pair up: {left} has {lengths[0]} and {right} has "
                     f"{lengths[1]}. Trim the videos to the same frames."
                 )
-            return cls({}, tuple(map(Video, given)))
+            return cls({}, videos)
         if right is None or right.samefile(left):
             return cls._in_one_folder(left)
         return cls({**pair_up(_pictures_in(left), _pictures_in(right))})
@@ -91,7 +93,8 @@ class Footage:
 
     def __iter__(self) -> Iterator[tuple[str, Views]]:
         yield from self.pictures.items()
-        for index, frames in enumerate(zip_longest(*self.videos)):
+        streams = (video.frames(skip_damaged=len(self.videos) == 1) for video in self.videos)
+        for index, frames in enumerate(zip_longest(*streams)):
             if any(frame is None for frame in frames):
                 raise TheodoliteError(f"one of the two videos ends after {index} frames.")
             yield f"{index:06}", (frames[0], frames[1] if len(frames) > 1 else None)
@@ -99,7 +102,10 @@ class Footage:
     def sample(self, most: int) -> Iterator[tuple[str, Views]]:
         """Yield up to `most` evenly spaced frames. The others are not decoded."""
         for name in evenly_spaced(self.names, most):
-            frames = [video.frame(int(name)) for video in self.videos]
+            try:
+                frames = [video.frame(int(name)) for video in self.videos]
+            except TheodoliteError:  # A cut or damaged video is reported when it is read in order.
+                continue
             yield name, self.pictures.get(name) or (frames[0], (*frames, None)[1])
 
 
@@ -131,6 +137,7 @@ def read_pair(left: ImageLike, right: ImageLike | None) -> tuple[np.ndarray, np.
 
 
 def _pictures_in(folder: Path) -> list[Path]:
-    if files := list_files(folder):
-        return files
+    for place in folder, folder / "data":  # EuRoC and KITTI keep a camera's frames in `data`.
+        if place.is_dir() and (files := list_files(place)):
+            return files
     raise TheodoliteError(f"{folder} holds no pictures.")

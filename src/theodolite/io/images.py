@@ -31,15 +31,35 @@ _QUARTER_TURNS = 5, 6, 7, 8
 
 @dataclass(frozen=True, eq=False)
 class Decoded(os.PathLike[str]):
-    """A path together with its decoded pixels. It can be used wherever a path can."""
+    """A path together with its decoded pixels, or with one frame of its video.
+
+    It can be used wherever the path of a picture can.
+    """
 
     path: Path
     pixels: np.ndarray
+    time_s: float | None = None
+    """When a player shows this frame, in seconds from the start. None for a photo."""
+    pixel_aspect: float = 1.0
+    """A pixel's width over its height. It differs from 1 in anamorphic video."""
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     __str__ = __fspath__
+
+
+def time_of(image: object) -> float | None:
+    """The time of a video's frame in seconds, or None for any other image."""
+    return image.time_s if isinstance(image, Decoded) else None
+
+
+def with_square_pixels(image: ImageLike) -> np.ndarray:
+    """Read an image as `read_image` does, and stretch an anamorphic frame as a player does."""
+    if not isinstance(image, Decoded) or image.pixel_aspect == 1:
+        return read_image(image)
+    height, width = image.pixels.shape[:2]
+    return cv2.resize(image.pixels, (max(round(width * image.pixel_aspect), 1), height))
 
 
 def decode_early(path: Path) -> Decoded | Path:

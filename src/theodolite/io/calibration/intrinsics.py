@@ -16,6 +16,7 @@ from theodolite.core.text import read_text
 from theodolite.geometry.camera import Camera, Size, describe_size
 from theodolite.io.filenames import intrinsics_candidates
 from theodolite.io.images import open_image, upright_camera
+from theodolite.io.video import is_video
 
 IntrinsicsLike = Camera | str | Path | Sequence[float] | np.ndarray
 Origin = Literal["given", "file", "exif", "guess"]
@@ -48,6 +49,8 @@ def find_camera(
     """
     if given is None and isinstance(photo, Path):
         given = intrinsics_beside(photo)
+    if isinstance(photo, Path) and is_video(photo):
+        photo = None
     if given is not None:
         stored, file = as_camera(given), intrinsics_file(given)
         camera = stored.resized(size) if photo is None else upright_camera(stored, photo)
@@ -105,10 +108,11 @@ def field_of_view_deg(camera: Camera) -> float:
     return _fov_deg(width / camera.fx if width >= height else height / camera.fy)
 
 
-def camera_from_fov(fov_deg: float, size: Size) -> Camera:
+def camera_from_fov(fov_deg: float, size: Size, pixel_aspect: float = 1) -> Camera:
     """Make a centred camera that sees `fov_deg` along the longer side of (height, width)."""
-    focal = max(size) / (2 * tan(radians(fov_deg) / 2))
-    return Camera(fx=focal, fy=focal, cx=size[1] / 2 - 0.5, cy=size[0] / 2 - 0.5, size=size)
+    height, width = size
+    fy = max(height, width * pixel_aspect) / (2 * tan(radians(fov_deg) / 2))
+    return Camera(fx=fy / pixel_aspect, fy=fy, cx=width / 2 - 0.5, cy=height / 2 - 0.5, size=size)
 
 
 def as_camera(intrinsics: IntrinsicsLike) -> Camera:

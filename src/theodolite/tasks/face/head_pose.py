@@ -36,6 +36,8 @@ class FaceDetection:
     """The photo's intrinsics."""
     camera_origin: Origin
     """Where the intrinsics came from. With "guess", the head's distance is a guess too."""
+    time_s: float | None = None
+    """When this frame is shown, in seconds from the start of its video. None for a photo."""
 
     @property
     def eye_distance(self) -> float:

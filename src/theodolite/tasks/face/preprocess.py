@@ -11,7 +11,7 @@ from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.geometry.camera import Camera, describe_size
 from theodolite.inference.inputs import Frame
 from theodolite.io.calibration.intrinsics import Origin, camera_from_fov, find_camera
-from theodolite.io.images import ImageLike, read_image
+from theodolite.io.images import ImageLike, read_image, time_of, with_square_pixels
 from theodolite.tasks.face.alignment import five_of_68
 from theodolite.tasks.face.head_pose import FaceDetection
 from theodolite.tasks.face.token_mapper.runner import MIN_SCORE, FaceDetector
@@ -36,6 +36,7 @@ class Photo:
     camera: Camera
     camera_origin: Origin = "guess"
     path: Path | None = None
+    time_s: float | None = None
 
     def face_at(self, points: np.ndarray, score: float = 1.0) -> FaceDetection:
         """Make the detection of a face at (5, 2) `points` of this photo."""
@@ -45,6 +46,7 @@ class Photo:
             score=score,
             camera=self.camera,
             camera_origin=self.camera_origin,
+            time_s=self.time_s,
         )
 
 
@@ -52,12 +54,13 @@ def read_photo(source: ImageLike | Frame, camera: Camera | None = None) -> Photo
     """Read a photo or a video frame. Without `camera`, intrinsics are looked up or guessed."""
     path: Path | None
     if isinstance(source, Frame):
-        pixels, path = source.read(), source.source.path
+        path = source.source.path
         name = str(path) if source.index is None else f"frame {source.index} of {path}"
+        source = source.picture
     else:
-        pixels = read_image(source)
         path = None if isinstance(source, np.ndarray | Image.Image) else Path(source)
         name = str(path or "the picture")
+    pixels = read_image(source)
     size = pixels.shape[0], pixels.shape[1]
     if min(size) < MIN_SIDE:
         raise TheodoliteError(
@@ -73,8 +76,13 @@ def read_photo(source: ImageLike | Frame, camera: Camera | None = None) -> Photo
         # Only the pose needs the camera, and a file beside a portrait may be unrelated to it.
         warnings.warn(f"the camera is guessed, since {error}", TheodoliteWarning, stacklevel=2)
         origin = "guess"
-    found = camera_from_fov(PORTRAIT_FOV_DEG, size) if origin == "guess" else found
-    return Photo(pixels=pixels, name=name, camera=found, camera_origin=origin, path=path)
+    if (time_s := time_of(source)) is not None:  # A squeezed face would give a narrow head.
+        pixels = with_square_pixels(source)
+        size = pixels.shape[0], pixels.shape[1]
+    found = camera_from_fov(PORTRAIT_FOV_DEG, size) if origin == "guess" else found.resized(size)
+    return Photo(
+        pixels=pixels, name=name, camera=found, camera_origin=origin, path=path, time_s=time_s
+    )
 
 
 def find_faces(
@@ -92,7 +100,7 @@ def find_faces(
             break
     else:
         raise TheodoliteError(
-            f"no face was found in {photo.name}; give a photo that shows both eyes, at min_score "
+            f"no face was found in {photo.name}; give a photo that shows both eyes, at least "
             f"{MIN_EYE_DISTANCE} px apart."
         )
     offsets = (points - (np.array(rotated.shape[1::-1]) - 1) / 2) @ [1, 1j] * 1j**quarters

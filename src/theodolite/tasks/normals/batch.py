@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -17,7 +16,6 @@ from theodolite.inference.inputs import (
     as_paths,
     find_inputs,
 )
-from theodolite.io.calibration.intrinsics import intrinsics_beside
 from theodolite.io.filenames import frame_of, list_files, role_of
 from theodolite.io.images import encode_png
 from theodolite.io.maps.normals import normal_colours
@@ -86,7 +84,6 @@ class NormalsJob(FrameJob["Normals"]):
         self._format = self.file.suffix[1:].lower() if self.file else format
         self._bits, self._from_depth = bits, from_depth
         self._expected_error, self._picture = expected_error, picture
-        self._video_intrinsics = cache(intrinsics_beside)
         check_output(self._files("any")["normals"], bits)
         if bits != 8 and self._format != "png":
             raise TheodoliteError(f"--bits is for png, not for {self._format}.")
@@ -103,9 +100,7 @@ class NormalsJob(FrameJob["Normals"]):
             raise TheodoliteError(NO_EXPECTED_ERROR)
 
     def process(self, predictor: "Normals", name: str, item: Frame) -> Path:
-        beside = item.index is not None and not predictor.has_intrinsics
-        intrinsics = self._video_intrinsics(item.source.path) if beside else None
-        result, paths = predictor.predict(item.picture, intrinsics=intrinsics), self._files(name)
+        result, paths = predictor.predict(item.picture), self._files(name)
         files = {}
         if video := self._video_of(item):
             self.write_video_frame(video, item, normal_colours(result.normals))

@@ -16,6 +16,7 @@ from theodolite.geometry.camera import Size
 from theodolite.inference.batch import BatchReport
 from theodolite.inference.inputs import Inputs
 from theodolite.io.calibration.intrinsics import (
+    DEFAULT_FOV_DEG,
     FOV_LIMITS_DEG,
     FoundCamera,
     IntrinsicsLike,
@@ -25,7 +26,7 @@ from theodolite.io.calibration.intrinsics import (
     find_camera,
     intrinsics_beside,
 )
-from theodolite.io.images import IMAGE_SUFFIXES, ImageLike, read_image
+from theodolite.io.images import IMAGE_SUFFIXES, Decoded, ImageLike, read_image, time_of
 from theodolite.tasks.normals.batch import Format, NormalsJob
 from theodolite.tasks.normals.config import DepthConfig, DepthMethod
 from theodolite.tasks.normals.conventions import Convention, signs_between
@@ -112,7 +113,8 @@ class Normals:
         photo = image if isinstance(image, Image.Image) else path
         if self._depth is None:
             pixels = read_image(image)
-            found = self._find_camera(photo, (pixels.shape[0], pixels.shape[1]), intrinsics)
+            aspect = image.pixel_aspect if isinstance(image, Decoded) else 1
+            found = self._find_camera(photo, (pixels.shape[0], pixels.shape[1]), intrinsics, aspect)
             normals, error = self._runner(pixels, found.camera)
         else:
             depth, pixels, error = read_depth(image), None, None
@@ -136,6 +138,7 @@ class Normals:
             camera_file=found.file,
             expected_error_deg=error,
             image=pixels,
+            time_s=time_of(image),
             sources=tuple(file for file in (path, found.file) if file is not None),
         )
 
@@ -173,11 +176,17 @@ class Normals:
         ).run(self)
 
     def _find_camera(
-        self, photo: Path | Image.Image | None, size: Size, given: IntrinsicsLike | None
+        self,
+        photo: Path | Image.Image | None,
+        size: Size,
+        given: IntrinsicsLike | None,
+        pixel_aspect: float = 1,
     ) -> FoundCamera:
         if given is None and self._fov_deg is not None:
-            return FoundCamera(camera_from_fov(self._fov_deg, size), "given")
+            return FoundCamera(camera_from_fov(self._fov_deg, size, pixel_aspect), "given")
         found = find_camera(photo, size, given)
+        if found.origin == "guess":
+            found = FoundCamera(camera_from_fov(DEFAULT_FOV_DEG, size, pixel_aspect), "guess")
         warning = camera_warning(found.camera)
         if found.origin == "guess" and self._depth is not None:
             warning = (

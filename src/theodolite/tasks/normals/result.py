@@ -46,6 +46,8 @@ class NormalsResult:
     """(H, W) float32 expected angular error, or None if the method does not estimate it."""
     image: np.ndarray | None = None
     """The (H, W, 3) uint8 RGB photo, or None if the input was a depth map."""
+    time_s: float | None = None
+    """When this frame is shown, in seconds from the start of its video. None for a photo."""
     sources: tuple[Path, ...] = ()
     """The input files, which `save` will not overwrite."""
 

@@ -135,7 +135,7 @@ class CocoWriter:
         self.path = path
         self._ids = {s: int(s.name) for s in sources if s.video is None and s.name.isdecimal()}
         if len({*self._ids.values()}) < len(sources):
-            # A video may have more frames than its header says, so each gets ten million IDs.
+            # Each video gets ten million IDs, so that they do not depend on its length.
             counts = (1 if source.video is None else 10**7 for source in sources)
             self._ids = dict(zip(sources, accumulate(counts, initial=0), strict=False))
 

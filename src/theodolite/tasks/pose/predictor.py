@@ -13,7 +13,7 @@ from theodolite.core.files import PathLike
 from theodolite.core.renamed import KeepsOldNames
 from theodolite.inference.batch import BatchReport
 from theodolite.inference.inputs import Inputs
-from theodolite.io.images import ImageLike, read_image
+from theodolite.io.images import Decoded, ImageLike, read_image, time_of, with_square_pixels
 from theodolite.io.video import Video
 from theodolite.tasks.pose.batch import PoseJob
 from theodolite.tasks.pose.result import Format, PoseResult
@@ -56,14 +56,13 @@ class Pose(metaclass=KeepsOldNames):
                 the same order.
         """
         pixels = read_image(image)
-        sources = (Path(image),) if isinstance(image, str | os.PathLike) else ()
         if boxes is None:
             people = self._runner(pixels)
         elif isinstance(self._runner, TopDownRunner):
             people = self._runner.estimate(pixels, _check_boxes(boxes))
         else:
             raise TheodoliteError("OpenPose finds people by itself, and takes no boxes.")
-        return PoseResult(**vars(people), image=pixels, sources=sources)
+        return PoseResult(**vars(people), image=pixels, sources=_files(image))
 
     def track(
         self,
@@ -79,27 +78,41 @@ class Pose(metaclass=KeepsOldNames):
             video: a file, or frames in order.
             detect_every: run the person detector every this many frames, to find new people.
             smooth: smooth the joints over time, which adds a slight lag.
-            rate: frames per second. By default the file's, or 30.
+            rate: frames per second. By default a file's own timestamps are used, or else 30.
         """
+        file_rate = None
         if isinstance(video, str | os.PathLike):
-            video = Video(Path(video))
-            rate = rate or video.rate
-        return map(self.tracker(detect_every=detect_every, smooth=smooth, rate=rate or 30), video)
+            file = Video(Path(video))
+            video, file_rate = file.frames(), file.rate
+        update = self.tracker(
+            detect_every=detect_every, smooth=smooth, rate=rate or file_rate or 30
+        )
+        if not rate:
+            return map(update, video)
+        return (update(frame, time_s=index / rate) for index, frame in enumerate(video))
 
     def tracker(
         self, *, detect_every: int = 8, smooth: bool = False, rate: float = 30
-    ) -> Callable[[ImageLike], PoseResult]:
-        """Return a function to call with each frame of a live camera. See `track`."""
+    ) -> Callable[..., PoseResult]:
+        """Return a function to call with each frame of a live camera. See `track`.
+
+        If frames come at uneven times, also pass it `time_s=`, in seconds on any clock.
+        """
         if detect_every < 1:
             raise TheodoliteError(f"cannot detect every {detect_every} frames; give 1 or more.")
         if not rate > 0:
             raise TheodoliteError(f"a video cannot have {rate} frames per second.")
         tracker = Tracker(self._runner, rate=rate, detect_every=detect_every, smooth=smooth)
 
-        def update(frame: ImageLike) -> PoseResult:
-            image = read_image(frame)
-            people, ids = tracker.update(image)
-            return PoseResult(**vars(people), image=image, ids=ids)
+        def update(frame: ImageLike, *, time_s: float | None = None) -> PoseResult:
+            square = with_square_pixels(frame)
+            image = frame.pixels if isinstance(frame, Decoded) else square
+            people, ids = tracker.update(square, time_of(frame) if time_s is None else time_s)
+            if square.shape != image.shape:
+                people = people.stretched(image.shape[1] / square.shape[1])
+            return PoseResult(
+                **vars(people), image=image, ids=ids, time_s=tracker.time_s, sources=_files(frame)
+            )
 
         return update
 
@@ -127,6 +140,10 @@ class Pose(metaclass=KeepsOldNames):
         """
         tracking = {"smooth": smooth, "detect_every": detect_every}
         return PoseJob(inputs, output, format, joints, tracking, skip_existing).run(self)
+
+
+def _files(image: ImageLike) -> tuple[Path, ...]:
+    return (Path(image),) if isinstance(image, str | os.PathLike) else ()
 
 
 def _check_boxes(boxes: ArrayLike) -> np.ndarray:

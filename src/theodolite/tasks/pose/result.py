@@ -43,6 +43,18 @@ class People:
     def __len__(self) -> int:
         return len(self.joints)
 
+    def stretched(self, factor: float) -> "People":
+        """The same people in an image that is `factor` times as wide."""
+
+        def stretch(values: np.ndarray, columns: list[int]) -> np.ndarray:
+            values = values.copy()
+            values[..., columns] = (values[..., columns] + 0.5) * factor - 0.5
+            return values
+
+        necks = None if self.necks is None else stretch(self.necks, [0])
+        joints, boxes = stretch(self.joints, [0]), stretch(self.boxes, [0, 2])
+        return People(joints=joints, scores=self.scores, boxes=boxes, necks=necks)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PoseResult(People):
@@ -52,6 +64,8 @@ class PoseResult(People):
     """The input image, as (H, W, 3) uint8 RGB."""
     ids: np.ndarray | None = None
     """(N,) track IDs, which stay the same from frame to frame of a video. None for a photo."""
+    time_s: float | None = None
+    """When this frame is shown, in seconds from the start of its video. None for a photo."""
     sources: tuple[Path, ...] = ()
     """The input file, which `save` will not overwrite."""
 
@@ -90,7 +104,7 @@ class PoseResult(People):
     def to_coco(self, *, image_id: int = 0, file_name: str | None = None) -> list[dict[str, Any]]:
         """Convert to COCO results. Missing joints keep their guessed positions, for scoring."""
         file_name = file_name or "".join(source.name for source in self.sources)
-        shared = {"image_id": image_id, "file_name": file_name, "category_id": 1}
+        shared = {"image_id": image_id, "file_name": file_name, "category_id": 1} | self._time()
         return [
             shared
             | {"keypoints": _rounded(joints.ravel()), "score": float(score)}
@@ -111,7 +125,8 @@ class PoseResult(People):
             for index, joints in enumerate(self.joints)
         ]
         height, width = self.image.shape[:2]
-        return {"format": FORMAT_VERSION, "width": width, "height": height, "people": people}
+        header = {"format": FORMAT_VERSION, "width": width, "height": height}
+        return header | self._time() | {"people": people}
 
     def encode(self, format: Format, *, joints: int = 18) -> bytes:
         """Return the bytes that `save` would write."""
@@ -130,6 +145,9 @@ class PoseResult(People):
 
     def _id(self, index: int) -> dict[str, int]:
         return {} if self.ids is None else {"person_id": int(self.ids[index])}
+
+    def _time(self) -> dict[str, Any]:
+        return {} if self.time_s is None else {"time_s": self.time_s}
 
     def _repr_png_(self) -> bytes:
         return encode_png(self.picture())

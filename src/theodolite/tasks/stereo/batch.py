@@ -12,7 +12,7 @@ from theodolite.inference.inputs import Inputs, as_paths
 from theodolite.inference.ranks import Ranks
 from theodolite.io.filenames import partners_by_name
 from theodolite.io.footage import Footage, Views, read_pair
-from theodolite.io.images import decode_early, encode_png
+from theodolite.io.images import decode_early, encode_png, time_of
 from theodolite.tasks.stereo.matcher.inspection import NOTABLE_DRIFT
 from theodolite.tasks.stereo.preprocess import PairReader
 from theodolite.tasks.stereo.result import OUTPUT_SUFFIXES, Quantity, check_output
@@ -30,7 +30,7 @@ class StereoJob(Job["Stereo", Views]):
 
     Args:
         reader: has the calibration that the predictor will use.
-        note: takes a line of text for each pair whose vertical drift was corrected.
+        note: takes a line of text if pictures are split in half, or a drift is corrected.
     """
 
     def __init__(
@@ -63,6 +63,9 @@ class StereoJob(Job["Stereo", Views]):
         self._adapt, self._note = adapt, note
         check_output(self.outputs("")[0], quantity, calibrated=reader.calibrated)
 
+        if paths[0].is_dir() and any(right is None for _, right in footage.pictures.values()):
+            note(f"no names in {paths[0]} pair up, so each picture is taken as two side by side")
+
         self._depths: dict[str, Path] = {}
         if raw_depth is not None and single:
             self._depths = {paths[0].stem: Path(raw_depth)}
@@ -83,6 +86,9 @@ class StereoJob(Job["Stereo", Views]):
 
     def prefetch(self, item: Views) -> Any:
         return tuple(decode_early(view) if isinstance(view, Path) else view for view in item)
+
+    def time_s(self, item: Views) -> float | None:
+        return time_of(item[0])
 
     def start(self, predictor: "Stereo", *_: object) -> None:
         pairs = {}

@@ -47,6 +47,8 @@ class StereoResult:
     """The confidence below which pixels were set to NaN, if one was given."""
     max_depth: float | None = None
     """The depth in metres at which the cloud ends, if one was given."""
+    time_s: float | None = None
+    """When this frame is shown, in seconds from the start of its video. None for a photo."""
     sources: tuple[Path, ...] = ()
     """The input files, which `save` will not overwrite."""
 
@@ -105,6 +107,8 @@ class StereoResult:
                 facts.append(
                     f"clouds leave out the {beyond.mean():.0%} beyond {self._cloud_depth:.3g} m"
                 )
+        if self.time_s is not None:
+            facts.append(f"at {self.time_s:.3f} s")
         return ", ".join(facts)
 
     def encode(self, path: Path, quantity: Quantity = "disparity") -> bytes:
