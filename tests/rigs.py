@@ -53,7 +53,7 @@ class Cameras:
     def wall(self, distance=1.5, seed=0):
         return self.photograph(texture(400, 500, seed), distance / 250, centre=(0, 0, distance))
 
-    def boards(self, count, board=(9, 6), square=0.04):
+    def boards(self, count, board=(9, 6), square=0.04, tilt=0.5, distance=0.75, spread=1):
         squares = np.indices((board[1] + 1, board[0] + 1)).sum(axis=0) % 2
         picture = np.kron(np.pad(squares, 1, constant_values=1), np.ones((32, 32))) * 220 + 20
         picture = np.dstack([picture.astype(np.uint8)] * 3)
@@ -62,8 +62,9 @@ class Cameras:
             self.photograph(
                 picture,
                 square / 32,
-                rng.uniform(-1, 1, 3) * [0.5, 0.5, 0.2],
-                rng.uniform([-0.02, -0.07, 0.75], [0.12, 0.07, 0.9]),
+                rng.uniform(-1, 1, 3) * [tilt, tilt, 0.2],
+                rng.uniform([-0.07, -0.07, 0], [0.07, 0.07, 0.15]) * [spread, spread, 1]
+                + [0.05, 0, distance],
             )
             for _ in range(count)
         ]

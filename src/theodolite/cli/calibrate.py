@@ -3,7 +3,7 @@
 import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from tyro.conf import arg
 
@@ -19,6 +19,7 @@ def calibrate(
     board: Annotated[str, arg(metavar="9x6")],
     square: Annotated[float, arg(metavar="METRES")],
     output: Annotated[Path, arg(aliases=["-o"], metavar="RIG.yaml")],
+    model: Literal["pinhole", "fisheye"] = "pinhole",
 ) -> int:
     """Make a rig file from a stereo camera's images of a chessboard.
 
@@ -28,6 +29,7 @@ def calibrate(
         board: The number of inner corners, where four squares meet, along each side.
         square: The side of one square, in metres.
         output: The rig file to write, for use with --calibration.
+        model: The lens model. Choose fisheye for lenses that see about 120 degrees or more.
     """
     from theodolite.geometry.camera import describe_size
     from theodolite.tasks.stereo import chessboard
@@ -36,7 +38,7 @@ def calibrate(
     if counts is None:
         raise TheodoliteError(f"--board {board} should count the inner corners, like 9x6.")
     result = chessboard.calibrate(
-        left, right, board=(int(counts[1]), int(counts[2])), square=square
+        left, right, board=(int(counts[1]), int(counts[2])), square=square, model=model
     )
     result.save(output)
     for name, cause in result.left_out.items():
@@ -48,4 +50,7 @@ def calibrate(
         f"{result.vertical_offset:.3f} px, focal length {rig.focal_length:.1f} px, "
         f"baseline {rig.baseline:.4g} m"
     )
+    print("Each parameter and its standard deviation, in pixels, radians and metres:")
+    for name, (value, deviation) in result.parameters.items():
+        print(f"  {name:<9} {value:>11.5g} +/- {deviation:.2g}")
     return 0

@@ -1,12 +1,15 @@
 """Calibration from chessboards: real ones, and rendered ones of a known camera."""
 
+import re
+
 import cv2
 import numpy as np
 import pytest
 
-from tests.rigs import Cameras, distance_to_plane
+from tests.rigs import SIZE, Cameras, distance_to_plane, rotation
 from tests.scenes import save, save_video
-from theodolite import Stereo, calibrate
+from theodolite import Stereo, TheodoliteWarning, calibrate
+from theodolite.tasks.stereo.bundle_adjustment import Boards, fit_cameras
 from theodolite.tasks.stereo.chessboard import find_corners
 from theodolite.tasks.stereo.matcher.repeats import bridge_pits
 
@@ -72,6 +75,58 @@ def test_a_known_camera_is_found_again(tmp_path, cli, boards, form):
     result = Stereo(calibration=tmp_path / "rig.yaml", method="matcher").predict(*Cameras().wall())
     assert result.rig.baseline == pytest.approx(0.1, rel=0.01)
     assert distance_to_plane(result.points.positions) == pytest.approx(1.5, rel=0.02)
+
+
+def test_fisheyes_are_noticed_and_can_be_fitted(tmp_path, cli):
+    matrix, bend = np.array([[140.0, 0, 161], [0, 140, 118], [0, 0, 1]]), np.array([0.01, 0, 0, 0])
+    cameras = Cameras(M1=matrix, M2=matrix, D1=bend, D2=-bend, fisheye=True)
+    inputs = save_folders(tmp_path, cameras.boards(10, distance=0.25, spread=1.5))
+    with pytest.warns(TheodoliteWarning, match="--model fisheye"):
+        calibrate(*inputs, board=(9, 6), square=0.04)
+
+    _, printed, said = cli("calibrate", *inputs, *BOARD, "--model", "fisheye", "-o", tmp_path / "r")
+
+    assert "warning" not in said
+    assert re.search(r"left k4 .* \+/- ", printed)
+    result = Stereo(calibration=tmp_path / "r", method="matcher").predict(*cameras.wall(0.6))
+    assert result.rig.lenses[0].fisheye
+    assert result.rig.lenses[0].camera.matrix == pytest.approx(matrix, abs=1)
+    assert distance_to_plane(result.points.positions) == pytest.approx(0.6, rel=0.02)
+
+
+@pytest.mark.parametrize("model", ["pinhole", "fisheye"])
+def test_a_board_held_at_one_angle_asks_for_more(tmp_path, model):
+    straight = Cameras(D1=np.zeros(5), D2=np.zeros(5), R=np.eye(3))
+    inputs = save_folders(tmp_path, straight.boards(6, tilt=0.02))
+    with pytest.warns(TheodoliteWarning, match="uncertain by .* more angles"):
+        calibrate(*inputs, board=(9, 6), square=0.04, model=model)
+
+
+@pytest.mark.parametrize("model", ["pinhole", "fisheye"])
+def test_the_stated_uncertainty_is_the_size_of_the_true_error(model):
+    real, rng = Cameras(), np.random.default_rng(0)
+    points = np.mgrid[-4:5, -3:3, :1].T.reshape(-1, 3) * 0.04
+    bend = real.D1[0, : 4 if model == "fisheye" else 5]
+    project = (cv2.fisheye if model == "fisheye" else cv2).projectPoints
+    placed = [
+        points @ rotation(*rng.uniform(-0.5, 0.5, 3)).T + [*rng.uniform(-0.1, 0.1, 2), 0.7]
+        for _ in range(6)
+    ]
+    views = (np.zeros(3), np.zeros(3), real.M1), (cv2.Rodrigues(real.R)[0], real.T, real.M2)
+    exact = np.array(
+        [[project(p[None], *v, bend)[0].reshape(-1, 2) for v in views] for p in placed]
+    )
+    truth = {"left fx": 300, "right cy": 123, "right k1": -0.2, "baseline": np.linalg.norm(real.T)}
+
+    scores = []
+    for _ in range(12):
+        corners = exact + rng.normal(0, 0.2, exact.shape)
+        found = fit_cameras(
+            Boards(points=points, corners=corners, size=SIZE, model=model)
+        ).parameters
+        scores += [(found[name][0] - value) / found[name][1] for name, value in truth.items()]
+
+    assert np.sqrt(np.mean(np.square(scores))) == pytest.approx(1, abs=0.3)
 
 
 def test_poor_pairs_are_named_and_left_out(tmp_path, cli, boards):

@@ -2,8 +2,10 @@
 
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import get_args
 
 import cv2
 import numpy as np
@@ -13,14 +15,17 @@ from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
 from theodolite.geometry.camera import Size, describe_size
 from theodolite.geometry.rig import Rig
 from theodolite.inference.batch import process_each
-from theodolite.io.calibration.common import StereoCalibration, camera_of, lens_of
+from theodolite.io.calibration.common import StereoCalibration
 from theodolite.io.calibration.opencv import encode_rig
 from theodolite.io.footage import Footage, Views, read_pair
+from theodolite.tasks.stereo.bundle_adjustment import Boards, Fit, Model, fit_cameras
 
 MIN_PAIRS = 5
 MAX_PAIRS = 60
 """Longer footage is reduced to this many evenly spaced frames."""
 SEARCH_WIDTH = 1280
+MAX_UNCERTAINTY = 0.01
+"""A larger standard deviation of a focal length or the baseline, as a share, gives a warning."""
 
 Corners = tuple[np.ndarray, np.ndarray]
 """The board's (N, 2) corners in the left view and in the right view, in pixels."""
@@ -40,6 +45,11 @@ class CalibrationResult:
     """The RMS error of each pair that was used, by its name."""
     left_out: dict[str, str]
     """The reason why each other pair was not used, by its name."""
+    parameters: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The value and standard deviation of each fitted parameter, such as "left fx" or "baseline".
+
+    rx, ry, rz (radians) and tx, ty, tz (metres) are OpenCV's R and T between the cameras.
+    """
     _cameras: StereoCalibration
     _sources: tuple[Path, ...]
 
@@ -50,7 +60,12 @@ class CalibrationResult:
 
 
 def calibrate(
-    left: PathLike, right: PathLike | None = None, *, board: tuple[int, int], square: float
+    left: PathLike,
+    right: PathLike | None = None,
+    *,
+    board: tuple[int, int],
+    square: float,
+    model: Model = "pinhole",
 ) -> CalibrationResult:
     """Calibrate a stereo camera from images of a chessboard, and leave out pairs that do not fit.
 
@@ -59,7 +74,10 @@ def calibrate(
         right: a folder or video of the right views.
         board: the number of inner corners along the board's two sides, such as (9, 6).
         square: the side of one square, in metres.
+        model: "pinhole", or "fisheye" (equidistant) for lenses that see about 120 degrees or more.
     """
+    if model not in get_args(Model):
+        raise TheodoliteError(f"'{model}' is not a lens model; choose pinhole or fisheye.")
     if min(board) < 3 or not 0 < square < np.inf:
         raise TheodoliteError(
             f"a board of {board[0]}x{board[1]} corners with {square:g} m squares is invalid; it "
@@ -67,41 +85,29 @@ def calibrate(
         )
     footage = Footage.find(Path(left), None if right is None else Path(right))
     corners, size, left_out = _find_boards(footage, board)
-    points = np.zeros((board[0] * board[1], 3), np.float32)
-    points[:, :2] = np.mgrid[: board[0], : board[1]].T.reshape(-1, 2)
-
-    while True:
-        if len(corners) < MIN_PAIRS:
-            raise TheodoliteError(
-                f"only {len(corners)} of {len(corners) + len(left_out)} pairs are usable, and at "
-                f"least {MIN_PAIRS} are needed. Show both cameras the whole "
-                f"{board[0]}x{board[1]} board, held still, at several angles."
-            )
-        cameras, errors = _fit(points, list(corners.values()), size, square)
-        used = dict(zip(corners, errors.tolist(), strict=True))
-        worst = max(used, key=used.__getitem__)
-        if not _is_outlier(worst, corners, points, size):
-            break
-        left_out[worst] = (
-            f"it does not fit the other pairs ({used[worst]:.2f} px); the board may have moved"
+    total, names = len(corners) + len(left_out), [*corners]
+    if len(names) >= MIN_PAIRS:
+        points = np.mgrid[: board[0], : board[1], :1].T.reshape(-1, 3) * float(square)
+        seen = np.array([*corners.values()], float)
+        boards = Boards(points=points, corners=seen, size=size, model=model)
+        fit, names = _fit_without_outliers(boards, names, left_out)
+    if len(names) < MIN_PAIRS:
+        raise TheodoliteError(
+            f"only {len(names)} of {total} pairs are usable, and at least {MIN_PAIRS} are needed. "
+            f"Show both cameras the whole {board[0]}x{board[1]} board, held still, at several "
+            "angles."
         )
-        del corners[worst]
-
-    rig, rms = cameras.rectified(), float(np.sqrt(np.mean(errors**2)))
-    if rms > max(1, size[1] / 1280):
-        warnings.warn(
-            f"an error of {rms:.2f} px is high. The board may be bent, the cameras out of sync, or "
-            "the lenses may be fisheyes, which the pinhole model does not fit.",
-            TheodoliteWarning,
-            stacklevel=2,
-        )
+    for doubt in _doubts(fit):
+        warnings.warn(doubt, TheodoliteWarning, stacklevel=2)
+    rig = fit.cameras.rectified()
     return CalibrationResult(
         rig=rig,
-        rms=rms,
-        vertical_offset=_vertical_offset(rig, list(corners.values())),
-        used=used,
+        rms=fit.rms,
+        vertical_offset=_vertical_offset(rig, fit.boards.corners),
+        used=dict(zip(names, fit.errors.tolist(), strict=True)),
         left_out=left_out,
-        _cameras=cameras,
+        parameters=fit.parameters,
+        _cameras=fit.cameras,
         _sources=tuple(footage.files),
     )
 
@@ -183,59 +189,68 @@ def _match_corner_order(left: np.ndarray, right: np.ndarray, board: tuple[int, i
     return max(turns, key=lambda turned: np.sum(turned * (left - left.mean(axis=0)))).copy()
 
 
-def _fit(
-    points: np.ndarray, corners: list[Corners], size: Size, square: float
-) -> tuple[StereoCalibration, np.ndarray]:
-    """Fit each camera, and then the pose between them. Also returns each pair's RMS error."""
-    boards, (lefts, rights) = [points] * len(corners), zip(*corners, strict=True)
-    try:
-        (k1, d1), (k2, d2) = (
-            cv2.calibrateCamera(boards, side, size[::-1], np.eye(3), np.zeros(5))[1:3]
-            for side in (lefts, rights)
+def _fit_without_outliers(
+    boards: Boards, names: list[str], left_out: dict[str, str]
+) -> tuple[Fit, list[str]]:
+    """Drop the worst pair while the others fit far better without it, and note it in `left_out`."""
+    fit = fit_cameras(boards)
+    while len(names) >= MIN_PAIRS and (error := fit.errors.max()) > 0.5:
+        worst = int(fit.errors.argmax())
+        others = replace(boards, corners=np.delete(fit.boards.corners, worst, axis=0))
+        if error <= 2.5 * np.median((without := fit_cameras(others)).errors):
+            break
+        left_out[names[worst]] = (
+            f"it does not fit the other pairs ({error:.2f} px); the board may have moved"
         )
-        fitted = cv2.stereoCalibrateExtended(
-            boards,
-            lefts,
-            rights,
-            k1,
-            d1,
-            k2,
-            d2,
-            size[::-1],
-            np.eye(3),
-            np.zeros((3, 1)),
-            flags=cv2.CALIB_FIX_INTRINSIC,
+        fit, names = without, names[:worst] + names[worst + 1 :]
+    return fit, names
+
+
+def _doubts(fit: Fit) -> Iterator[str]:
+    """A warning for each sign that the calibration is not to be trusted."""
+    width = fit.boards.size[1]
+    shares = {name: sigma / abs(value or 1) for name, (value, sigma) in fit.parameters.items()}
+    focal, baseline = max(shares["left fx"], shares["right fx"]), shares["baseline"]
+    if not max(focal, baseline) <= MAX_UNCERTAINTY:
+        yield (
+            f"the focal length is uncertain by {focal:.1%} and the baseline by {baseline:.1%}. "
+            "Show the board at more angles: tilt it by 30 degrees or more, in every direction."
         )
-    except cv2.error as error:
-        raise TheodoliteError(
-            "these pairs do not determine the cameras; show the board at more angles."
-        ) from error
-    cameras = StereoCalibration(
-        lenses=(lens_of(camera_of(k1, size), d1.ravel()), lens_of(camera_of(k2, size), d2.ravel())),
-        rotation=fitted[5],
-        translation=fitted[6].ravel() * square,
-    )
-    return cameras, np.sqrt(np.mean(fitted[-1] ** 2, axis=1))
+    elif fit.boards.model == "pinhole" and (other := _better_as_fisheye(fit)):
+        yield (
+            f"the lenses seem to be fisheyes, which the pinhole model does not fit (its error is "
+            f"{fit.rms:.2f} px, and the fisheye model's {other.rms:.2f} px). Use --model fisheye, "
+            "or model= in Python."
+        )
+        return
+    if fit.rms > max(1, width / 1280):
+        yield (
+            f"an error of {fit.rms:.2f} px is high. The board may be bent, or the cameras out of "
+            "sync."
+        )
 
 
-def _is_outlier(name: str, corners: dict[str, Corners], points: np.ndarray, size: Size) -> bool:
-    """Whether the others fit far better without this pair. A joint fit would hide its error."""
-    if len(corners) < 4:
-        return False
-    with_it = _fit(points, list(corners.values()), size, 1)[1].max()
-    without = _fit(points, [found for other, found in corners.items() if other != name], size, 1)[1]
-    return bool(with_it > max(2.5 * np.median(without), 0.5))
+def _better_as_fisheye(pinhole: Fit) -> Fit | None:
+    """Fit the fisheye model, and return it if it is the one that suits these lenses."""
+    fit = fit_cameras(replace(pinhole.boards, model="fisheye"))
+    # Boards near the centre fit either model, but still show how a wide lens bends. In the fisheye
+    # model, k1 is 1/3 for a lens without distortion, and near 0 for a fisheye.
+    (focal, _), (k1, sigma) = fit.parameters["left fx"], fit.parameters["left k1"]
+    bends = focal < max(fit.boards.size) / 2 and k1 + 2 * sigma < 0.1
+    return fit if fit.rms < (1.05 if bends else 0.8) * pinhole.rms else None
 
 
-def _vertical_offset(rig: Rig, corners: list[Corners]) -> float:
+def _vertical_offset(rig: Rig, corners: np.ndarray) -> float:
     rows = [
-        cv2.undistortPoints(
-            np.concatenate(side)[:, None],
+        (cv2.fisheye if lens.fisheye else cv2)
+        .undistortPoints(
+            side.reshape(-1, 1, 2),
             lens.camera.matrix,
             lens.distortion,
             R=lens.rectified_from_camera,
             P=rig.camera.matrix,
-        ).reshape(-1, 2)[:, 1]
-        for lens, side in zip(rig.lenses or (), zip(*corners, strict=True), strict=True)
+        )
+        .reshape(-1, 2)[:, 1]
+        for lens, side in zip(rig.lenses or (), corners.swapaxes(0, 1), strict=True)
     ]
     return float(np.abs(rows[0] - rows[1]).mean())
