@@ -61,14 +61,32 @@ def test_the_variant_is_told_from_the_keys(tmp_path, baseline, levels, every):
     torch.testing.assert_close(loaded.state_dict(), written.state_dict())
 
 
-def test_the_runs_options_are_read_and_the_users_win(tmp_path):
+@pytest.mark.parametrize("given", ["checkpts/weights_15", "checkpts/weights_15/disp_est.pth", "."])
+@pytest.mark.parametrize("place", ["model_opt", "checkpts/weights_15"])
+def test_the_runs_options_are_read_and_the_users_win(tmp_path, given, place):
     write_checkpoint(tmp_path / "checkpts/weights_15")
+    (tmp_path / "checkpts/weights_9").mkdir()
+    (tmp_path / "model_opt").mkdir()
     options = {"fusion": False, "max_disp": 96, "imagenet_norm": False, "num_epochs": 15}
-    (tmp_path / "opt.json").write_text(json.dumps(options))
+    (tmp_path / place / "opt.json").write_text(json.dumps(options))
 
-    network = load_network(tmp_path / "checkpts/weights_15", {"imagenet_norm": True})
+    network = load_network(tmp_path / given, {"imagenet_norm": True})
 
     assert network.config == CrdFusionConfig(fusion=False, max_disp=96)
+
+
+def test_settings_change_a_given_network_unless_they_are_its_layers():
+    given = CrdFusion(CrdFusionConfig(max_disp=32))
+    stereo = Stereo(weights=given, settings={"post_processing": True})
+    assert stereo.network.config == CrdFusionConfig(max_disp=32, post_processing=True)
+    assert not given.config.post_processing
+    for network, settings, cause in [
+        (given, {"baseline": True}, "baseline decides a network's layers"),
+        (given, {"colour": "red"}, "colour"),
+        (load_network(None, {}), {"blocks": [1, 1, 1, 1]}, "blocks decides"),
+    ]:
+        with pytest.raises(TheodoliteError, match=cause):
+            Stereo(weights=network, settings=settings)
 
 
 def test_a_checkpoint_that_lacks_a_file_or_a_key_is_refused(tmp_path):

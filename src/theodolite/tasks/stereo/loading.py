@@ -28,12 +28,14 @@ Runner = SelectorRunner | CrdFusionRunner
 
 DEFAULT_WEIGHTS = Path(__file__).parent / "selector/default.safetensors"
 WEIGHTS = WeightsReader(task="stereo", default=DEFAULT_WEIGHTS, read_published=read_published)
+LAYER_SETTINGS = "baseline", "feature_downscale", "multi_step_upsample"
+"""The settings of CRD-Fusion that decide its layers."""
 
 
 def load_network(source: PathLike | Network | None, settings: Mapping[str, Any]) -> Network:
-    """Load the network in `source`, with `settings` changed. A given network is only copied."""
+    """Load the network in `source`, with `settings` changed. A given network is copied."""
     if isinstance(source, Network):
-        return copy.deepcopy(source)
+        return _copy_with(source, settings)
     part = WEIGHTS.network(source)
     network: Network
     if part.name == "crd_fusion":
@@ -43,6 +45,19 @@ def load_network(source: PathLike | Network | None, settings: Mapping[str, Any])
     else:
         raise unknown_network(part, source)
     load_exactly(network, part.weights, source or "default")
+    return network
+
+
+def _copy_with(source: Network, settings: Mapping[str, Any]) -> Network:
+    """Copy a network that is already built. Settings that would change its layers are refused."""
+    network, built = copy.deepcopy(source), source.config
+    config: Any = override(built, settings)
+    fixed = LAYER_SETTINGS if isinstance(source, CrdFusion) else ("widths", "blocks")
+    if changed := [name for name in fixed if getattr(config, name) != getattr(built, name)]:
+        raise TheodoliteError(
+            f"{changed[0]} decides a network's layers, so it cannot change in one that is built."
+        )
+    network.config = config
     return network
 
 

@@ -17,13 +17,16 @@ FILES = ("extractor", "disp_est", "disp_refine")
 
 
 def read_published(path: Path) -> dict[str, Part]:
-    """Read a checkpoint, given its folder or one of its three files.
+    """Read a checkpoint, given its folder, one of its three files, or its run (for the last one).
 
     The keys show which variant it is. Other settings come from its run's `opt.json`, if any.
     """
     if not path.is_dir() and path.suffix.lower() != ".pth":
         raise TheodoliteError(f"{path} is neither a model file nor a CRD-Fusion checkpoint.")
     folder = path if path.is_dir() else path.parent
+    epochs = [*folder.glob("checkpts/weights_[0-9]*")]
+    if epochs and not (folder / f"{FILES[0]}.pth").exists():
+        folder = max(epochs, key=lambda epoch: (len(epoch.name), epoch.name))
     weights: dict[str, Tensor] = {}
     for stem in FILES:
         file = folder / f"{stem}.pth"
@@ -52,10 +55,10 @@ def _variant(weights: dict[str, Tensor]) -> dict[str, Any]:
 
 
 def _recorded_options(folder: Path) -> dict[str, Any]:
-    """Read the run's `opt.json`. The published trainer writes it beside `checkpts/weights_N`."""
+    """Read `RUN/model_opt/opt.json` for `RUN/checkpts/weights_N`, or a nearer `opt.json`."""
     folder = folder.resolve()
     places = [folder, *(folder.parents[:2] if folder.parent.name == "checkpts" else ())]
-    for file in (place / "opt.json" for place in places):
+    for file in (place / name for place in places for name in ("opt.json", "model_opt/opt.json")):
         if file.is_file():
             with reading(file, "CRD-Fusion's options", ValueError, TypeError):
                 options = dict(json.loads(read_text(file, "CRD-Fusion's options")))
