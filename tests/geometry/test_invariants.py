@@ -81,6 +81,16 @@ def test_a_resized_rig_gives_the_same_depth_for_the_scaled_disparity(camera, bas
     assert_allclose(rig.disparity(rig.depth(disparity)), disparity, rtol=1e-5)
 
 
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16, np.int16, np.int64])
+def test_integer_maps_give_what_their_floats_give(kind):
+    camera = Camera(fx=300, fy=300, cx=160, cy=120, size=SIZE)
+    lens = Lens(camera=camera, distortion=np.array([0.5, 0, 0, 0]), rectified_from_camera=np.eye(3))
+    rig = Rig(focal_length=300, baseline=1, size=SIZE, disparity_offset=-9, lenses=(lens, lens))
+    values = np.random.default_rng(0).integers(256, size=SIZE)
+    for convert in camera.unproject, rig.depth, rig.disparity, Rectifier(rig).depth:
+        assert_allclose(convert(values.astype(kind)), convert(values.astype(float)), atol=1e-4)
+
+
 @seeded
 @given(vectors(0.03), vectors(0.005), st.floats(1, 5))
 def test_rectified_pixels_on_one_row_see_the_same_point(turn, shift, depth):

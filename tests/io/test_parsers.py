@@ -14,6 +14,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 
 from tests.io.test_calibration import KITTI, MIDDLEBURY
+from tests.io.test_calibration_makers import camchain, oak, zed
 from tests.rigs import Cameras
 from theodolite import Camera, PointCloud, Rig, TheodoliteError
 from theodolite.io.calibration import read_rig
@@ -178,6 +179,9 @@ VALID = {
     "a.csv": (read_cloud, 'Scan\nx;y;z;red;green;blue\n1,5;2;3;9;9;9\n"4";5;6;0;0;255\n'),
     "a.xyz": (read_cloud, POINTS),
     "a.obj": (read_cloud, "v 1 2 3 0.5 0.5 1\nv 4 5 6 0 0 1\nvn 0 0 1\nvn 0 1 0\n"),
+    "a.ptx": (read_cloud, f"3\n1\n0 0 0\n{POINTS}1 0 0 0\n0 1 0 0\n0 0 1 0\n1 2 3 1\n{POINTS}"),
+    "a.asc": (read_cloud, f"ncols 3\nnrows 3\nxllcorner 0\nyllcorner 0\ncellsize 1\n{POINTS}"),
+    "a.pts": (read_cloud, "3\n1 1.5 2.5 3.5\n2 4 5.25 6\n3 7 8 -9\n"),
     "a.off": (read_cloud, f"OFF\n3 1 0\n{POINTS}3 0 1 2\n"),
     "a.pfm": (read_map, b"Pf\n3 2\n-1.0\n" + bytes(24)),
     "named.txt": (read_intrinsics, "camera,fx,fy,cx,cy\nleft,500,501,320,240\n"),
@@ -186,6 +190,9 @@ VALID = {
     "kitti.txt": (read_calibration, KITTI),
     "opencv.yaml": (read_calibration, None),
     "left.yaml": (read_calibration, None),
+    "camchain.yaml": (read_calibration, camchain()),
+    "oak.json": (read_calibration, oak()),
+    "zed.conf": (lambda path: read_rig([path]), zed()),
 }
 INSERTS = b"", b"0", b"-1", b"nan", b"inf", b"1e999", b"9" * 30, b"\n", b" ", b'"', b"\0", b"\xff"
 edits = st.tuples(

@@ -4,6 +4,7 @@ import sys
 from typing import Annotated, Literal
 
 from theodolite.cli import options
+from theodolite.core.errors import TheodoliteError
 
 
 def stereo(
@@ -21,6 +22,7 @@ def stereo(
     min_confidence: options.Number = None,
     max_depth: Annotated[float | None, options.shown_as("METRES")] = None,
     raw_depth: options.File = None,
+    depth_scale: options.Number = None,
     adapt: bool = False,
     consensus: bool = False,
     single_pass: bool = False,
@@ -45,6 +47,7 @@ def stereo(
         min_confidence: Mark less confident pixels as unknown. Unset: 0 in maps, 0.3 in clouds.
         max_depth: Mark more distant pixels as unknown. Unset: clouds end at 5 px of disparity.
         raw_depth: A depth camera's map, or a folder of them, to use instead of the matcher's.
+        depth_scale: Those maps' value for one metre. Unset: 1000 for integers, and 1 for floats.
         adapt: First tune the network to these frames. It takes seconds and needs no ground truth.
         consensus: Combine six predictions of each pair: more accurate, but ten times slower.
         single_pass: Turn off the consensus, which --adapt otherwise turns on.
@@ -59,6 +62,8 @@ def stereo(
     from theodolite.tasks.stereo.predictor import Stereo
     from theodolite.tasks.stereo.preprocess import PairReader
 
+    if depth_scale is not None and raw_depth is None:
+        raise TheodoliteError("--depth-scale is the unit of --raw-depth, which was not given.")
     job = StereoJob(
         [left] if right is None else [left, right],
         output,
@@ -80,6 +85,7 @@ def stereo(
         max_disparity=max_disparity,
         min_confidence=min_confidence,
         max_depth=max_depth,
+        depth_scale=depth_scale,
         settings=parse_assignments(assignments),
         consensus=False if single_pass else consensus or None,
     )

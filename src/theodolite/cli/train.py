@@ -19,6 +19,7 @@ def train(
     data: Annotated[str | None, options.shown_as("DIR")] = None,
     calibration: options.Calibration = (),
     raw_depth: Annotated[str | None, options.shown_as("DIR")] = None,
+    depth_scale: options.Number = None,
     head_model: Annotated[str | None, options.shown_as("PATH")] = None,
     config: options.File = None,
     assignments: options.Assignments = (),
@@ -40,6 +41,7 @@ def train(
         data: A folder of training data, whose layout is detected automatically.
         calibration: For stereo: the cameras' calibration, if the frames are not rectified.
         raw_depth: For stereo: a depth camera's maps, to use instead of the matcher's.
+        depth_scale: Those maps' value for one metre. Unset: 1000 for integers, and 1 for floats.
         head_model: For face: FLAME, or an .npz head model, to use instead of the default.
         config: A YAML file of settings. They override the preset's, and flags override them.
         assignments: Change any setting, such as optimizer.lr=3e-4. See a run's config.yaml.
@@ -63,6 +65,7 @@ def train(
         "data.root": data,
         "data.calibration": [*map(str, calibration)] or None,
         "data.raw_depth": raw_depth,
+        "data.depth_scale": depth_scale,
         "head_model": head_model,
         "init": init,
         "steps": steps,

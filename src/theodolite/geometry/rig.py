@@ -136,5 +136,6 @@ class Rectifier:
 
     def depth(self, depth: np.ndarray) -> np.ndarray:
         """Convert a depth map of the raw left camera to one of the rectified left camera."""
+        depth = depth.astype(np.result_type(depth, np.float32), copy=False)
         moved = cv2.remap(depth, *self._maps[0], cv2.INTER_NEAREST, borderValue=(np.nan,))
         return moved / self._raw_z

@@ -1,5 +1,6 @@
-"""What file names tell: which files form a stereo pair, or a photo with its labels."""
+"""What file names tell: which maps, labels and intrinsics belong to a photo."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,7 +14,6 @@ Role = Literal["image", "depth", "normal"]
 
 _ROLE = re.compile(r"(?i)(?<![a-z])(img|image|rgb|colou?r|photo|depth|normal)s?(?![a-z])")
 _SEPARATORS = " _.-"
-_SIDE = re.compile("left|right")
 _DEPTH = re.compile("depth|left")
 
 
@@ -24,36 +24,9 @@ def list_files(folder: Path, suffixes: Iterable[str] = IMAGE_SUFFIXES) -> list[P
     return sorted(files, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(24), p.name.lower()))
 
 
-def frame_name(path: Path, words: re.Pattern[str] = _SIDE) -> str:
-    """The lower-case stem without its last `left` or `right`: "left_07" gives "07"."""
+def frame_name(path: Path, words: re.Pattern[str]) -> str:
+    """The lower-case stem without the last of `words`, so that "depth_07" gives "07"."""
     return _remove_last(words, path.stem.lower()).strip(_SEPARATORS)
-
-
-def split_sides(files: Iterable[Path]) -> tuple[list[Path], list[Path]]:
-    """Split files into those with `left` in their names and those with `right`."""
-    sides: dict[str, list[Path]] = {"left": [], "right": []}
-    for path in files:
-        if words := _SIDE.findall(path.stem.lower()):
-            sides[words[-1]].append(path)
-    return sides["left"], sides["right"]
-
-
-def pair_up(lefts: Iterable[Path], rights: Iterable[Path]) -> dict[str, tuple[Path, Path]]:
-    """Pair left and right files by frame name. Raise unless each has exactly one match."""
-    sides: list[dict[str, Path]] = [{}, {}]
-    for side, files in zip(sides, (lefts, rights), strict=True):
-        for path in files:
-            if (other := side.setdefault(frame_name(path), path)) != path:
-                raise TheodoliteError(f"{other} and {path.name} are the same frame; remove one.")
-    left, right = sides
-    for own, theirs, missing in ((left, right, "right"), (right, left, "left")):
-        if unpaired := [path for name, path in own.items() if name not in theirs]:
-            more = f", nor do {len(unpaired) - 1} more" if len(unpaired) > 1 else ""
-            raise TheodoliteError(
-                f"the frames do not pair up: {unpaired[0]} has no {missing} view{more}. "
-                "The two views must have the same name, apart from any 'left' or 'right' in it."
-            )
-    return {name: (path, right[name]) for name, path in left.items()}
 
 
 def partners_by_name(names: Sequence[str], folder: Path) -> dict[str, Path]:
@@ -99,7 +72,7 @@ def intrinsics_candidates(photo: Path) -> list[Path]:
     files = [photo.parent / name for name in (*names, "intrinsics.txt", "Intrinsics.txt")]
     if _role_in((folder := photo.absolute().parent).name):  # `rgb` and `depth` share one.
         files.append(folder.parent / "intrinsics.txt")
-    return [file for file in files if file.is_file()]
+    return [file for file in files if os.path.isfile(file)]  # noqa: PTH113 (names may be too long)
 
 
 def _role_in(name: str) -> Role | None:

@@ -26,7 +26,7 @@ def split_sides(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
         if paired := {path for pair in _match(paths, paths, marks).values() for path in pair}:
             break
     else:
-        marks, paired = _WORDS, set()
+        marks = _WORDS
     lefts = {left for left, _ in _match(paths, paths, marks).values()}
     sides: tuple[list[Path], list[Path]] = [], []
     # A file that is plainly marked is listed even without its partner, for `pair_up` to report.

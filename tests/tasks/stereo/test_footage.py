@@ -1,6 +1,7 @@
 """Frame after frame: folders, videos, side-by-side pictures and depth cameras."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from tests.scenes import bad, box_on_wall, save, save_pair, save_video, wall
 from theodolite import Rig, Stereo, TheodoliteError, TheodoliteWarning
 from theodolite.io.maps.scalar import read_map
 from theodolite.tasks.stereo import find_frames
+from theodolite.tasks.stereo.config import StereoDataConfig
+from theodolite.tasks.stereo.data.sources import find_sources
 
 DISPARITIES = 5, 9, 14
 MATCHER = "--method", "matcher"
@@ -148,6 +151,30 @@ def test_a_raw_map_is_rectified_with_its_picture(tmp_path):
     stereo = Stereo(calibration=Cameras().save_opencv(tmp_path / "rig.yaml"), method="matcher")
     result = stereo.predict(*Cameras().wall(1.5), raw_depth=np.full((240, 320), 1.5, np.float32))
     assert distance_to_plane(result.points.positions) == pytest.approx(1.5, rel=0.001)
+
+
+@pytest.mark.parametrize(("scale", "kind"), [(10000, np.uint16), (100, np.uint16), (1000, float)])
+def test_a_raw_map_in_another_unit_is_noticed_and_can_be_scaled(tmp_path, scale, kind):
+    raw = np.full((96, 192), 2 * scale, kind)  # The wall is 2 m away.
+    np.save(tmp_path / "raw.npy", raw)
+    with pytest.warns(TheodoliteWarning, match="map and the pictures disagree.*--depth-scale"):
+        Stereo(calibration=RIG, method="matcher").predict(*wall(10), raw_depth=raw)
+    for given in raw, tmp_path / "raw.npy":
+        stereo = Stereo(calibration=RIG, method="matcher", depth_scale=scale)
+        assert np.median(stereo.predict(*wall(10), raw_depth=given).depth) == pytest.approx(2)
+
+
+def test_training_checks_and_scales_raw_maps_too(tmp_path):
+    save(tmp_path / "in/0.png", np.hstack(wall(10)))
+    save(tmp_path / "depth/0.png", np.full((96, 192), 20000, np.uint16))
+    (tmp_path / "calib.txt").write_text("cam0=[200 0 96; 0 200 48; 0 0 1]\ndoffs=0\nbaseline=100")
+    root, maps, rig = (str(tmp_path / name) for name in ("in", "depth", "calib.txt"))
+    data = StereoDataConfig(root=root, raw_depth=maps, calibration=(rig,))
+    with pytest.warns(TheodoliteWarning, match="disagree"):
+        (wrong,) = find_sources(data, max_unlabelled=None).training
+    (right,) = find_sources(replace(data, depth_scale=10000), max_unlabelled=None).training
+    assert np.median(right.load().raw) == pytest.approx(10)
+    assert right.fingerprint != wrong.fingerprint
 
 
 def test_raw_maps_pair_up_with_frames_by_name(tmp_path, cli):

@@ -37,7 +37,7 @@ class Entries:
         try:
             if text.lstrip().startswith("{"):
                 return cls(json.loads(text))
-            text = re.sub(r"(?im)^%YAML.*", "", text).expandtabs(4)
+            text = re.sub(r"(?im)^%YAML.*", "", text).replace("\t", " ")
             return cls(next(filter(None, yaml.load_all(text, yaml.BaseLoader)), {}))
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
@@ -78,7 +78,9 @@ class Entries:
                 return numbers
         except (TypeError, ValueError, OverflowError):
             pass
-        wanted = {None: "a few numbers", 1: "a number"}.get(count, f"{count} numbers")
+        wanted = {None: "a short list of finite numbers", 1: "a number"}.get(
+            count, f"{count} numbers"
+        )
         place = "" if self._owner == "it" else f" of {self._owner}"
         raise TheodoliteError(f"{name}{place} should be {wanted}.")
 

@@ -18,12 +18,12 @@ _METRES_PER_UNIT = {0: 1, 1: 0.01, 2: 0.001, 3: 0.0254, 4: 0.3048}
 def parse_rig(file: Entries, size: Size | None) -> Rig:
     """Make a rig from the two cameras that the file names as its stereo pair."""
     try:
-        listed = dict(file.value("cameraData"))
-    except (TypeError, ValueError) as error:
+        listed = {int(socket): camera for socket, camera in file.value("cameraData")}
+    except (TypeError, ValueError, OverflowError) as error:
         raise TheodoliteError("its cameraData is not a list of sockets and cameras.") from error
     cameras = {socket: Entries(camera, f"camera {socket}") for socket, camera in listed.items()}
     pair = file.section("stereoRectificationData")
-    left, right = (pair.number(f"{side}CameraSocket") for side in ("left", "right"))
+    left, right = (int(pair.number(f"{side}CameraSocket")) for side in ("left", "right"))
     if left not in cameras or right not in cameras:
         raise TheodoliteError("it has no stereo pair; the device may have only one camera.")
     (root, root_from_left), (other, root_from_right) = _chain(cameras, left), _chain(cameras, right)
@@ -37,12 +37,12 @@ def parse_rig(file: Entries, size: Size | None) -> Rig:
     ).rectified()
 
 
-def _chain(cameras: dict[float, Entries], socket: float) -> tuple[float, np.ndarray]:
+def _chain(cameras: dict[int, Entries], socket: int) -> tuple[int, np.ndarray]:
     """Follow each camera's link to the next. Returns the last one, and the transform to it."""
     pose = np.eye(4)
     for _ in cameras:
         link = cameras[socket].section("extrinsics")
-        if (target := link.number("toCameraSocket")) not in cameras:
+        if (target := int(link.number("toCameraSocket"))) not in cameras:
             break
         if (unit := link.number("lengthUnit", default=1)) not in _METRES_PER_UNIT:
             raise TheodoliteError(f"its lengthUnit {unit:g} is not a known unit.")

@@ -33,6 +33,8 @@ class StereoDataConfig(BaseConfig):
     """The one or two calibration files of `root`'s cameras. Its frames are then rectified."""
     raw_depth: str | None = None
     """A folder with a depth camera's map for each frame of `root`, in place of the matcher's."""
+    depth_scale: Positive[float | None] = None
+    """Those maps' value for one metre. Unset: 1000 for integers, and 1 for floats."""
     max_unlabelled: Positive[int] = 100
     """The most frames without ground truth that the default network uses, evenly spaced."""
     full: bool = False
@@ -50,6 +52,8 @@ class StereoDataConfig(BaseConfig):
         super().__post_init__()
         if self.raw_depth is not None and not self.calibration:
             raise ValueError("data.raw_depth needs data.calibration, to become disparity.")
+        if self.depth_scale is not None and self.raw_depth is None:
+            raise ValueError("data.depth_scale is the unit of data.raw_depth, which is not set.")
 
 
 @dataclass(frozen=True, kw_only=True)

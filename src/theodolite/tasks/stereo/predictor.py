@@ -12,10 +12,11 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
 from theodolite.core.limits import MAX_DISPARITIES
+from theodolite.core.reads import files_read_by, remembers_reads
 from theodolite.core.threads import together
 from theodolite.inference.batch import BatchReport
 from theodolite.inference.inputs import Inputs
-from theodolite.io.images import ImageLike
+from theodolite.io.images import ImageLike, time_of
 from theodolite.tasks.stereo.batch import Format, StereoJob
 from theodolite.tasks.stereo.matcher.inspection import NOTABLE_DRIFT, Inspection, inspect_pair
 from theodolite.tasks.stereo.matcher.matching import Matches, match
@@ -49,12 +50,15 @@ class Stereo:
         min_confidence: pixels with a lower confidence become NaN.
         max_depth: more distant pixels become NaN, in metres. Unset: maps have no limit, and clouds
             end where the disparity falls to 5 px.
+        depth_scale: the value for one metre in a `raw_depth` map, such as 10000 for tenths of a
+            millimetre. Unset: 1000 for integers, and 1 for floats.
         settings: changes to a published network's settings, such as `{"post_processing": True}`.
         consensus: combine six flipped and rescaled predictions of the default network. That is
             more accurate and about ten times slower. A frame with `raw_depth` is predicted only
             once. Unset: off until `adapt` is called.
     """
 
+    @remembers_reads
     def __init__(
         self,
         *,
@@ -66,6 +70,7 @@ class Stereo:
         max_disparity: int | None = None,
         min_confidence: float | None = None,
         max_depth: float | None = None,
+        depth_scale: float | None = None,
         settings: Mapping[str, Any] | None = None,
         consensus: bool | None = None,
     ) -> None:
@@ -81,7 +86,7 @@ class Stereo:
             _check_range(min_disparity, max_disparity)
         self._limits, self._min_confidence = (min_disparity, max_disparity), min_confidence
 
-        self._reader = PairReader(calibration)
+        self._reader = PairReader(calibration, depth_scale)
         if max_depth is not None and not (max_depth > 0 and self._reader.calibrated):
             raise TheodoliteError(
                 f"the maximum depth is {max_depth:g} m; it must be positive, and it needs a "
@@ -129,7 +134,8 @@ class Stereo:
                 by side.
             right: the right view, in any of those forms.
             raw_depth: a depth camera's map of the left view, to use in place of the matcher's:
-                integer millimetres or float metres, with 0 or NaN where unknown.
+                integer millimetres or float metres (see `depth_scale`), with 0 or NaN where
+                unknown.
         """
         pair = self._reader.read(left, right, raw_depth)
         inspection = inspect_pair(pair.left, pair.right, self._workspace)
@@ -154,6 +160,9 @@ class Stereo:
                 disparity, confidence = runner(pair.left, matches)
 
         problems = inspection.problems(matches if search else None)
+        problems += inspection.raw_depth_problems(pair)
+        if problems and right is None:
+            problems[-1] += " The picture was split in half, as two views side by side."
         for problem in problems:
             warnings.warn(problem, TheodoliteWarning, stacklevel=2)
         if not problems:
@@ -173,7 +182,8 @@ class Stereo:
             drift=inspection.drift.size if inspection.drift else 0.0,
             min_confidence=self._min_confidence,
             max_depth=self._max_depth,
-            sources=(*files, *self._reader.files),
+            time_s=time_of(left),
+            sources=tuple(dict.fromkeys([*files, *self._reader.files, *files_read_by(self)])),
         )
 
     def process(

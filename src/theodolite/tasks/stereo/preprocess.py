@@ -23,7 +23,12 @@ DepthLike = PathLike | np.ndarray
 class PairReader:
     """Reads, splits and rectifies one camera's frames. It caches the rectification maps."""
 
-    def __init__(self, calibration: Calibration = None) -> None:
+    def __init__(self, calibration: Calibration = None, depth_scale: float | None = None) -> None:
+        if depth_scale is not None and not 0 < depth_scale < np.inf:
+            raise TheodoliteError(
+                f"the depth scale is {depth_scale:g}; give the map's value for one metre."
+            )
+        self.depth_scale = depth_scale
         self._given = calibration if isinstance(calibration, Rig) else None
         self._sources: list[Source] = []
         if isinstance(calibration, Iterable) and not isinstance(calibration, str | Mapping):
@@ -42,7 +47,8 @@ class PairReader:
     ) -> Pair:
         """Read and rectify a pair. A depth camera's map is converted to disparity."""
         first, second = read_pair(left, right)
-        depth = None if raw_depth is None else _read_depth(raw_depth, first.shape[:2])
+        size = first.shape[:2]
+        depth = None if raw_depth is None else _read_depth(raw_depth, size, self.depth_scale)
         if not self.calibrated:
             if depth is not None:
                 raise TheodoliteError("a raw depth map needs a calibration, to become disparity.")
@@ -64,13 +70,13 @@ class PairReader:
         return fitted
 
 
-def _read_depth(source: DepthLike, size: tuple[int, ...]) -> np.ndarray:
+def _read_depth(source: DepthLike, size: tuple[int, ...], scale: float | None) -> np.ndarray:
     """Read a depth camera's map in metres. It must have the left view's `size`."""
     if isinstance(source, np.ndarray):
         name, depth = "the raw depth", np.squeeze(source).astype(np.float32)
-        depth /= 1 if source.dtype.kind == "f" else 1000
+        depth /= scale or (1 if source.dtype.kind == "f" else 1000)
     else:
-        name, depth = str(source), read_map(Path(source), scale=1000)
+        name, depth = str(source), read_map(Path(source), scale=1 if scale else 1000) / (scale or 1)
     if depth.shape != size:
         shape = describe_size(depth.shape) if depth.ndim == 2 else depth.shape
         raise TheodoliteError(

@@ -11,10 +11,11 @@ from pathlib import Path
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.files import PathLike
 from theodolite.core.text import read_text
-from theodolite.io.filenames import frame_name, list_files, pair_up, split_sides
+from theodolite.io.filenames import frame_name, list_files
 from theodolite.io.footage import Footage
 from theodolite.io.images import IMAGE_SUFFIXES, open_image
 from theodolite.io.maps.scalar import MAP_SUFFIXES
+from theodolite.io.sides import pair_up, split_sides
 from theodolite.io.video import VIDEO_SUFFIXES
 from theodolite.tasks.stereo.data.pair_files import PairFiles, Split
 from theodolite.tasks.stereo.matcher.inspection import MIN_CONSISTENT_SHARE, inspect_pair

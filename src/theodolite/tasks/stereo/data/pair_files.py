@@ -49,7 +49,7 @@ class PairFiles:
     def fingerprint(self) -> str:
         """A cache key that changes when the views, the depth map or the calibration do."""
         files = filter(None, (self.left, self.right, self.raw_depth))
-        return fingerprint(*files, *self.reader.files, part=self.index)
+        return fingerprint(*files, *self.reader.files, part=(self.index, self.reader.depth_scale))
 
     def load(self) -> Pair:
         """Read the files, which must all be of one size."""

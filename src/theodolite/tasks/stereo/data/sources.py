@@ -1,17 +1,19 @@
 """The pairs that a run trains and validates on: real ones, generated ones, or both."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from theodolite.core.errors import TheodoliteError
+from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.io.filenames import partners_by_name
 from theodolite.io.footage import evenly_spaced
 from theodolite.tasks.stereo.config import StereoDataConfig
 from theodolite.tasks.stereo.data.datasets import find_frames
 from theodolite.tasks.stereo.data.generated import GeneratedPair
 from theodolite.tasks.stereo.data.pair_files import PairFiles
+from theodolite.tasks.stereo.matcher.inspection import inspect_pair
 from theodolite.tasks.stereo.preprocess import PairReader
 from theodolite.training.generated import repeat_real
 
@@ -29,7 +31,7 @@ class Sources(NamedTuple):
 
 
 def find_sources(data: StereoDataConfig, *, max_unlabelled: int | None) -> Sources:
-    """List a run's pairs without reading them. Raises if there is nothing to train on."""
+    """List a run's pairs. Raises if there is nothing to train on."""
     if data.root is None and not data.generated:
         raise TheodoliteError("there is nothing to train on; give a folder with --data.")
     frames = _real_frames(data)
@@ -62,10 +64,15 @@ def _real_frames(data: StereoDataConfig) -> list[PairFiles]:
     """The frames of `data.root`, each with the cameras' calibration and its depth map."""
     if data.root is None:
         return []
-    frames, reader = find_frames(data.root), PairReader(data.calibration)
+    frames, reader = find_frames(data.root), PairReader(data.calibration, data.depth_scale)
     names = [Path(frame.name).name for frame in frames]
     maps = {} if data.raw_depth is None else partners_by_name(names, Path(data.raw_depth))
-    return [
+    frames = [
         replace(frame, reader=reader, raw_depth=maps.get(name))
         for frame, name in zip(frames, names, strict=True)
     ]
+    if maps:  # Maps in the wrong unit would spoil the whole run, so one is checked first.
+        pair = frames[len(frames) // 2].load()
+        for problem in inspect_pair(pair.left, pair.right).raw_depth_problems(pair):
+            warnings.warn(problem, TheodoliteWarning, stacklevel=2)
+    return frames

@@ -15,6 +15,7 @@ from theodolite.tasks.stereo.matcher.holes import cross_check
 from theodolite.tasks.stereo.matcher.matching import Matches, black_border, census_image
 from theodolite.tasks.stereo.matcher.search_range import RangeEstimate, estimate_range
 from theodolite.tasks.stereo.matcher.sgm import CensusImage, Workspace, match_views
+from theodolite.tasks.stereo.pair import Pair
 
 MIN_DRIFT = 0.2
 """Pixels. A smaller drift is left alone, since resampling would do more harm than good."""
@@ -76,6 +77,27 @@ class Inspection:
                     "views are rectified, synchronised, and within any disparity range you gave."
                 )
         return problems
+
+    def raw_depth_problems(self, pair: Pair) -> list[str]:
+        """A warning message if a depth camera's map is not at the depth that the views show."""
+        if pair.raw is None or pair.rig is None or self.search is None:
+            return []
+        left, right = self.search.correspondences
+        columns, rows = np.rint(left).astype(int).T
+        matched, given = left[:, 0] - right[:, 0], pair.raw[rows, columns]
+        ratios = pair.rig.depth(given) / pair.rig.depth(matched)
+        known = np.isfinite(ratios)
+        if known.sum() < 20 or self.search.consistency < MIN_CONSISTENT_SHARE:
+            return []
+        # The matches were found at low resolution, so a difference of a pixel or two means nothing.
+        gap, ratio = np.median((matched - given)[known]), np.median(ratios[known])
+        if abs(gap) < 2 * pixel_scale(pair.raw.shape[1]) or 0.85 < ratio < 1 / 0.85:
+            return []
+        return [
+            f"the depth map and the pictures disagree: its depths are about {ratio:.3g} "
+            "times theirs. Check the calibration's baseline and the map's unit: --depth-scale is "
+            "its value for one metre, such as 1000 for millimetres."
+        ]
 
 
 def inspect_pair(
