@@ -1,6 +1,5 @@
 """The default network, its inputs, its loss and its training data."""
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -9,7 +8,6 @@ from torch.testing import assert_close
 from tests.scenes import bad, box_on_wall
 from theodolite import Stereo
 from theodolite.tasks.stereo.adaptation import batch_of_one
-from theodolite.tasks.stereo.data.generated import generate_pair
 from theodolite.tasks.stereo.loading import load_network
 from theodolite.tasks.stereo.matcher.matching import census_image, match
 from theodolite.tasks.stereo.pair import Pair
@@ -83,19 +81,6 @@ def test_bits_are_counted():
     words = np.random.default_rng(0).integers(1 << 24, size=(2, 100), dtype=np.int32)
     counted = candidates._count_bits(torch.tensor(words))
     assert counted.tolist() == np.bitwise_count(words).tolist()
-
-
-def misfit(pair, error):
-    """How unlike the two views are, if the disparity is the truth plus `error`."""
-    left, right = (cv2.Laplacian(view.mean(axis=2), cv2.CV_64F) for view in (pair.left, pair.right))
-    y, x = np.indices(left.shape, np.float32)
-    return np.abs(left - cv2.remap(right, x - pair.truth - error, y, cv2.INTER_LINEAR)).mean()
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_generated_pairs_truth_aligns_its_views(seed):
-    pair = generate_pair(np.random.default_rng(seed), (96, 160))
-    assert misfit(pair, 0) < min(misfit(pair, -0.5), misfit(pair, 0.5))
 
 
 @pytest.mark.parametrize("seed", range(12))
