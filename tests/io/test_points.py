@@ -1,10 +1,12 @@
 import json
+import re
 import struct
 
 import laspy
 import numpy as np
 import pye57
 import pytest
+import trimesh
 
 from theodolite import PointCloud, TheodoliteError, TheodoliteWarning
 from theodolite.io.points import read_cloud
@@ -105,21 +107,66 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, contents, cause):
         read_cloud(tmp_path / name)
 
 
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        ("a.pcd", "FIELDS x\nSIZE 4\nTYPE F\nCOUNT 1\nWIDTH N\nPOINTS N\nDATA ascii\n"),
+        ("a.ply", "ply\nelement face 9\nproperty int a\nelement vertex N\nend_header\n"),
+        ("a.off", "OFF\nN 0 0\n"),
+        ("a.pts", "N\n1 2 3\n"),
+        ("a.ptx", "N\n1\n"),
+        ("a.asc", "ncols N\nnrows 1\n1 2 3\n"),
+    ],
+    ids=lambda value: value[:5],
+)
+def test_too_many_points_are_refused_from_the_header(tmp_path, name, header):
+    (tmp_path / name).write_text(re.sub(r"\bN\b", "50000001", header))
+    with pytest.raises(TheodoliteError, match="over 50,000,000 points"):
+        read_cloud(tmp_path / name)
+
+
+def test_too_many_points_are_refused_in_every_kind_of_array():
+    record = np.zeros(1, [(axis, "f4") for axis in "xyz"])
+    plain = np.broadcast_to(np.zeros(3), (50_000_001, 3))
+    for source in np.broadcast_to(record, 50_000_001), plain, PointCloud(positions=plain):
+        with pytest.raises(TheodoliteError, match="over 50,000,000 points"):
+            read_cloud(source)
+
+
 def test_an_array_of_objects_is_not_unpickled(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}], object))
     with pytest.raises(TheodoliteError, match="Python objects"):
         read_cloud(tmp_path / "a.npy")
 
 
-def test_our_own_ply_keeps_everything(tmp_path):
+@pytest.mark.parametrize("viewpoint", [None, np.zeros(3), POINTS[0] + 5e6, POINTS + 5e6])
+def test_our_own_ply_keeps_everything(tmp_path, viewpoint):
     cloud = PointCloud(
         positions=POINTS + 5e6,
         normals=np.float32(POINTS),
         colours=np.uint8(abs(POINTS) % 255),
         up="-y",
+        viewpoint=viewpoint,
     )
     cloud.save(tmp_path / "a.ply")
     np.testing.assert_equal(vars(read_cloud(tmp_path / "a.ply")), vars(cloud))
+    assert np.array_equal(trimesh.load(tmp_path / "a.ply").vertices, cloud.positions)
+
+
+@pytest.mark.filterwarnings("ignore:loadtxt")
+@pytest.mark.parametrize("encoding", ["ascii", "binary_little_endian"])
+@pytest.mark.parametrize(("camera", "known"), [([4, 5, 6], True), ([0, 0, 0], False), ([], False)])
+def test_the_camera_of_a_ply_from_pcl_is_the_viewpoint(tmp_path, encoding, camera, known):
+    header = f"ply\nformat {encoding} 1.0\ncomment PCL generated\nelement vertex 4\n"
+    header += "".join(f"property float {axis}\n" for axis in "xyz")
+    header += "element face 0\nelement camera 1\n"
+    header += "".join(f"property float view_p{axis}\n" for axis in "xyz") + "end_header\n"
+    body = np.float32([*POINTS.flat, *camera]).tobytes()
+    if encoding == "ascii":
+        body = (table(" ") + " ".join(map(str, camera))).encode()
+    (tmp_path / "a.ply").write_bytes(header.encode() + body)
+    cloud = read_cloud(tmp_path / "a.ply")
+    np.testing.assert_equal((cloud.positions, cloud.viewpoint), (POINTS, camera if known else None))
 
 
 def test_binary_faces_of_several_sizes_before_the_vertices(tmp_path):
@@ -142,6 +189,33 @@ def test_pcd_text_keeps_its_digits_and_its_packed_colour(tmp_path, colour):
     assert cloud.colours[0, :2].tolist() == [0x34, 0x5A]
 
 
+@pytest.mark.parametrize(
+    ("kind", "colour"),
+    [
+        ("F", 0xFF0A14C8),
+        ("U", 0xFF0A14C8),
+        ("I", 0xFF0A14C8 - (1 << 32)),
+        ("F", f"{np.uint32(0xFF0A14C8).view('f4'):.9g}"),
+        ("F", f"{np.uint32(0x000A14C8).view('f4'):.9g}"),
+    ],
+)
+def test_a_packed_pcd_colour_is_exact(tmp_path, kind, colour):
+    header = f"FIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F {kind}\nCOUNT 1 1 1 1\nWIDTH 1\n"
+    (tmp_path / "a.pcd").write_text(f"{header}POINTS 1\nDATA ascii\n1 2 3 {colour}\n")
+    assert read_cloud(tmp_path / "a.pcd").colours.tolist() == [[10, 20, 200]]
+
+
+@pytest.mark.parametrize(
+    ("pose", "viewpoint"),
+    [("-1.5 2 3e2 1 0 0 0", [-1.5, 2, 300]), ("0 0 0 0 1 0 0", [0, 0, 0]), ("0 0 0 1 0 0 0", None)],
+)
+def test_a_pcd_has_a_viewpoint_unless_it_is_the_default(tmp_path, pose, viewpoint):
+    header = f"FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 4\nVIEWPOINT {pose}\n"
+    (tmp_path / "a.pcd").write_text(f"{header}POINTS 4\nDATA ascii\n{table(' ')}")
+    cloud = read_cloud(tmp_path / "a.pcd")
+    np.testing.assert_equal((cloud.positions, cloud.viewpoint), (POINTS, viewpoint))
+
+
 def test_e57_stations_are_moved_by_their_poses(tmp_path):
     quarter_turn = np.array([1, 0, 0, 1]) / 2**0.5
     data = {f"cartesian{axis}": values for axis, values in zip("XYZ", POINTS.T.copy(), strict=True)}
@@ -151,6 +225,7 @@ def test_e57_stations_are_moved_by_their_poses(tmp_path):
     moved = POINTS[:, [1, 0, 2]] * [-1, 1, 1] + [5e6, 0, 1]
     cloud = read_cloud(tmp_path / "a.e57")
     assert cloud.positions == pytest.approx(np.vstack([POINTS, moved]), abs=1e-4)
+    assert cloud.viewpoint.tolist() == [[0, 0, 0]] * 4 + [[5e6, 0, 1]] * 4
 
 
 def test_las_colours_of_sixteen_bits(tmp_path):

@@ -36,7 +36,7 @@ _UNIT = re.compile(r"[(\[].*[)\]]|[\s_/](m|mm|cm|ft|in)$")
 def match_headers(headers: Sequence[str]) -> dict[str, list[int]]:
     """Map our name for each recognised column to the indices that may hold it, the best first.
 
-    The best match is a whole header, such as "X (m)". An axis may also be one word, as in "X_UTM".
+    A name is a whole header, such as "X (m)". Failing that, an axis may be a word, as in "X_UTM".
     """
     bare = [_UNIT.sub("", header.strip()) for header in headers]
     whole = ["".join(words_of(header)) for header in bare]
@@ -44,22 +44,17 @@ def match_headers(headers: Sequence[str]) -> dict[str, list[int]]:
         name: [at for at, header in enumerate(whole) if re.fullmatch(spelling, header)]
         for name, spelling in _SPELLINGS.items()
     }
-    taken = {at for indices in found.values() for at in indices}
+    free = sorted(set(range(len(headers))).difference(*found.values()))
     for axis, synonyms in _SYNONYMS.items():
-        if not found[axis]:
-            matches = [
-                at
-                for at, header in enumerate(bare)
-                if at not in taken
-                and any(
-                    re.fullmatch(f"{axis}|{synonyms}", w) for w in (whole[at], *words_of(header))
-                )
-            ]
-            # Longer names are surer: "Northing" beats "N", which may be the point's number.
-            found[axis] = sorted(
-                matches, key=lambda at: (not re.fullmatch(synonyms, whole[at]), len(whole[at]) == 1)
-            )
-    return {name: indices for name, indices in found.items() if indices}
+        matches = re.compile(f"{axis}|{synonyms}").fullmatch
+        in_words = [at for at in free if any(map(matches, [whole[at], *words_of(bare[at])]))]
+        found[axis] = found[axis] or in_words
+    # A single letter is the least sure: beside "Northing", "N" may be the point's number.
+    return {
+        name: sorted(indices, key=lambda at: whole[at] in ("e", "n", "h", "r", "g", "b"))
+        for name, indices in found.items()
+        if indices
+    }
 
 
 def choose_columns(columns: Columns, headers: Sequence[str], name: object) -> list[int]:
@@ -123,9 +118,9 @@ def from_array(rows: np.ndarray, name: object, chosen: Columns | None = None) ->
         )
     check_count(math.prod(rows.shape[:-1]), name)
     rows = rows.reshape(-1, width := rows.shape[-1])
-    if chosen is not None:
-        indices = choose_columns(chosen, [""] * width, name)
-        rows = rows[:, [*indices, *range(max(indices) + 1, width)]]
+    axes = [0, 1, 2] if chosen is None else choose_columns(chosen, [""] * width, name)
+    if axes != [0, 1, 2]:
+        rows = rows[:, [*axes, *range(max(axes) + 1, width)]]
     columns = dict(zip(POSITION, rows.T, strict=False))
     sample = rows[:: len(rows) // 1000 + 1].astype(float)
     sample = sample[np.isfinite(sample).all(axis=1)]

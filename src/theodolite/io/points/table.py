@@ -91,68 +91,75 @@ def read_table(path: Path, columns: Columns | None = None) -> PointCloud:
     check_lines(path)
     counts: list[int] = []
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = _lines(file, counts)
+        lines = _lines(file, counts, path)
         opening = list(islice(lines, SNIFF_LINES))
         layout = _find_layout([line for _, line in opening], path)
-        names = match_headers(layout.headers)
-        if columns is not None:
-            axes = choose_columns(columns, layout.headers, path)
-            names |= {axis: [at] for axis, at in zip(POSITION, axes, strict=True)}
-        elif names.keys() >= set(POSITION):
-            axes = [names[axis][0] for axis in POSITION]
-        elif any(_LATITUDE.search(header) for header in layout.headers):
-            raise degrees_error(path)
-        else:
-            axes = []
-        wanted = sorted({*layout.numeric[:MAX_COLUMNS], *(found[0] for found in names.values())})
-        # Until the axes are known, text is allowed in a first column, which may name the points.
-        strict = axes or layout.numeric[len(layout.numeric) > 3 : 3]
-        if axes and any(layout.headers):
-            wanted = sorted({found[0] for found in names.values()})
-        rows = _parse_all(
-            chain(opening[layout.start :], lines), layout.dialect, wanted, strict, path
-        )
+        matches = match_headers(layout.headers)
+        axes, doubt = _axes_by_name(layout, matches, columns, path)
+        named = {name: indices[0] for name, indices in matches.items()}
+        named |= zip(POSITION, axes, strict=False)
+        by_name = bool(axes) and any(layout.headers)
+        wanted = sorted(set(named.values()) if by_name else {*axes, *layout.numeric[:MAX_COLUMNS]})
+        # The first of four columns may turn out to number the points, and some may have names.
+        strict = axes or (layout.numeric[1:3] if len(layout.numeric) > 3 else layout.numeric)
+        lines = chain(opening[layout.start :], lines)
+        rows = _parse_all(lines, layout.dialect, wanted, strict, path)
     _check_counts(len(rows), sum(counts), path)
-    table = dict(zip(wanted, rows.T, strict=True))
 
-    if axes:
-        unnamed = any(layout.headers) and not any(layout.headers[layout.numeric[-1] :])
-        doubt = columns is None and (unnamed or any(len(names[axis]) > 1 for axis in POSITION))
-    else:
-        axes, doubt = _axes_by_position(table, layout)
+    if not axes:
+        axes, doubt = _axes_by_position(layout, matches, rows)
     if doubt:
         taken = ", ".join(layout.headers[at] or str(at + 1) for at in axes)
         message = f"x, y and z of {path} were taken from columns {taken}; choose with --columns."
         warnings.warn(message, TheodoliteWarning, stacklevel=2)
-    if names.keys() >= set(POSITION) and any(layout.headers):
-        cloud = from_columns({name: table[found[0]] for name, found in names.items()})
+    if by_name:
+        cloud = from_columns({name: rows[:, wanted.index(at)] for name, at in named.items()})
     else:
-        order = [wanted.index(at) for at in (*axes, *(at for at in wanted if at > max(axes)))]
-        cloud = from_array(rows if order == [*range(len(wanted))] else rows[:, order], path)
+        cloud = from_array(rows, path, [wanted.index(at) + 1 for at in axes])
     if _HEIGHT.search(layout.headers[axes[2]]):
         cloud = replace(cloud, up="z")
     return in_one_unit(cloud, [layout.units[at] for at in axes], path)
 
 
-def _axes_by_position(table: dict[int, np.ndarray], layout: _Layout) -> tuple[list[int], bool]:
+def _axes_by_name(
+    layout: _Layout, matches: dict[str, list[int]], columns: Columns | None, path: Path
+) -> tuple[list[int], bool]:
+    """Take the columns that the user or the header names, or none. Also say if in doubt."""
+    if columns is not None:
+        return choose_columns(columns, layout.headers, path), False
+    if matches.keys() >= set(POSITION):
+        too_short = not any(layout.headers[layout.numeric[-1] :])
+        several = any(len(matches[axis]) > 1 for axis in POSITION)
+        return [matches[axis][0] for axis in POSITION], too_short or several
+    if any(map(_LATITUDE.search, layout.headers)):
+        raise degrees_error(path)
+    return [], True
+
+
+def _axes_by_position(
+    layout: _Layout, matches: dict[str, list[int]], rows: np.ndarray
+) -> tuple[list[int], bool]:
     """Take the first three columns of numbers, after any point number. Also say if in doubt."""
     numeric = layout.numeric
-    if len(numeric) == 3:
-        return numeric, False
-    whole = [not (table[at] % 1 > 0).any() for at in numeric[:4]]
-    steps = np.diff(table[numeric[0]][np.isfinite(table[numeric[0]])])
+    if len(numeric) == 3:  # A header that names only some axes may disagree with the order.
+        pairs = zip(POSITION, numeric, strict=True)
+        return numeric, any(at not in matches.get(axis, [at]) for axis, at in pairs)
+    whole = [not (column % 1 > 0).any() for column in rows.T[:4]]
+    steps = np.diff(rows[np.isfinite(rows[:, 0]), 0])
     if whole[0] and (not any(whole[1:]) or (len(steps) > 2 and (steps > 0).all())):
         return numeric[1:4], True
-    may_be_time = len(steps) >= SNIFF_LINES // 10 and (steps >= 0).all()
+    may_be_time = len(steps) > 20 and (steps >= 0).all()
     unusual = any(layout.headers) or len(numeric) > _MAX_USUAL_COLUMNS
     return numeric[:3], bool(whole[0] or may_be_time or unusual)
 
 
-def _lines(file: TextIO, counts: list[int]) -> Iterator[Line]:
+def _lines(file: TextIO, counts: list[int], path: Path) -> Iterator[Line]:
     """Yield the lines that are not empty. A lone number, which begins a PTS scan, is a count."""
     for number, line in enumerate(file, start=1):
         if line.strip().isdecimal():
             counts.append(int(line))
+            if path.suffix.lower() == ".pts":
+                check_count(sum(counts), path)
         elif line.strip(_BLANK):
             yield number, line
 
