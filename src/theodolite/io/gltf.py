@@ -21,6 +21,7 @@ GLTF_FROM = {
 """For each upward axis, the rotation to glTF's frame, in which y is up."""
 
 _ROUGHNESS = 0.9
+_SPECULAR = "KHR_materials_specular"
 _FLOAT, _UNSIGNED_INT = 5126, 5125
 _VERTEX_BUFFER, _INDEX_BUFFER = 34962, 34963
 
@@ -65,6 +66,12 @@ def encode_glb(mesh: Mesh, *, up: Up | None, origin: np.ndarray) -> bytes:
         )
         size += array.nbytes
     accessors[0] |= {"min": vectors[0].min(axis=0).tolist(), "max": vectors[0].max(axis=0).tolist()}
+    material = {
+        "name": "matt",
+        "pbrMetallicRoughness": surface,
+        "doubleSided": True,
+        "extensions": {_SPECULAR: {"specularFactor": 0}},  # Reflections turn dark colours grey.
+    }
     primitive = {
         "attributes": {name: index for index, name in enumerate(attributes)},
         "indices": len(attributes),
@@ -72,11 +79,12 @@ def encode_glb(mesh: Mesh, *, up: Up | None, origin: np.ndarray) -> bytes:
     }
     document = {
         "asset": {"version": "2.0", "generator": "Theodolite"},
+        "extensionsUsed": [_SPECULAR],
         "scene": 0,
         "scenes": [{"nodes": [0]}],
         "nodes": [{"name": "mesh", "mesh": 0, "translation": (rotation @ origin).tolist()}],
         "meshes": [{"name": "mesh", "primitives": [primitive]}],
-        "materials": [{"name": "matt", "pbrMetallicRoughness": surface, "doubleSided": True}],
+        "materials": [material],
         "accessors": accessors,
         "bufferViews": views,
         "buffers": [{"byteLength": size}],
