@@ -15,8 +15,30 @@ from trimesh.viewer import scene_to_html
 
 from theodolite.geometry.cloud import Up
 from theodolite.geometry.mesh import Mesh
+from theodolite.geometry.rotations import rotation
+from theodolite.io.gltf import GLTF_FROM
+from theodolite.render.colours import Palette, colourise
 
 _MAX_IMAGE_SIDE = 1400
+_FOV_DEG = 40
+"""The viewer's vertical field of view."""
+_ASPECT = 3 / 2
+"""The viewer's width over its height, as in `report.html`."""
+_YAW, _PITCH = np.radians([20, -4])
+"""The mesh is first seen from the right of its front, and a little above."""
+
+
+@dataclass(frozen=True)
+class ColourBar:
+    """The colours of a map: its values from `limits[0]` to `limits[1]` span the palette."""
+
+    limits: tuple[float, float]
+    unit: str = ""
+    palette: Palette = "turbo"
+
+    def colourise(self, values: np.ndarray) -> np.ndarray:
+        """Draw (H, W) values as an RGB image."""
+        return colourise(values, self.limits, self.palette)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +48,12 @@ class Section:
     title: str
     pictures: Mapping[str, np.ndarray] = field(default_factory=dict)
     """RGB images, by caption."""
+    bars: Mapping[str, ColourBar] = field(default_factory=dict)
+    """The colour bars of the pictures that are maps, by caption."""
     figures: Mapping[str, str] = field(default_factory=dict)
     mesh: Mesh | None = None
     up: Up | None = None
-    """With "-y" the mesh is first shown from the origin. Otherwise it is shown from +z, y up."""
+    """The mesh's upward axis. If it is None, y is up and the front faces +z."""
 
 
 def encode_report(title: str, sections: Sequence[Section], left_out: Mapping[str, str]) -> bytes:
@@ -49,6 +73,7 @@ def _section(section: Section) -> str:
     )
     pictures = "".join(
         f'<figure><img alt="{escape(caption)}" src="{_data_url(picture)}">'
+        f"{_bar(section.bars[caption]) if caption in section.bars else ''}"
         f"<figcaption>{escape(caption)}</figcaption></figure>"
         for caption, picture in section.pictures.items()
     )
@@ -60,6 +85,16 @@ def _section(section: Section) -> str:
     return "\n".join(parts)
 
 
+def _bar(bar: ColourBar) -> str:
+    low, high = sorted(bar.limits)
+    colours = bar.colourise(np.linspace(low, high, 32)[None])[0]
+    stops = ", ".join(f"#{colour.tobytes().hex()}" for colour in colours)
+    digits = max(0, 1 - int(np.floor(np.log10((high - low) / 4))))
+    ticks = [f"{round(value, digits):g}{escape(bar.unit)}" for value in np.linspace(low, high, 5)]
+    labels = "".join(f"<span>{tick}</span>" for tick in ticks)
+    return f'<div class="bar" style="--colours: {stops}">{labels}</div>'
+
+
 def _data_url(picture: np.ndarray) -> str:
     shrink = min(_MAX_IMAGE_SIDE / max(picture.shape), 1)
     small = cv2.resize(picture, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
@@ -68,18 +103,15 @@ def _data_url(picture: np.ndarray) -> str:
 
 
 def _viewer(mesh: Mesh, up: Up | None) -> str:
-    vertices = mesh.vertices * ((1, -1, -1) if up == "-y" else 1)
+    vertices = mesh.vertices @ GLTF_FROM[up].T
     low, high = vertices.min(axis=0), vertices.max(axis=0)
-    centre, extent = (low + high) / 2, (high - low).max()
-    eye = np.zeros(3) if up == "-y" else centre + np.array([0, 0, 1.6 * extent])
-    shape = trimesh.Trimesh(
-        (vertices - centre) / extent, mesh.faces, vertex_colors=mesh.colours, process=False
-    )
+    vertices = (vertices - (low + high) / 2) / (high - low).max()
+    shape = trimesh.Trimesh(vertices, mesh.faces, vertex_colors=mesh.colours, process=False)
     # The colours already include the photo's lighting, and an open mesh needs both its sides.
     unlit = {"extensions": {"KHR_materials_unlit": {}}, "doubleSided": True}
     scene = trimesh.Scene(shape)
-    scene.camera = trimesh.scene.Camera(fov=(60, 40), z_near=0.01, z_far=100)
-    scene.camera_transform = trimesh.transformations.translation_matrix((eye - centre) / extent)
+    scene.camera = trimesh.scene.Camera(fov=(_FOV_DEG, _FOV_DEG), z_near=0.01, z_far=100)
+    scene.camera_transform = _opening_view(vertices)
 
     def add_material(tree: dict) -> None:
         tree["materials"], tree["extensionsUsed"] = [unlit], ["KHR_materials_unlit"]
@@ -87,3 +119,14 @@ def _viewer(mesh: Mesh, up: Up | None) -> str:
 
     scene.export = partial(scene.export, tree_postprocessor=add_material)  # type: ignore[method-assign]
     return scene_to_html(scene)
+
+
+def _opening_view(vertices: np.ndarray) -> np.ndarray:
+    """Pose a glTF camera, which looks along -z, to face the origin and just see every vertex."""
+    world_from_camera = np.eye(4)
+    world_from_camera[:3, :3] = turn = rotation(yaw=_YAW) @ rotation(pitch=_PITCH)
+    x, y, z = (vertices @ turn).T
+    half_height = 0.95 * np.tan(np.radians(_FOV_DEG) / 2)
+    distance = (z + np.maximum(np.abs(x) / _ASPECT, np.abs(y)) / half_height).max()
+    world_from_camera[:3, 3] = distance * turn[:, 2]
+    return world_from_camera

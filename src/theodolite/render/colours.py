@@ -6,6 +6,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
+Palette = Literal["turbo", "viridis", "hot"]
 _PALETTES = {
     "turbo": cv2.COLORMAP_TURBO,
     "viridis": cv2.COLORMAP_VIRIDIS,
@@ -23,7 +24,7 @@ def value_range(values: np.ndarray) -> tuple[float, float]:
 def colourise(
     values: np.ndarray,
     limits: tuple[float, float] | None = None,
-    palette: Literal["turbo", "viridis", "hot"] = "turbo",
+    palette: Palette = "turbo",
 ) -> np.ndarray:
     """Turn (H, W) values into an (H, W, 3) uint8 RGB picture. NaN becomes black."""
     low, high = limits or value_range(values)

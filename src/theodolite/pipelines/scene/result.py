@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
+from theodolite.core.files import PathLike, check_folder, refuse_overwriting, write_atomically
 from theodolite.io.images import encode_png
 from theodolite.io.maps.normals import normal_colours
 from theodolite.io.meshes import encode_mesh
-from theodolite.pipelines.report import Section, encode_report
+from theodolite.pipelines.report import ColourBar, Section, encode_report
 from theodolite.render.colours import colourise, contact_sheet, value_range
 from theodolite.tasks.normals.result import NormalsResult
 from theodolite.tasks.pose.result import PoseResult
@@ -66,14 +66,18 @@ class SceneResult:
     def sections(self) -> list[Section]:
         """Make the sections of the HTML report."""
         stereo, (near, far) = self.stereo, value_range(self.stereo.depth)
+        bars = {
+            "Depth": ColourBar((far, near), " m"),
+            "Confidence": ColourBar((0, 1), palette="viridis"),
+        }
         pictures = {
             "The left view": stereo.image,
-            f"From {near:.3g} m (red) to {far:.3g} m (blue)": colourise(-stereo.depth),
-            "Confidence": colourise(stereo.confidence, (0, 1), "viridis"),
+            "Depth": bars["Depth"].colourise(stereo.depth),
+            "Confidence": bars["Confidence"].colourise(stereo.confidence),
         }
         depths = stereo.points.positions[:, 2]
         figures = {"Points": f"{len(depths):,}", "Median depth": f"{np.median(depths):.3g} m"}
-        sections = [Section(title="Depth", pictures=pictures, figures=figures)]
+        sections = [Section(title="Depth", pictures=pictures, bars=bars, figures=figures)]
         if (mesh := self.mesh) is not None:
             figures = {
                 "Faces": f"{len(mesh.faces):,}",
@@ -83,9 +87,10 @@ class SceneResult:
             sections.append(Section(title="Surface", figures=figures, mesh=mesh, up="-y"))
         if self.normals is not None:
             pictures = {"Red faces right, green up, blue the camera": self._normals_picture()}
+            bars = {"Expected error": ColourBar((0, 60), "°", "hot")}
             if (error := self.normals.expected_error_deg) is not None:
-                pictures["Expected error, up to 60°"] = colourise(error, (0, 60), "hot")
-            sections.append(Section(title="Normals", pictures=pictures))
+                pictures["Expected error"] = bars["Expected error"].colourise(error)
+            sections.append(Section(title="Normals", pictures=pictures, bars=bars))
         if self.people:
             figures = {
                 f"Person {number}": f"{np.nanmedian(np.linalg.norm(joints, axis=1)):.2f} m away"
@@ -120,7 +125,8 @@ class SceneResult:
 
     def save(self, folder: PathLike) -> None:
         """Write the maps, the cloud, the mesh, `scene.json` and `report.html` into `folder`."""
-        folder, sources = Path(folder), self.stereo.sources
+        check_folder(folder := Path(folder))
+        sources = self.stereo.sources
         title = ", ".join(source.name for source in sources) or "A scene"
         files = self.files() | {"report.html": encode_report(title, self.sections(), self.left_out)}
         refuse_overwriting([folder / name for name in (*files, *_OPTIONAL_FILES)], sources)
