@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -71,8 +72,8 @@ class Scene:
                 return None
 
         # Distant points are noisy, and would make the grid coarser for the near ones.
-        distances = cloud.positions[:, 2]
-        near = cloud.select(distances <= (self._max_depth or 5 * np.median(distances)))
+        limit = self._max_depth or 5 * float(np.median(cloud.positions[:, 2]))
+        near = replace(stereo, max_depth=limit).points
         mesh = attempt("the mesh", lambda: _trim_to_depth(self._surface.predict(near), stereo))
         self._normals = self._normals or attempt("normals", lambda: Normals(device=self._device))
         self._pose = self._pose or attempt("people", lambda: Pose(device=self._device))
