@@ -1,6 +1,9 @@
+import warnings
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
+from PIL.TiffImagePlugin import IFDRational
 
 from theodolite import TheodoliteError, TheodoliteWarning
 from theodolite.io.calibration.intrinsics import (
@@ -56,6 +59,68 @@ def test_a_caption_beside_a_photo_is_passed_over(tmp_path):
     (tmp_path / "a.txt").write_text("2 cats on 1 sofa")
     with pytest.warns(TheodoliteWarning, match="passed over"):
         assert find_camera(photo, (60, 90)).origin == "guess"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "0 0.51 0.48 0.2 0.3",
+        "56 0.5 0.5 0.2 0.3\n0 0.1 0.1 0.1 0.1\n",
+        "3 0.1 0.1 0.9 0.1 0.9 0.9 0.1 0.9",
+        "1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1",
+        "0.8 -0.6 0 2\n0.6 0.8 0 1\n0 0 1 0\n0 0 0 1",
+        "0 0 40 50",
+        "1403636579.76",
+    ],
+)
+def test_labels_and_poses_beside_a_photo_are_not_ours(tmp_path, text):
+    Image.new("RGB", (90, 60)).save(photo := tmp_path / "a.png")
+    (tmp_path / "a.txt").write_text(text)
+    (tmp_path / "intrinsics.txt").write_text("61,61,45,30")
+    with warnings.catch_warnings(action="error"):
+        assert find_camera(photo, (60, 90)).camera.fx == 61
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["70,71,45", "70,71,4S,30", "70,-71,45,30", "70 nan 45 30", "70 0 45\n0 71", "fx=70\nfy=?"],
+)
+def test_damaged_intrinsics_beside_a_photo_are_named(tmp_path, text):
+    Image.new("RGB", (90, 60)).save(photo := tmp_path / "a.png")
+    (tmp_path / "a.txt").write_text(text)
+    with pytest.raises(TheodoliteError, match=r"a\.txt"):
+        find_camera(photo, (60, 90))
+
+
+@pytest.mark.parametrize(
+    ("focal_mm", "per_inch", "stated_width", "sensor_mm", "is_assumed"),
+    [
+        (18, IFDRational(5184000, 907), 5184, 23.04, False),
+        (18, IFDRational(5184000, 907), 800, 23.04, False),
+        (50, 4438.356, 3888, 22.25, False),
+        (50, 4438.356, 1600, 22.3, True),
+        (18, 4438.356, 320, 22.3, True),
+        (5, 16393.44, 1024, 6.2, True),
+        (16, IFDRational(1024000, 209), 1024, 5.31, False),
+    ],
+)
+def test_a_resized_photo_keeps_its_field_of_view(
+    focal_mm, per_inch, stated_width, sensor_mm, is_assumed
+):
+    photo, tag = Image.new("RGB", (90, 60)), ExifTags.Base
+    photo.getexif()[tag.Make] = "Canon"
+    photo.getexif().get_ifd(ExifTags.IFD.Exif).update(
+        {
+            tag.FocalLength: focal_mm,
+            tag.FocalPlaneXResolution: per_inch,
+            tag.ExifImageWidth: stated_width,
+        }
+    )
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        camera = find_camera(photo, (60, 90)).camera
+    assert camera.fx == pytest.approx(90 * focal_mm / sensor_mm, rel=0.002)
+    assert len(caught) == is_assumed
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

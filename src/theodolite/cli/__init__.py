@@ -1,5 +1,6 @@
 """The `theodolite` command. Each module parses, calls and prints, and imports torch lazily."""
 
+import io
 import os
 import sys
 import warnings
@@ -12,6 +13,7 @@ import tyro
 from theodolite import __version__
 from theodolite.cli.options import Task
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning, enough_memory
+from theodolite.core.reads import recording_reads
 
 COMMANDS = (
     "demo",
@@ -44,7 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if list(arguments) == ["--version"]:
         print(f"theodolite {__version__}")
         return 0
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # Our own message names the file.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that its encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It warns at each retry of a download.
     with warnings.catch_warnings():
@@ -52,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.filterwarnings("ignore", "Image size .* decompression bomb")  # We set the limit.
         warnings.showwarning = _show_warning
         try:
-            with enough_memory():
+            with enough_memory(), recording_reads():
                 return _run(arguments)
         except TheodoliteError as error:
             cause = str(error)

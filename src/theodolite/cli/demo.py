@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from theodolite.cli import options
+from theodolite.core.files import check_folder
 
 
 def demo(
@@ -15,6 +16,7 @@ def demo(
         output: Where to write the results.
         device: auto, cpu, cuda, cuda:N or mps.
     """
+    check_folder(output)
     print("The first run compiles kernels, and downloads 255 MB of models.", flush=True)
     from theodolite.pipelines.run_demo import demo as run
 

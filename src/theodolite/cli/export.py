@@ -4,6 +4,7 @@ from importlib import import_module
 
 from theodolite.cli import options
 from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import check_folder
 
 
 def export(
@@ -28,6 +29,7 @@ def export(
     from theodolite.core.settings import parse_assignments
     from theodolite.inference.export import write_onnx
 
+    check_folder(output)
     require("onnxruntime", extra="onnx")
     if head_model is not None and task != "face":
         raise TheodoliteError(f"--head-model is for face, not for {task}.")

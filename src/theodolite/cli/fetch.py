@@ -14,9 +14,11 @@ def fetch(*, output: Annotated[Path | None, options.shown_as("DIR", aliases=["-o
     """
     import shutil
 
-    from theodolite.core.files import appearing_whole, writing
+    from theodolite.core.files import appearing_whole, check_folder, writing
     from theodolite.networks.hub import DETR, DINOV2, locate_hub_model
 
+    if output is not None:
+        check_folder(output)
     for model in DINOV2, DETR:
         path = locate_hub_model(model)
         if output is not None:

@@ -5,7 +5,7 @@ from typing import Annotated
 from tyro.conf import arg
 
 from theodolite.cli import options
-from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import check_folder
 
 
 def scene(
@@ -32,8 +32,7 @@ def scene(
     """
     from theodolite.pipelines.scene.predictor import Scene
 
-    if output.is_file():
-        raise TheodoliteError(f"{output} is a file; give a folder for the results.")
+    check_folder(output)
     predictor = Scene(
         calibration=calibration, device=device, max_depth=max_depth, max_faces=max_faces
     )

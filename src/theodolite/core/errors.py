@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from theodolite.core.reads import note_read
+
 _OUT_OF_MEMORY = re.compile(
     r"can(no|')t allocate memory|not enough memory|out of memory|insufficient memory"
     r"|failed to allocate|bad_alloc|bad allocation|can't start new thread|pthread_create failed"
@@ -53,6 +55,7 @@ def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]
         raise TheodoliteError(f"{path} does not exist; check the path.")
     if path.is_dir():
         raise TheodoliteError(f"{path} is a folder; give {kind}.")
+    note_read(path)
     expected: tuple[type[Exception], ...] = OSError, *failures
     try:
         with enough_memory():

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +12,8 @@ import numpy as np
 
 from theodolite.core.console import progress_bar
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning, enough_memory
-from theodolite.core.files import refuse_overwriting, write_atomically
+from theodolite.core.files import check_folder, refuse_overwriting, write_atomically
+from theodolite.core.reads import files_read_by, identity, note_read, recording_reads
 from theodolite.core.threads import ahead
 from theodolite.inference.inputs import Frame, Source, count_frames, frames
 from theodolite.inference.ranks import Ranks
@@ -82,7 +83,7 @@ class Job(ABC, Generic[Predictor, Item]):
     network is loaded.
 
     Args:
-        inputs: every file that the job reads. None of them is ever overwritten.
+        inputs: the files to process. Neither they nor any other file that is read is overwritten.
     """
 
     def __init__(self, inputs: Iterable[Path], *, skip_existing: bool) -> None:
@@ -114,7 +115,7 @@ class Job(ABC, Generic[Predictor, Item]):
     def is_done(self, name: str, item: Item) -> bool:
         """Whether `skip_existing` skips an item."""
         paths = list(self.outputs(name, item))
-        return bool(paths) and all(path.exists() for path in paths)
+        return bool(paths) and all(map(identity, paths))
 
     def start(self, predictor: Predictor, ranks: Ranks, cleanup: ExitStack) -> None:
         """Called before the first item. What is added to `cleanup` runs after the last."""
@@ -134,7 +135,9 @@ class Job(ABC, Generic[Predictor, Item]):
                 else:
                     yield name, self.prefetch(item)
 
-        with Ranks() as ranks, ExitStack() as cleanup, self._encoder:
+        with Ranks() as ranks, recording_reads(), ExitStack() as cleanup, self._encoder:
+            for path in (*self.inputs, *files_read_by(predictor)):
+                note_read(path)
             self.start(predictor, ranks, cleanup)
             items, total = self.items(ranks)
             report = process_each(
@@ -155,7 +158,7 @@ class Job(ABC, Generic[Predictor, Item]):
 
     def write(self, files: Mapping[Path, bytes]) -> None:
         """Write one item's files, all or none, and never over an input."""
-        refuse_overwriting(files, self.inputs & {path.resolve() for path in files})
+        refuse_overwriting(files)
         write_atomically(files)
 
     def write_video_frame(self, path: Path, frame: Frame, image: np.ndarray) -> None:
@@ -163,6 +166,7 @@ class Job(ABC, Generic[Predictor, Item]):
         assert frame.source.video is not None
         if path not in self._video:
             self._encoder.close()
+            refuse_overwriting([path])
             encoder = writing_video(path, frame.source.video)
             self._video = {path: self._encoder.enter_context(encoder)}
         self._video[path](image, time_of(frame.decoded))
@@ -181,7 +185,7 @@ class FrameJob(Job[Predictor, Frame]):
         self,
         sources: list[Source],
         output: Path,
-        suffixes: Container[str],
+        suffixes: Collection[str],
         *,
         skip_existing: bool,
         every: int = 1,
@@ -194,7 +198,9 @@ class FrameJob(Job[Predictor, Frame]):
         self.folder = output.parent if self.file else output
         if self.file and (len(sources) > 1 or (sources[0].video is None) == (suffix == ".mp4")):
             raise TheodoliteError(f"{output} cannot hold what these inputs give; name a folder.")
-        if self.folder.is_file():
+        if self.file is None:
+            check_folder(output, ", ".join(suffixes))
+        elif self.folder.is_file():
             raise TheodoliteError(f"{self.folder} is a file; give a folder for the results.")
 
     def items(self, ranks: Ranks) -> tuple[Iterable[tuple[str, Frame]], int]:

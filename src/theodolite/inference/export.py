@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import write_atomically
+from theodolite.core.files import refuse_overwriting, write_atomically
 from theodolite.core.optional import require
 from theodolite.inference.graph import Graph
 from theodolite.inference.runtime import OnnxRuntime
@@ -72,6 +72,7 @@ def write_onnx(graph: Graph, folder: Path) -> tuple[Path, float]:
     """Write `NAME.onnx` and `NAME.json`. Return the first, and its difference from PyTorch."""
     converted, path = convert(graph), folder / f"{graph.name}.onnx"
     text = json.dumps(converted.description, indent=2) + "\n"
+    refuse_overwriting([path, path.with_suffix(".json")])
     write_atomically({path: converted.model, path.with_suffix(".json"): text.encode()})
     return path, converted.description["difference_from_pytorch"]
 

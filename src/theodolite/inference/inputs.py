@@ -72,7 +72,8 @@ def find_inputs(paths: Inputs, *, suffixes: Sequence[str] = FOOTAGE_SUFFIXES) ->
     for path in as_paths(paths):
         found = list_files(path, suffixes) if path.is_dir() else [path]
         if not found:
-            raise TheodoliteError(f"{path} holds no file of these kinds: {' '.join(suffixes)}.")
+            kinds = "pictures, videos" if suffixes == FOOTAGE_SUFFIXES else " ".join(suffixes)
+            raise TheodoliteError(f"{path} holds no file of these kinds: {kinds}.")
         for file in found:
             files.setdefault(file.parent.resolve() / file.name, file)
     if not files:

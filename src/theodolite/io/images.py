@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -13,17 +14,20 @@ from PIL import Image, ImageOps
 
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.files import PathLike
-from theodolite.core.limits import MAX_PIXELS
+from theodolite.core.limits import check_pixels
 from theodolite.core.optional import require
 from theodolite.geometry.camera import Camera
 
 ImageLike = PathLike | np.ndarray | Image.Image
 
-HEIF_SUFFIXES = (".heic", ".heif")
 IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".avif", ".ppm", ".pgm"),
-    *HEIF_SUFFIXES,
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".jfi", ".pjpeg", ".pjp", ".mpo"),
+    *(".png", ".apng", ".tif", ".tiff", ".bmp", ".dib", ".webp", ".gif"),
+    *(".avif", ".avifs", ".heic", ".heics", ".heif", ".heifs", ".hif"),
+    *(".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".tga", ".pcx", ".psd", ".qoi", ".dds", ".sgi", ".ras", ".ico"),
 )
+"""The files that are taken from a folder. Their contents, not their names, choose the decoder."""
 
 _EXIF_ORIENTATION = 0x0112
 _QUARTER_TURNS = 5, 6, 7, 8
@@ -93,6 +97,23 @@ def read_image(source: ImageLike) -> np.ndarray:
         return pixels
 
 
+def read_transparency(source: ImageLike) -> np.ndarray | None:
+    """Find the (H, W) upright pixels of a cut-out that are under half opaque. None if no alpha."""
+    if time_of(source) is not None:
+        return None
+    if isinstance(source, np.ndarray):
+        alpha = source[..., 3] if source.shape[2:] == (4,) else None
+    else:
+        opened = (
+            nullcontext(source) if isinstance(source, Image.Image) else open_image(Path(source))
+        )
+        with opened as image:
+            if not image.has_transparency_data:
+                return None
+            alpha = np.asarray(ImageOps.exif_transpose(image).convert("RGBA").getchannel("A"))
+    return None if alpha is None else alpha <= alpha.max() / 2
+
+
 def decode_full_range(path: Path) -> np.ndarray | None:
     """Decode a colour image to RGB with OpenCV, which keeps 16 bits. None if OpenCV cannot."""
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
@@ -102,17 +123,17 @@ def decode_full_range(path: Path) -> np.ndarray | None:
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
     """Open an image without decoding it. Errors inside the block are reported with its name."""
-    too_large = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels; make it smaller."
     with reading(path, "an image", ValueError, SyntaxError, EOFError):
-        if path.suffix.lower() in HEIF_SUFFIXES:
+        with path.open("rb") as file:
+            head = file.read(32)
+        if re.match(rb"(?s).{4}ftyp(he[iv].|m[is]f1)", head) and b"avif" not in head:
             require("pi_heif", extra="heic").register_heif_opener()
         try:
             with Image.open(path) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise TheodoliteError(too_large)
+                check_pixels(path, image.width * image.height)
                 yield image
-        except Image.DecompressionBombError as error:  # Pillow's own limit, which is above ours.
-            raise TheodoliteError(too_large) from error
+        except Image.DecompressionBombError:  # Pillow's own limit, which is above ours.
+            check_pixels(path, np.inf)
 
 
 def upright_camera(camera: Camera, photo: Path | Image.Image) -> Camera:

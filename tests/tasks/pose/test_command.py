@@ -1,6 +1,7 @@
 """`theodolite pose`. A stand-in for the networks takes each coloured block for a person."""
 
 import json
+from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from tests.files import losses, save_turned, save_video
+from tests.files import losses, record, save_turned, save_video
 from theodolite import Pose, TheodoliteError, TheodoliteWarning
 from theodolite.io.video import Video
 from theodolite.tasks.pose import loading
@@ -198,3 +199,33 @@ def test_the_shipped_weights_find_real_people(cli, reference, tmp_path):
     )
     status, output, _ = cli("eval", "pose", "--data", tmp_path, "--json")
     assert (status, json.loads(output)["ap"] >= 30) == (0, True)
+
+
+def test_tracking_and_files_follow_the_true_times(cli, blocks, tmp_path):
+    """One hidden frame ends a track if it lasts for two seconds."""
+    frames, times = [scene((20, 30)), scene(), scene(), scene((20, 30))], [0, 0.04, 2, 2.04]
+    clip = record(tmp_path / "a.mkv", frames, times=times)
+    results = [*Pose().track(clip, detect_every=1)]
+    assert ([r.time_s for r in results], results[-1].ids.tolist()) == (times, [1])
+    assert [*Pose().track(clip, detect_every=1, rate=25)][-1].ids.tolist() == [0]
+    for format in "json", "coco":
+        assert cli("pose", clip, "-o", tmp_path, "--format", format, "--detect-every", 1)[0] == 0
+    assert [read(tmp_path / f"a/{n:06}.json")["time_s"] for n in range(4)] == times
+    assert [person["time_s"] for person in read(tmp_path / "results.json")] == [0, 2.04]
+
+
+def test_smoothing_does_not_lag_across_a_long_frame(blocks):
+    def lag(time_s):
+        update = Pose().tracker(smooth=True)
+        start = update(scene((50, 30)), time_s=100).joints[0, 0, 0]
+        return start + 1 - update(scene((51, 30)), time_s=100 + time_s).joints[0, 0, 0]
+
+    assert lag(0.9) < 0.25 < 0.5 < lag(0.03)
+
+
+def test_an_anamorphic_video_is_stretched_for_the_network_alone(blocks, tmp_path):
+    frame = scene((20, 30))
+    clip = record(tmp_path / "a.mp4", [np.repeat(frame, 2, axis=1)], aspect=Fraction(1, 2))
+    [result], square = Pose().track(clip), Pose().predict(frame)
+    assert result.image.shape[1] == 2 * frame.shape[1]
+    assert_allclose(result.joints[..., :2], square.joints[..., :2] * [2, 1] + [0.5, 0], atol=1)

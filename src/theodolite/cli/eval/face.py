@@ -29,9 +29,12 @@ def face(
         weights: A model file, a run, hf://OWNER/REPO/FILE or mica.tar.
         device: auto, cpu, cuda, cuda:N or mps.
     """
+    from theodolite.core.files import check_folder
     from theodolite.tasks.face.evaluation import evaluate
     from theodolite.tasks.face.predictor import Face
 
+    if submission is not None:
+        check_folder(submission)
     predictor = Face(weights=weights, head_model=head_model, device=device)
     scores = evaluate(predictor, data, split=split, submission=submission)
     if json:

@@ -3,17 +3,18 @@
 import re
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
-from math import atan, degrees, hypot, isfinite, radians, tan
+from contextlib import nullcontext, suppress
+from math import atan, degrees, isfinite, radians, tan
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning, reading
 from theodolite.core.text import read_text
 from theodolite.geometry.camera import Camera, Size, describe_size
+from theodolite.io.calibration.exif import side_over_focal_length
 from theodolite.io.filenames import intrinsics_candidates
 from theodolite.io.images import open_image, upright_camera
 from theodolite.io.video import is_video
@@ -26,9 +27,6 @@ FOV_LIMITS_DEG = 0.1, 170.0
 
 _NAMES = "fx", "fy", "cx", "cy"
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?nan|[-+]?inf"
-_FULL_FRAME_DIAGONAL_MM = hypot(36, 24)
-_MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
-"""Millimetres per unit, for each value of EXIF's FocalPlaneResolutionUnit."""
 
 
 class FoundCamera(NamedTuple):
@@ -57,21 +55,44 @@ def find_camera(
         _check(camera, stored, file or "the intrinsics")
         return FoundCamera(camera, "file" if file else "given", file)
     with open_image(photo) if isinstance(photo, Path) else nullcontext(photo) as image:
-        fov_deg = None if image is None else _fov_in_exif(image.getexif(), size)
-    return FoundCamera(
-        camera_from_fov(fov_deg or DEFAULT_FOV_DEG, size), "exif" if fov_deg else "guess"
-    )
+        fov_deg = 0 if image is None else _fov_deg(side_over_focal_length(image.getexif(), size))
+    if FOV_LIMITS_DEG[0] <= fov_deg <= FOV_LIMITS_DEG[1]:
+        return FoundCamera(camera_from_fov(fov_deg, size), "exif")
+    return FoundCamera(camera_from_fov(DEFAULT_FOV_DEG, size), "guess")
 
 
 def intrinsics_beside(path: Path) -> Path | None:
     """Find the file that holds the intrinsics of a photo, a depth map or a video, if any."""
     for file in intrinsics_candidates(path):
-        if "intrins" in file.stem.lower() or _numbers(read_text(file, "a file of intrinsics")):
+        if "intrins" in file.stem.lower():
             return file
-        # A caption of the photo would have the same name.
-        message = f"{file} is passed over, because it has no line of numbers, fx,fy,cx,cy."
-        warnings.warn(message, TheodoliteWarning, stacklevel=2)
+        text = "?"
+        with suppress(TheodoliteError):
+            text = read_text(file, "text")
+        if _is_meant_as_intrinsics(text):
+            return file
+        # Rows of other numbers are labels. Words may be a caption, or a form that we do not read.
+        if text.strip() and not _numbers(text) and not is_video(path):
+            message = f"{file} is passed over, because it has no line of numbers, fx,fy,cx,cy."
+            warnings.warn(message, TheodoliteWarning, stacklevel=2)
     return None
+
+
+def _is_meant_as_intrinsics(text: str) -> bool:
+    """Whether a text is intrinsics, even damaged ones, rather than a caption, labels or a pose."""
+    numbers = _numbers(text)
+    if re.search(r"\bf[xy]\b.*\b(fy|c[xy])\b", text, re.IGNORECASE | re.DOTALL):
+        return True
+    with suppress(TheodoliteError):
+        camera = _from_numbers(numbers, "")
+        if len(numbers) > 4:  # The identity is a pose.
+            return camera.fx != 1
+        return 1 / 4 <= camera.fx / camera.fy <= 4
+    # Damaged ones still begin as fx fy or as fx 0 cx, and are short.
+    cells = [abs(float(cell)) for cell in re.findall(_NUMBER, text.lower())]
+    if not re.match(r"[\W_]*\d", text) or not 2 <= len(cells) <= 16 or not cells[0] >= 20:
+        return False
+    return cells[1] == 0 or not abs(cells[1] / cells[0] - 1) > 0.1
 
 
 def intrinsics_file(intrinsics: IntrinsicsLike) -> Path | None:
@@ -219,24 +240,3 @@ def _check(camera: Camera, given: Camera, source: object) -> None:
 
 def _fov_deg(extent_over_focal: float) -> float:
     return degrees(2 * atan(extent_over_focal / 2))
-
-
-def _fov_in_exif(exif: Image.Exif, size: Size) -> float | None:
-    """The field of view along the longer side, from the 35 mm focal length or the sensor size."""
-    tags, names = exif.get_ifd(ExifTags.IFD.Exif), ExifTags.Base
-
-    def number(tag: int) -> float:
-        try:
-            return max(0, float(tags[tag]))
-        except (KeyError, TypeError, ValueError):
-            return 0
-
-    focal, extent = number(names.FocalLengthIn35mmFilm), _FULL_FRAME_DIAGONAL_MM / hypot(*size)
-    if focal:
-        fov_deg = _fov_deg(extent * max(size) / focal)
-    else:
-        unit = _MM_PER_UNIT.get(int(number(names.FocalPlaneResolutionUnit)), 25.4)
-        focal = number(names.FocalLength) * number(names.FocalPlaneXResolution) / unit
-        taken = max(number(names.ExifImageWidth), number(names.ExifImageHeight)) or max(size)
-        fov_deg = _fov_deg(taken / focal) if focal else 0
-    return fov_deg if FOV_LIMITS_DEG[0] <= fov_deg <= FOV_LIMITS_DEG[1] else None

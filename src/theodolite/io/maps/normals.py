@@ -15,6 +15,7 @@ import numpy as np
 from PIL import ImageOps
 
 from theodolite.core.errors import TheodoliteError, reading
+from theodolite.core.limits import check_pixels
 from theodolite.core.optional import require
 from theodolite.geometry.camera import Size
 from theodolite.io.foreign import read_pickle
@@ -116,13 +117,13 @@ def encode_floats(values: np.ndarray, suffix: str, notes: dict[str, str] | None 
 
 def _read_exr(path: Path) -> tuple[np.ndarray, str | None]:
     exr = require("OpenEXR", extra="exr")
-    with (
-        reading(path, "an EXR file", RuntimeError, ValueError, IndexError),
-        path.open("rb") as stream,
-        exr.File(stream, separate_channels=True) as file,
-    ):
-        channels = {name: channel.pixels for name, channel in file.channels().items()}
-        convention = file.header().get(CONVENTION_KEY)
+    with reading(path, "an EXR file", RuntimeError, ValueError, IndexError):
+        with path.open("rb") as stream, exr.File(stream, header_only=True) as file:
+            first, last = file.header()["dataWindow"]
+            check_pixels(path, np.prod(np.subtract(last, first, dtype=float) + 1))
+        with path.open("rb") as stream, exr.File(stream, separate_channels=True) as file:
+            channels = {name: channel.pixels for name, channel in file.channels().items()}
+            convention = file.header().get(CONVENTION_KEY)
     # A layer's channels are named as in `normal.X`.
     by_letter = {name.rpartition(".")[2].upper(): pixels for name, pixels in channels.items()}
     if len(by_letter) == len(channels):

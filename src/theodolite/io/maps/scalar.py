@@ -3,11 +3,13 @@
 import io
 import re
 import warnings
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning, reading
+from theodolite.core.limits import check_pixels
 from theodolite.io.images import encode_png, open_image
 
 MAP_SUFFIXES = (".pfm", ".npy", ".png", ".tif", ".tiff", ".pgm")
@@ -66,19 +68,23 @@ def encode_map(values: np.ndarray, path: Path, *, scale: float) -> bytes:
 
 
 def read_npy(path: Path) -> np.ndarray:
-    """Read a `.npy` file. One that holds Python objects is refused."""
+    """Read a map from a `.npy` file. One that holds Python objects is refused."""
     with reading(path, "a NumPy array", ValueError, EOFError):
-        return np.load(path, allow_pickle=False)
+        mapped = np.lib.format.open_memmap(path, "r")
+        sides = sorted(mapped.shape)
+        check_pixels(path, prod(sides[1:] if len(sides) > 2 and sides[0] <= 4 else sides))
+        return np.array(mapped)
 
 
 def _read_pfm(path: Path) -> np.ndarray:
     """Read the first channel. (OpenCV divides by the header's scale, and Pillow lacks `PF`.)"""
-    with reading(path, "a PFM file", ValueError):
-        data = path.read_bytes()
-        header = _PFM_HEADER.match(data)
+    with reading(path, "a PFM file", ValueError), path.open("rb") as file:
+        header = _PFM_HEADER.match(file.read(1024))
         if header is None:
             raise ValueError("it does not begin with Pf and a size")
         shape = int(header[3]), int(header[2]), 3 if header[1] == b"PF" else 1
         order = "<f4" if float(header[4]) < 0 else ">f4"
-        values = np.frombuffer(data, order, shape[0] * shape[1] * shape[2], header.end())
+        check_pixels(path, shape[0] * shape[1])
+        file.seek(header.end())
+        values = np.frombuffer(file.read(4 * prod(shape)), order, prod(shape))
         return values.reshape(shape)[::-1, :, 0]

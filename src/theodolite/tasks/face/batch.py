@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import PathLike
+from theodolite.core.files import PathLike, check_folder
 from theodolite.inference.batch import BatchReport, FrameJob
 from theodolite.inference.inputs import Frame, Inputs, as_paths, find_inputs
 from theodolite.inference.ranks import Ranks
+from theodolite.io.meshes import MESH_SUFFIXES
 from theodolite.tasks.face.preprocess import check_pupil_distance
 from theodolite.tasks.face.result import FaceResult, names_mesh
 
@@ -39,6 +40,8 @@ class FaceJob(FrameJob["Face"]):
         one_photo = len(sources) == 1 and sources[0].video is None
         if file and (all_faces or not (same_person or one_photo)):
             raise TheodoliteError(f"{output} can hold one head only; name a folder.")
+        if not file:
+            check_folder(output, ", ".join(MESH_SUFFIXES))
         folder, step = output.parent if file else output, 1 if every is None else every
         super().__init__(sources, folder, (), skip_existing=skip_existing, every=step)
         self.file, self._all_faces, self._pupil_distance_mm = file, all_faces, pupil_distance_mm

@@ -12,6 +12,7 @@ from PIL import Image
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
+from theodolite.core.reads import files_read_by, remembers_reads
 from theodolite.inference.batch import BatchReport, process_each
 from theodolite.inference.inputs import Frame, Inputs, count_frames, find_inputs, frames
 from theodolite.io.calibration.intrinsics import IntrinsicsLike, as_camera
@@ -38,7 +39,7 @@ _SECTOR_DEG = 20
 class _Estimate:
     """The prediction from one photo, without the photo's pixels."""
 
-    path: Path | None
+    files: tuple[Path, ...]
     face: FaceDetection
     identity: np.ndarray
 
@@ -55,6 +56,7 @@ class Face:
         backbone: a new instance of the custom backbone that the mapper was trained with.
     """
 
+    @remembers_reads
     def __init__(
         self,
         *,
@@ -188,7 +190,7 @@ class Face:
                 stacklevel=4,
             )
         identity = self.model.mapper(photo.pixels, face.points)
-        return _Estimate(path=photo.path, face=face, identity=identity)
+        return _Estimate(files=photo.files, face=face, identity=identity)
 
     def _single(self, photo: Photo, face: FaceDetection, given_mm: float | None) -> FaceResult:
         estimate, crops = self._estimate(photo, face), PhotoCrops.of(photo.pixels, face.points)
@@ -220,7 +222,7 @@ class Face:
             scale=scale,
             views=tuple(views.values()),
             spread_mm=scale * _spread_mm(head, identities) if len(estimates) > 1 else None,
-            sources=tuple({estimate.path for estimate in estimates if estimate.path is not None}),
+            sources=(*{file for e in estimates for file in e.files}, *files_read_by(self)),
             _points5=points5,
             _shots=tuple((views[estimate], crop) for estimate, crop in crops.items()),
         )

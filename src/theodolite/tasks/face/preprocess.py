@@ -35,7 +35,8 @@ class Photo:
     """Names the photo in messages."""
     camera: Camera
     camera_origin: Origin = "guess"
-    path: Path | None = None
+    files: tuple[Path, ...] = ()
+    """The photo's file and that of its intrinsics, if any."""
     time_s: float | None = None
 
     def face_at(self, points: np.ndarray, score: float = 1.0) -> FaceDetection:
@@ -67,7 +68,7 @@ def read_photo(source: ImageLike | Frame, camera: Camera | None = None) -> Photo
             f"{name} is {describe_size(size)}, too small to show a face; give a larger photo."
         )
     try:
-        found, origin, _ = find_camera(
+        found, origin, file = find_camera(
             source if isinstance(source, Image.Image) else path, size, camera
         )
     except TheodoliteError as error:
@@ -75,13 +76,14 @@ def read_photo(source: ImageLike | Frame, camera: Camera | None = None) -> Photo
             raise
         # Only the pose needs the camera, and a file beside a portrait may be unrelated to it.
         warnings.warn(f"the camera is guessed, since {error}", TheodoliteWarning, stacklevel=2)
-        origin = "guess"
+        origin, file = "guess", None
     if (time_s := time_of(source)) is not None:  # A squeezed face would give a narrow head.
         pixels = with_square_pixels(source)
         size = pixels.shape[0], pixels.shape[1]
     found = camera_from_fov(PORTRAIT_FOV_DEG, size) if origin == "guess" else found.resized(size)
+    files = tuple(filter(None, (path, file)))
     return Photo(
-        pixels=pixels, name=name, camera=found, camera_origin=origin, path=path, time_s=time_s
+        pixels=pixels, name=name, camera=found, camera_origin=origin, files=files, time_s=time_s
     )
 
 

@@ -10,7 +10,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from theodolite.core.files import PathLike, refuse_overwriting, write_atomically, writing
+from theodolite.core.files import (
+    PathLike,
+    check_folder,
+    refuse_overwriting,
+    write_atomically,
+    writing,
+)
 from theodolite.geometry.mesh import Mesh
 from theodolite.io.images import encode_png
 from theodolite.io.meshes import MESH_SUFFIXES, encode_mesh
@@ -89,6 +95,7 @@ class FaceResult(Mesh):
         """Write the mesh to a `.ply`, `.obj`, `.stl` or `.glb` file, or all files to a folder."""
         path = Path(path)
         if not names_mesh(path):
+            check_folder(path, ", ".join(MESH_SUFFIXES))
             return self.save_folder(path)
         refuse_overwriting([path], self.sources)
         return write_atomically({path: self._encode(path)})

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from theodolite.tasks.normals.predictor import Normals
 
 Format = Literal["png", "npy", "exr", "mp4"]
-_SUFFIXES = ".png", ".npy", ".exr", ".mp4", ".jpg", ".tif"
-"""An output with such a suffix is a file, not a folder. The last two are refused."""
+_SUFFIXES = ".png", ".npy", ".exr", ".mp4"
+"""An output with such a suffix is a file, not a folder."""
 
 
 def find_sources(paths: Iterable[Path], *, from_depth: bool) -> list[Source]:

@@ -1,11 +1,13 @@
 """Compute normals from a depth map."""
 
+from math import prod
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from theodolite.core.errors import TheodoliteError
+from theodolite.core.limits import check_pixels
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.normals import cross_normals, fitted_normals, plane_normals
 from theodolite.io.images import ImageLike
@@ -28,6 +30,7 @@ def read_depth(source: ImageLike) -> np.ndarray:
         name, values = str(source), read_stored(Path(source))
     if values.ndim == 3 and len(values) == 1:
         values = values[0]
+    check_pixels(name, prod(values.shape[:2]))
     if values.ndim == 3 and values.shape[2] and (values[..., :3] == values[..., :1]).all():
         values = values[..., 0]
     if values.ndim != 2 or not values.size or values.dtype.kind not in "fiu":

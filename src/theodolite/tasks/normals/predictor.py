@@ -11,6 +11,7 @@ from PIL import Image
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
+from theodolite.core.reads import files_read_by, remembers_reads
 from theodolite.core.settings import override
 from theodolite.geometry.camera import Size
 from theodolite.inference.batch import BatchReport
@@ -26,7 +27,14 @@ from theodolite.io.calibration.intrinsics import (
     find_camera,
     intrinsics_beside,
 )
-from theodolite.io.images import IMAGE_SUFFIXES, Decoded, ImageLike, read_image, time_of
+from theodolite.io.images import (
+    IMAGE_SUFFIXES,
+    Decoded,
+    ImageLike,
+    read_image,
+    read_transparency,
+    time_of,
+)
 from theodolite.tasks.normals.batch import Format, NormalsJob
 from theodolite.tasks.normals.config import DepthConfig, DepthMethod
 from theodolite.tasks.normals.conventions import Convention, signs_between
@@ -58,6 +66,7 @@ class Normals:
         has_intrinsics: whether `intrinsics` or `fov_deg` was given.
     """
 
+    @remembers_reads
     def __init__(
         self,
         *,
@@ -116,6 +125,9 @@ class Normals:
             aspect = image.pixel_aspect if isinstance(image, Decoded) else 1
             found = self._find_camera(photo, (pixels.shape[0], pixels.shape[1]), intrinsics, aspect)
             normals, error = self._runner(pixels, found.camera)
+            if (transparent := read_transparency(image)) is not None:
+                normals[transparent] = 0
+                error = None if error is None else np.where(transparent, np.nan, error)
         else:
             depth, pixels, error = read_depth(image), None, None
             if path is not None and path.suffix.lower() not in IMAGE_SUFFIXES:  # It has no EXIF.
@@ -139,7 +151,7 @@ class Normals:
             expected_error_deg=error,
             image=pixels,
             time_s=time_of(image),
-            sources=tuple(file for file in (path, found.file) if file is not None),
+            sources=(*filter(None, (path, found.file)), *files_read_by(self)),
         )
 
     def process(

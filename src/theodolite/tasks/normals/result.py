@@ -43,7 +43,7 @@ class NormalsResult:
     camera_file: Path | None = None
     """The file that the intrinsics were read from, if any."""
     expected_error_deg: np.ndarray | None = None
-    """(H, W) float32 expected angular error, or None if the method does not estimate it."""
+    """(H, W) float32 expected angular error, NaN where unknown. None if it is not estimated."""
     image: np.ndarray | None = None
     """The (H, W, 3) uint8 RGB photo, or None if the input was a depth map."""
     time_s: float | None = None

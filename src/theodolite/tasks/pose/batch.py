@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import UNFINISHED, PathLike, appearing_whole, writing
+from theodolite.core.files import UNFINISHED, PathLike, appearing_whole, refuse_overwriting, writing
+from theodolite.core.reads import identity
 from theodolite.inference.batch import BatchReport, FrameJob
 from theodolite.inference.inputs import Frame, Inputs, Source, count_frames, find_inputs, frames
 from theodolite.inference.ranks import Ranks
@@ -43,7 +44,7 @@ class PoseJob(FrameJob["Pose"]):
                 raise TheodoliteError("--skip-existing needs a file per input; coco writes one.")
             path = output if output.suffix.lower() == suffix else output / "results.json"
             self._coco, output = CocoWriter(path, sources), path.parent
-        suffixes = () if self._coco else (".json", ".png", ".jpg", ".mp4")
+        suffixes = () if self._coco else (".json", ".png", ".mp4")
         super().__init__(sources, output, suffixes, skip_existing=skip_existing)
         if self.file and (format != "overlay" or sources[0].video is None):
             format = format_of(self.file, None if format == "overlay" else format)
@@ -76,6 +77,7 @@ class PoseJob(FrameJob["Pose"]):
     def start(self, predictor: "Pose", ranks: Ranks, cleanup: ExitStack) -> None:
         self._tracker = predictor.tracker(**self._tracking)  # This checks the arguments.
         if self._coco:
+            refuse_overwriting([self._coco.path])
             self._coco.open(ranks, cleanup)
 
     def process(self, predictor: "Pose", name: str, item: Frame) -> Path:
@@ -103,7 +105,7 @@ class PoseJob(FrameJob["Pose"]):
         if video := self._overlay_video(frame.source):
             self.write_video_frame(video, frame, result.picture())
         paths = self._files(frame.source, frame.index)
-        wanted = {kind: p for kind, p in paths.items() if not (self.skip_existing and p.exists())}
+        wanted = {kind: p for kind, p in paths.items() if not (self.skip_existing and identity(p))}
         self.write({p: result.encode(kind, joints=self._joints) for kind, p in wanted.items()})
         return video or paths[self._format]
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
+from theodolite.core.reads import files_read_by, remembers_reads
 from theodolite.core.renamed import KeepsOldNames
 from theodolite.inference.batch import BatchReport
 from theodolite.inference.inputs import Inputs
@@ -35,6 +36,7 @@ class Pose(metaclass=KeepsOldNames):
         backbone: a new instance of the custom backbone that `weights` were trained with.
     """
 
+    @remembers_reads
     def __init__(
         self,
         *,
@@ -62,7 +64,7 @@ class Pose(metaclass=KeepsOldNames):
             people = self._runner.estimate(pixels, _check_boxes(boxes))
         else:
             raise TheodoliteError("OpenPose finds people by itself, and takes no boxes.")
-        return PoseResult(**vars(people), image=pixels, sources=_files(image))
+        return PoseResult(**vars(people), image=pixels, sources=self._sources(image))
 
     def track(
         self,
@@ -111,7 +113,11 @@ class Pose(metaclass=KeepsOldNames):
             if square.shape != image.shape:
                 people = people.stretched(image.shape[1] / square.shape[1])
             return PoseResult(
-                **vars(people), image=image, ids=ids, time_s=tracker.time_s, sources=_files(frame)
+                **vars(people),
+                image=image,
+                ids=ids,
+                time_s=tracker.time_s,
+                sources=self._sources(frame),
             )
 
         return update
@@ -141,9 +147,8 @@ class Pose(metaclass=KeepsOldNames):
         tracking = {"smooth": smooth, "detect_every": detect_every}
         return PoseJob(inputs, output, format, joints, tracking, skip_existing).run(self)
 
-
-def _files(image: ImageLike) -> tuple[Path, ...]:
-    return (Path(image),) if isinstance(image, str | os.PathLike) else ()
+    def _sources(self, image: ImageLike) -> tuple[Path, ...]:
+        return (Path(image), *files_read_by(self)) if isinstance(image, str | os.PathLike) else ()
 
 
 def _check_boxes(boxes: ArrayLike) -> np.ndarray:

@@ -67,7 +67,7 @@ class PoseResult(People):
     time_s: float | None = None
     """When this frame is shown, in seconds from the start of its video. None for a photo."""
     sources: tuple[Path, ...] = ()
-    """The input file, which `save` will not overwrite."""
+    """The input file, and then the weights. `save` will not overwrite them."""
 
     def summary(self) -> str:
         """Say how many people were found, such as "2 people"."""
@@ -103,7 +103,7 @@ class PoseResult(People):
 
     def to_coco(self, *, image_id: int = 0, file_name: str | None = None) -> list[dict[str, Any]]:
         """Convert to COCO results. Missing joints keep their guessed positions, for scoring."""
-        file_name = file_name or "".join(source.name for source in self.sources)
+        file_name = file_name or "".join(source.name for source in self.sources[:1])
         shared = {"image_id": image_id, "file_name": file_name, "category_id": 1} | self._time()
         return [
             shared

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import PathLike
+from theodolite.core.files import PathLike, check_folder
 from theodolite.inference.batch import Job
 from theodolite.inference.inputs import Inputs, as_paths
 from theodolite.inference.ranks import Ranks
@@ -59,6 +59,8 @@ class StereoJob(Job["Stereo", Views]):
                 "--format sets the type of its files."
             )
         self._output, self._into_folder = output, not single or output.is_dir() or not output.suffix
+        if self._into_folder:
+            check_folder(output)
         self._quantity, self._format, self._picture = quantity, format, picture
         self._adapt, self._note = adapt, note
         check_output(self.outputs("")[0], quantity, calibrated=reader.calibrated)
