@@ -48,7 +48,7 @@ def test_clear_columns_are_taken_quietly(tmp_path, header, row):
     [
         ("", "{id},{x},{y},{z},GND", "2, 3, 4"),
         ("", "{scan} {x} {y} {z} 0.5", "2, 3, 4"),
-        (",0,1,2", "{n},{x},{y},{z}", "0, 1, 2"),
+        (",0,1,2", "{n},{x},{y},{z}", "2, 3, 4"),
         ("Nr;Rechts;Hoch;Höhe", "{id};{x};{y};{z}", "Rechts, Hoch, Höhe"),
         ("a,b,c,d", "{x},{y},{z},{t}", "a, b, c"),
         ("N,Northing,Easting,Elevation", "{id},{y},{x},{z}", "Easting, Northing, Elevation"),
@@ -57,7 +57,7 @@ def test_clear_columns_are_taken_quietly(tmp_path, header, row):
     ],
 )
 def test_doubt_names_the_columns_that_were_taken(tmp_path, header, row, taken):
-    with pytest.warns(TheodoliteWarning, match=f"columns {taken}; .*--columns"):
+    with pytest.warns(TheodoliteWarning, match=f"columns .*{taken}.*--columns"):
         assert_allclose(read_cloud(save(tmp_path, header, row)).positions, POINTS)
 
 
@@ -120,6 +120,13 @@ def test_points_with_names_among_points_with_numbers_are_kept(tmp_path, named):
             assert_allclose(read_cloud(tmp_path / "a.csv").positions, POINTS)
 
 
+@pytest.mark.parametrize("header", ["", "x,y,z\n"])
+def test_a_fault_in_the_first_row_does_not_make_it_a_header(tmp_path, header):
+    assert len(read_cloud(save(tmp_path, f"{header}1.5,n/a,3", "{x},{y},{z}"))) == len(POINTS) + 1
+    with pytest.raises(TheodoliteError, match="'about 2' for a coordinate"):
+        read_cloud(save(tmp_path, f"{header}1.5,about 2,3", "{x},{y},{z}"))
+
+
 def test_a_grid_of_whole_numbers_is_not_taken_for_point_numbers(tmp_path):
     grid = np.array([(x, y, x * y / 7, 0.5) for y in range(2) for x in range(300)])
     np.savetxt(tmp_path / "a.xyz", grid)
@@ -143,7 +150,7 @@ def test_mixed_units_are_converted(tmp_path, header, separator):
 
 
 def test_a_header_that_disagrees_with_the_order_is_named(tmp_path):
-    with pytest.warns(TheodoliteWarning, match="columns Northing, Easting, RL"):
+    with pytest.warns(TheodoliteWarning, match="1, 2, 3 .Northing, Easting, RL"):
         read_cloud(save(tmp_path, "Northing,Easting,RL", "{y},{x},{z}"))
 
 

@@ -108,9 +108,9 @@ def from_array(rows: np.ndarray, name: object, chosen: Columns | None = None) ->
         check_count(rows.size, name)
         fields = {header: rows[header].ravel() for header in headers}
         if chosen is not None:
-            axes = [fields[headers[at]] for at in choose_columns(chosen, headers, name)]
+            values = [fields[headers[at]] for at in choose_columns(chosen, headers, name)]
             others = {header: fields[header] for header in headers if header not in POSITION}
-            fields = dict(zip(POSITION, axes, strict=True)) | others
+            fields = dict(zip(POSITION, values, strict=True)) | others
         return from_columns(fields)
     if rows.ndim < 2 or not 3 <= rows.shape[-1] <= MAX_COLUMNS or rows.dtype.kind not in "fiu":
         raise TheodoliteError(

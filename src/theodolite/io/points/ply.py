@@ -55,13 +55,12 @@ def read_ply(path: Path) -> PointCloud:
         at = names.index("vertex")
         check_count(header.elements[at].count, path)
         columns = _read_last(file, header.elements[: at + 1], header.text)
+        viewpoint = header.viewpoint
         if columns.keys() >= set(VIEWPOINT_PROPERTIES):
             viewpoint = np.stack([columns[n] for n in VIEWPOINT_PROPERTIES], axis=1, dtype=float)
-        elif header.viewpoint is None and "camera" in names[at:]:
+        elif viewpoint is None and "camera" in names[at:]:
             following = header.elements[at + 1 : names.index("camera", at) + 1]
             viewpoint = _read_camera(file, following, header.text)
-        else:
-            viewpoint = header.viewpoint
     return replace(from_columns(columns, up=header.up), viewpoint=viewpoint)
 
 

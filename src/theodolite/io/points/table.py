@@ -9,7 +9,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import TextIO
 
@@ -29,7 +29,7 @@ from theodolite.io.points.columns import (
     from_columns,
     match_headers,
 )
-from theodolite.io.points.units import degrees_error, in_one_unit
+from theodolite.io.points.units import degrees_error, in_one_unit, unit_of
 
 SNIFF_LINES = 200
 """How many lines are used to detect the layout."""
@@ -83,7 +83,7 @@ class _Layout:
     headers: list[str]
     """The header of each column, or an empty string."""
     units: list[str]
-    """The cells of a row of units under the header, or the headers again."""
+    """The text that may name each column's unit: its header, or the cell below that."""
 
 
 def read_table(path: Path, columns: Columns | None = None) -> PointCloud:
@@ -109,7 +109,9 @@ def read_table(path: Path, columns: Columns | None = None) -> PointCloud:
     if not axes:
         axes, doubt = _axes_by_position(layout, matches, rows)
     if doubt:
-        taken = ", ".join(layout.headers[at] or str(at + 1) for at in axes)
+        taken = ", ".join(str(at + 1) for at in axes)
+        if all(headers := [layout.headers[at] for at in axes]):
+            taken += f" ({', '.join(headers)})"
         message = f"x, y and z of {path} were taken from columns {taken}; choose with --columns."
         warnings.warn(message, TheodoliteWarning, stacklevel=2)
     if by_name:
@@ -144,7 +146,7 @@ def _axes_by_position(
     if len(numeric) == 3:  # A header that names only some axes may disagree with the order.
         pairs = zip(POSITION, numeric, strict=True)
         return numeric, any(at not in matches.get(axis, [at]) for axis, at in pairs)
-    whole = [not (column % 1 > 0).any() for column in rows.T[:4]]
+    whole = [not (column > np.floor(column)).any() for column in rows.T[:4]]
     steps = np.diff(rows[np.isfinite(rows[:, 0]), 0])
     if whole[0] and (not any(whole[1:]) or (len(steps) > 2 and (steps > 0).all())):
         return numeric[1:4], True
@@ -202,24 +204,30 @@ def _find_layout(lines: list[str], path: Path) -> _Layout:
     numeric = max((indices for indices in found if len(indices) >= 3), key=found.count)
     start = found.index(numeric)
     width = max(len(dialect.split(line)) for line in lines[start:] if not _is_comment(line))
-    for at in reversed(range(start)):  # Earlier rows may differ, as with a name for a number.
-        if len({*found[at]} & {*numeric[:4]}) >= 3 and dialect.split(lines[at])[0]:
+    for at in reversed(range(start)):  # Earlier rows may have a name for a number, or a gap.
+        shared = len({*found[at]} & {*numeric[:4]})
+        if shared >= 3 or (shared == 2 and dialect.separator and dialect.decimal in lines[at]):
             start = at
         elif not _is_comment(lines[at]):
             break
+    if dialect.split(lines[start].strip()) == ["", *map(str, range(width - 1))]:
+        start += 1  # pandas numbers the columns that have no names.
 
     above = [_header_cells(line, dialect) for line in lines[:start]]
-    if dialect.separator is None:  # With more words than columns, a line is a title.
-        above = [cells for cells in above if len(cells) <= width]
-    headers = above[-1] if above and len(above[-1]) > numeric[-1] else []
-    for cells in above:
-        if match_headers(cells).keys() >= set(POSITION) or (
-            len(cells) > numeric[-1] and any(map(_LATITUDE.search, cells))
-        ):
-            headers = cells
-    units = above[-1] if headers and len(above[-1]) == len(headers) else headers
-    padding = [""] * (width - len(headers))
-    return _Layout(dialect, start, numeric, headers + padding, units + padding)
+    headers = units = [""] * width
+    for at, cells in enumerate(above):
+        if dialect.separator is None and len(cells) > width:
+            continue  # With more words than there are columns, it is a title.
+        fits, last = len(cells) > numeric[-1], at == len(above) - 1
+        named = match_headers(cells).keys() >= set(POSITION)
+        if named or (fits and any(map(_LATITUDE.search, cells))):
+            headers, start = cells + [""] * (width - len(cells)), at + 1
+        elif fits and last and not any(headers):
+            headers = cells + [""] * (width - len(cells))
+        elif fits and at == start:
+            units = cells
+    labels = [h if unit_of(h) else unit for h, unit in zip_longest(headers, units, fillvalue="")]
+    return _Layout(dialect, start, numeric, headers, labels)
 
 
 def _header_cells(line: str, dialect: _Dialect) -> list[str]:
