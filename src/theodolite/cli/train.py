@@ -8,6 +8,7 @@ from tyro.conf import arg
 
 from theodolite.cli import options
 from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import check_folder
 
 
 def train(
@@ -56,6 +57,7 @@ def train(
     from theodolite.core.settings import override, parse_assignments, read_settings
     from theodolite.io.run_folder import RunFolder
 
+    check_folder(output)
     module = import_module(f"theodolite.tasks.{task}.config")
     presets = module.PRESETS
     if preset is not None and preset not in presets:

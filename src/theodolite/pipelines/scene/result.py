@@ -127,7 +127,7 @@ class SceneResult:
         """Write the maps, the cloud, the mesh, `scene.json` and `report.html` into `folder`."""
         check_folder(folder := Path(folder))
         sources = self.stereo.sources
-        title = ", ".join(source.name for source in sources) or "A scene"
+        title = ", ".join(dict.fromkeys(source.name for source in sources)) or "A scene"
         files = self.files() | {"report.html": encode_report(title, self.sections(), self.left_out)}
         refuse_overwriting([folder / name for name in (*files, *_OPTIONAL_FILES)], sources)
         write_atomically({folder / name: data for name, data in files.items()})

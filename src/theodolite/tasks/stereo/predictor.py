@@ -183,7 +183,7 @@ class Stereo:
             min_confidence=self._min_confidence,
             max_depth=self._max_depth,
             time_s=time_of(left),
-            sources=tuple(dict.fromkeys([*files, *self._reader.files, *files_read_by(self)])),
+            sources=(*files, *self._reader.files, *files_read_by(self)),
         )
 
     def process(
