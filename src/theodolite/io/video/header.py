@@ -1,4 +1,4 @@
-"""What a video file says about its frames, read without decoding more than the first."""
+"""What a video file says about its frames, and which frames it really holds."""
 
 import re
 from array import array
@@ -23,6 +23,7 @@ BT709, BT601 = 1, 6
 """Colour matrices, numbered as in ITU-T H.273."""
 _YUV_MATRICES = BT709, 4, 5, BT601, 7, 9
 _UNSPECIFIED = 2
+_PROGRESSIVE = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,26 +144,13 @@ def _read_header(path: Path, _: object) -> Header:
 @lru_cache(64)
 def _read_index(path: Path, _: object) -> Index:
     with open_video(path) as (container, stream):
-        stamps, last, hidden, is_seekable = array("q"), (0, 0), 0, has_timestamps(stream)
-        first_key: int | None = None
+        stamps, last, is_seekable = array("q"), (0, 0), has_timestamps(stream)
         with suppress(av.InvalidDataError):  # The reader reports it, after the frames before it.
-            for packet in container.demux(stream):
-                if not packet.size:
-                    continue
-                is_seekable &= packet.pts is not None
-                stamp = (packet.pts or 0) if is_seekable else (stamps[-1] + 1 if stamps else 0)
-                if first_key is None and packet.is_keyframe:
-                    first_key = stamp
-                # Trimming without re-encoding leaves packets that are never shown.
-                if (
-                    packet.is_discard
-                    or first_key is None
-                    or 0 < first_key - stamp < _second(stream)
-                ):
-                    hidden += 1
-                else:
-                    stamps.append(stamp)
-                    last = max(last, (stamp, packet.duration or 0))
+            for frame in _shown_frames(container, stream):
+                is_seekable &= frame.pts is not None
+                stamps.append(frame.pts or 0)
+                last = max(last, (stamps[-1], frame.duration or 0))
+        hidden = sum(entry.is_discard for entry in stream.index_entries)
         end = max((entry.pos + entry.size for entry in stream.index_entries), default=0)
         timestamps = np.sort(stamps)
         return Index(
@@ -174,13 +162,31 @@ def _read_index(path: Path, _: object) -> Index:
         )
 
 
+def _shown_frames(
+    container: InputContainer, stream: av.VideoStream
+) -> Iterator[av.Packet | av.VideoFrame]:
+    """Yield a packet for each frame that is shown, or the frame if only decoding can tell."""
+    codec = stream.codec_context
+    # A packet may be one field of interlaced H.264, or a reference frame that VP8 never shows.
+    must_decode = codec.name == "vp8" or (codec.name == "h264" and codec.field_order > _PROGRESSIVE)
+    first_key, second = None, 1 / (stream.time_base or 1)
+    for packet in container.demux(stream):
+        if first_key is None and packet.is_keyframe:
+            first_key = packet.pts or 0
+        if first_key is None:
+            continue
+        # Trimming without re-encoding leaves packets that are hidden, or lack their references.
+        is_leading = packet.pts is not None and 0 < first_key - packet.pts < second
+        if must_decode:
+            with suppress(av.InvalidDataError):
+                yield from packet.decode()
+        elif packet.size and not (packet.is_discard or is_leading):
+            yield packet
+
+
 def has_timestamps(stream: av.VideoStream) -> bool:
     """Whether frames carry the times at which they are shown. AVI has only those of decoding."""
     return stream.container.format.name != "avi" or not stream.codec_context.has_b_frames
-
-
-def _second(stream: av.VideoStream) -> float:
-    return 1 / float(stream.time_base or 1)
 
 
 def _stated_bytes(path: Path) -> int:

@@ -46,7 +46,7 @@ class Video:
     path: Path
 
     def __len__(self) -> int:
-        """The number of frames that the file holds, counted without decoding them."""
+        """The number of frames that the file holds. Most are counted without decoding."""
         return len(read_index(self.path).timestamps)
 
     @property

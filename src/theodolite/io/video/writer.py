@@ -142,6 +142,7 @@ def _sound_packets(path: Path, output: OutputContainer, cleanup: ExitStack) -> I
             else:
                 with suppress(av.InvalidDataError):
                     for frame in packet.decode():
+                        assert isinstance(frame, av.AudioFrame)
                         yield from converted[index].encode(frame)
         for encoder in converted.values():
             yield from encoder.encode(None)
