@@ -16,6 +16,8 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST)
 
+# Two versions of numba would overwrite each other's kernels beside the source.
+test-lowest: export NUMBA_CACHE_DIR = $(CURDIR)/$(LOWEST)/numba
 test-lowest: $(LOWEST)/installed
 	OMP_NUM_THREADS=1 $(LOWEST)/$(SCRIPTS)/pytest $(PYTEST)
 

@@ -95,7 +95,7 @@ def test_a_run_explains_itself(tmp_path, capsys):
 
 
 def test_a_terminal_gets_a_bar_in_place_of_lines(tmp_path, capsys, monkeypatch):
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     toy.run(tmp_path)
     screen = capsys.readouterr().err

@@ -6,6 +6,7 @@ import os
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def prepare_files(
         def prepare(index: int) -> None:
             if not paths[index].exists() and (arrays := make(index)) is not None:
                 buffer = io.BytesIO()
-                np.savez(buffer, allow_pickle=False, **arrays)
+                np.savez(buffer, **cast(Any, arrays))
                 write_atomically({paths[index]: buffer.getvalue()})
                 stop_point()
             bar.advance(task)
