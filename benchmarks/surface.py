@@ -16,13 +16,14 @@ import torch
 from measuring import Contestant, command, print_table, reference, scores, timed
 
 from theodolite import Surface
-from theodolite.geometry.mesh import Mesh, unit
+from theodolite.geometry.mesh import Mesh, dots, unit
 from theodolite.io.meshes import read_mesh
+from theodolite.io.points import read_cloud
 from theodolite.tasks.surface import solve_poisson, surface_errors
 from theodolite.tasks.surface.coverage import distances_to_mesh
 
 METHODS = ("ours", "pymeshlab", "open3d")
-PARTS = "accuracy", "small", "large", "growth", "solver", "network", "fit"
+PARTS = "accuracy", "scans", "small", "large", "growth", "solver", "network", "fit"
 ALONE_COLUMNS = "seconds", "peak MB", "distance x 1000", "closed"
 CASES = {
     "clean": (0, 0),
@@ -60,6 +61,18 @@ def to_triangles(mesh, shape):
     rng = np.random.default_rng(1)
     ways = (mesh, shape), (shape, mesh)
     return 1000 * np.mean([distances_to_mesh(a.sample(30_000, rng)[0], b) for a, b in ways])
+
+
+def first_hits(mesh, points):
+    """Cast rays from the origin to points. Return the shares that meet a front and a back first."""
+    corners = mesh.vertices[mesh.faces.T].astype(float)
+    sides = np.cross(corners, np.roll(corners, 1, axis=0))
+    heights, signs = dots(mesh.area_vectors, corners[0]), []
+    for ray in points:
+        hit = np.flatnonzero((sides @ ray * heights < 0).all(axis=0))
+        ranges = heights[hit] / (mesh.area_vectors[hit] @ ray)
+        signs.append(np.sign(heights[hit[ranges.argmin()]]) if len(hit) else 0)
+    return np.mean(np.less(signs, 0)), np.mean(np.greater(signs, 0))
 
 
 class Bench:
@@ -100,6 +113,25 @@ class Bench:
         chosen = {"peers": (1 + errors[1:].argmin(axis=0), range(len(CASES))), "ours": 0}
         rows = [(n, *errors[at].round(2), round(closed[at].sum())) for n, at in chosen.items()]
         print_table("Chamfer-L1 x 1000", ("method", *CASES, "closed"), rows)
+
+    def scans(self):
+        """Run the README's two commands on a street, and `--trim` on a laser scan of a room."""
+        street, cloud_file = reference("calibration/street"), self.folder / "cloud.ply"
+        pair = street / "left.png", street / "right.png"
+        command("stereo", *pair, "--calibration", street / "calib.txt", "-o", cloud_file)
+        rows = []
+        for name, file in (
+            ("street", cloud_file),
+            ("room", reference("surface/scans/room_scan1.pcd")),
+        ):
+            answer = command("surface", file, "--trim", "-o", self.folder / "mesh.ply")
+            mesh, points = read_mesh(self.folder / "mesh.ply"), read_cloud(file).positions
+            probes = np.random.default_rng(1).permutation(points)[:2000].astype(float)
+            distances = np.percentile(distances_to_mesh(probes, mesh), [50, 95]).round(4)
+            shares = (f"{share:.1%}" for share in first_hits(mesh, probes))
+            rows.append((name, *distances, *shares, f"{answer['cpu_seconds']:.1f}"))
+        columns = "scan", "median m", "95th percentile", "front faces", "back faces", "CPU-seconds"
+        print_table("Scans from one place", columns, rows)
 
     def network(self):
         seconds = command("train", "surface", "-o", self.folder / "run")["cpu_seconds"]

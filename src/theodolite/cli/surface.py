@@ -17,6 +17,9 @@ def surface(
     method: Literal["spectral", "fit", "network"] = "spectral",
     trim: bool = False,
     ground: bool = False,
+    viewpoint: Annotated[str | None, options.shown_as("X,Y,Z")] = None,
+    up: Annotated[Literal["z", "-y"] | None, options.shown_as("{z,-y}")] = None,
+    columns: Annotated[str | None, options.shown_as("X,Y,Z")] = None,
     cell: Annotated[float | None, options.shown_as("SIZE")] = None,
     max_faces: options.Count = None,
     json: bool = False,
@@ -32,7 +35,10 @@ def surface(
         output: A .ply, .obj, .stl or .glb file.
         method: spectral takes seconds. fit (minutes) and network are from Shape As Points.
         trim: Remove surface that is far from the points. Use it for partial scans.
-        ground: Close an object on open ground, such as a stockpile, against the ground plane.
+        ground: Close an object on open ground, such as a stockpile, and report cut and fill.
+        viewpoint: Where the sensor stood. With --trim, faces turn to it. Default: from the file.
+        up: The axis that points up, for --ground, GLB files and pictures. Default: from the file.
+        columns: A table's x, y and z columns, by header or counted from 1, such as 2,3,4.
         cell: The size of the smallest detail, in the cloud's units. Default: automatic.
         max_faces: Simplify the mesh to at most this many faces. A closed mesh stays closed.
         json: Print the measurements as one JSON object.
@@ -57,6 +63,9 @@ def surface(
         weights=weights,
         device=device,
         settings=parse_assignments(assignments),
+        viewpoint=viewpoint,
+        up=up,
+        columns=columns,
     ).predict(cloud)
     result.save(output, picture=picture)
     print(dumps(result.figures()) if json else f"{output}\n{result.summary()}")

@@ -47,11 +47,41 @@ def trim(mesh: Mesh, scan: PreparedScan, cell: float) -> Mesh:
     distances, near = NeighbourSearch(points[kept]).query(mesh.vertices, within=3 * reach.max())
     excess = np.minimum(distances[:, 0] / np.append(reach, 1)[near[:, 0]], 3)
 
+    if scan.sample.line_gap is not None:  # Lines have no random holes, so the rim can be narrower.
+        excess = np.where(excess > 2.5, excess, np.minimum(1.5 * excess, 2.5))
+
     sides = mesh.faces[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
     regions = label_parts(sides[(excess > 1)[sides].all(axis=1)], len(excess))
     wide = np.bincount(regions, excess > 2.5)[regions] > 0
     trimmed = cut(mesh, 1 - np.where(wide, excess, np.minimum(excess, 0.99)))
     return drop_unsupported_parts(trimmed, scan.sample.points, share=0.001)
+
+
+def face_viewpoint(mesh: Mesh, viewpoint: np.ndarray) -> Mesh:
+    """Turn over each part that shows mostly its back to a (3,) viewpoint."""
+    offsets = mesh.vertices[mesh.faces].mean(axis=1) - viewpoint
+    angles = dots(mesh.area_vectors, unit(offsets)) / dots(offsets, offsets)
+    parts = mesh.part_of_vertex[mesh.faces[:, 0]]
+    # From outside a closed part, the solid angles of its near and far sides cancel.
+    behind = np.bincount(parts, angles) > 0.5 * np.bincount(parts, np.abs(angles))
+    return replace(mesh, faces=np.where(behind[parts, None], mesh.faces[:, ::-1], mesh.faces))
+
+
+def missed_share(points: np.ndarray, mesh: Mesh) -> float:
+    """Estimate the share of (N, 3) points that are farther from a mesh than from their neighbours.
+
+    The neighbours are the 16 nearest of a few thousand probes, so they span a few per cent of
+    an object, and more where a scan is sparse.
+    """
+    probes = np.unique(draw_probes(points), axis=0)
+    reach = NeighbourSearch(probes).reach(probes, 17)
+    return float(np.mean(distances_to_mesh(probes, mesh) > reach))
+
+
+def draw_probes(points: np.ndarray) -> np.ndarray:
+    """Draw a few thousand of the points at random."""
+    count = min(PROBES, len(points))
+    return points[np.random.default_rng(0).choice(len(points), count, replace=False)]
 
 
 def transfer_colours(mesh: Mesh, scan: PreparedScan, cell: float) -> Mesh:

@@ -37,6 +37,10 @@ class NeighbourSearch:
             )
         return distances, found
 
+    def reach(self, queries: np.ndarray, count: int) -> np.ndarray:
+        """Measure the (Q,) distances to the `count`-th nearest point."""
+        return self._tree.query(queries, [min(count, self._tree.n)], workers=core_count())[0][:, 0]
+
 
 def bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Compute the bounding box. NumPy reduces one column at a time faster than all three."""
@@ -92,6 +96,20 @@ def voxel_means(
     starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True])
     means = [None if values is None else _run_means(values, order, starts) for values in others]
     return _run_means(points, order, starts), np.diff(starts).astype(np.float32), means
+
+
+def one_per_voxel(coords: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+    """Choose a point in each voxel of side 1: that with the median of the (N,) `values`.
+
+    Without `values`, it is the point nearest to the voxel's centre. Returns sorted indices.
+    """
+    shifted = coords.astype(float) + 0.3183  # Keeps round coordinates off the voxels' faces.
+    keys = np.floor(shifted).astype(np.int64) @ np.array([1 << 42, 1 << 21, 1])
+    order = np.lexsort(
+        [np.square(shifted % 1 - 0.5).sum(axis=1) if values is None else values, keys]
+    )
+    _, starts, counts = np.unique(keys[order], return_index=True, return_counts=True)
+    return np.sort(order[starts if values is None else starts + (counts - 1) // 2])
 
 
 @kernel

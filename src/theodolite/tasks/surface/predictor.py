@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -13,16 +13,20 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
-from theodolite.geometry.cloud import PointCloud
+from theodolite.core.reads import files_read_by, remembers_reads
+from theodolite.geometry.cloud import PointCloud, Up
 from theodolite.geometry.mesh import Mesh
 from theodolite.geometry.simplify import simplify
 from theodolite.io.meshes import read_mesh
 from theodolite.io.points import CloudLike, read_cloud
-from theodolite.tasks.surface import coverage
+from theodolite.io.points.columns import Columns
+from theodolite.tasks.surface import coverage, range_mesh
 from theodolite.tasks.surface.ground import GroundPlane
+from theodolite.tasks.surface.measuring import Piece, measure_pieces, measure_range_mesh
 from theodolite.tasks.surface.result import SurfaceResult
+from theodolite.tasks.surface.sampling import check_count
 from theodolite.tasks.surface.scan import PreparedScan, split_groups
-from theodolite.tasks.surface.spectral.reconstruction import reconstruct
+from theodolite.tasks.surface.spectral.reconstruction import reconstruct, reconstruct_open
 
 if TYPE_CHECKING:
     from theodolite.tasks.surface.sap.network import ShapeAsPoints
@@ -31,19 +35,10 @@ Method = Literal["spectral", "fit", "network"]
 
 MESH_SAMPLES = 200_000
 """The number of points that the published fit draws if its input is a mesh."""
-
-
-@dataclass(frozen=True)
-class _Piece:
-    """The mesh of one group of points, in the coordinates of its prepared scan."""
-
-    scan: PreparedScan
-    mesh: Mesh
-    cell: float
-    unsupported: tuple[float, float]
-    """The area and the volume that `coverage.unsupported` estimates."""
-    points: np.ndarray
-    """The points of the scan's sample that should lie on the mesh."""
+MAX_MISSED = 0.4
+"""A warning is given if a larger share of the points is far from the mesh."""
+MIN_RAISED = 20
+"""The fewest points that make a heap or a pit."""
 
 
 class Surface:
@@ -53,7 +48,8 @@ class Surface:
         method: "spectral" takes seconds and does not use torch. "fit" and "network" are the two
             methods of Shape As Points.
         trim: remove surface that is far from the points, so an open scan gives an open mesh.
-        ground: find the ground plane, and close the object that stands on it against that plane.
+        ground: find the ground plane, close what stands on it against that plane, and measure the
+            volumes above it (`cut`) and below it (`fill`).
         cell: the size of the smallest detail, in the cloud's units. None chooses it from the
             points' spacing and noise.
         max_faces: simplify the mesh to at most this many faces. A closed mesh stays closed.
@@ -61,8 +57,13 @@ class Surface:
             checkpoint, or a `ShapeAsPoints` module.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps". "spectral" always runs on the CPU.
         settings: changes to the settings of "fit" or "network", such as `{"resolution": 256}`.
+        viewpoint: the sensor's x, y and z, in place of the cloud's own. With `trim`, the faces
+            turn to it.
+        up: the axis that points up, "z" or "-y", in place of the cloud's own.
+        columns: the x, y and z columns of a table or an array, by header or counted from 1.
     """
 
+    @remembers_reads
     def __init__(
         self,
         *,
@@ -74,6 +75,9 @@ class Surface:
         weights: "PathLike | ShapeAsPoints | None" = None,
         device: str = "auto",
         settings: Mapping[str, Any] | None = None,
+        viewpoint: Sequence[float] | np.ndarray | str | None = None,
+        up: Up | None = None,
+        columns: Columns | None = None,
     ) -> None:
         if method not in get_args(Method):
             raise TheodoliteError(f"'{method}' is not a method; choose spectral, fit or network.")
@@ -89,6 +93,10 @@ class Surface:
             raise TheodoliteError("the method spectral has no settings to change.")
         if cell is not None and method != "spectral":
             raise TheodoliteError(f"the method {method} takes no cell; set its resolution.")
+        if up not in (None, *get_args(Up)):
+            raise TheodoliteError(f"'{up}' is not a known up axis; choose z or -y.")
+        self._viewpoint = None if viewpoint is None else _position(viewpoint)
+        self._up, self._columns = up, columns
         self._method, self._trim, self._ground = method, trim, ground
         self._cell, self._max_faces = cell, max_faces
         self._published: Callable[[PreparedScan], tuple[Mesh, float]] | None = None
@@ -115,23 +123,65 @@ class Surface:
             cloud: a `PointCloud`, the path of a file, or an (N, 3) array.
         """
         sources = (Path(cloud).expanduser(),) if isinstance(cloud, str | os.PathLike) else ()
-        cloud = read_cloud(cloud)
+        cloud = read_cloud(cloud, columns=self._columns)
         if sources and self._method == "fit":
             cloud = _sampled_if_mesh(sources[0]) or cloud
         finite = np.isfinite(cloud.positions).all(axis=1)
         cloud = cloud if finite.all() else cloud.select(finite)
+        viewpoint = _merged(cloud.viewpoint) if self._viewpoint is None else self._viewpoint
+        cloud = replace(cloud, viewpoint=viewpoint, up=self._up or cloud.up)
+        prefix = f"{sources[0]}: " if sources else ""
         try:
-            pieces = self._simplified(self._pieces(cloud))
+            result = self._mesh(cloud)
         except TheodoliteError as error:
-            raise TheodoliteError(f"{sources[0]}: {error}" if sources else str(error)) from error
-        result = _assemble(pieces, cloud, dropped=len(finite) - len(cloud))
-        return replace(result, sources=sources)
+            raise TheodoliteError(f"{prefix}{error}") from error
+        if result.missed > MAX_MISSED:
+            warnings.warn(
+                f"{prefix}the mesh misses much of the cloud: {result.missed:.0%} of the points are "
+                "far from it. For a scan from one place, use --trim with --viewpoint. Otherwise, "
+                "crop the distant points away, or ask for more detail.",
+                TheodoliteWarning,
+                stacklevel=2,
+            )
+        read = *sources, *files_read_by(self)
+        return replace(result, dropped=len(finite) - len(cloud), up=cloud.up, sources=read)
 
-    def _pieces(self, cloud: PointCloud) -> list[_Piece]:
+    def _mesh(self, cloud: PointCloud) -> SurfaceResult:
+        check_count(len(cloud))
+        if not self._trim:
+            return measure_pieces(self._simplified(self._pieces(cloud)), cloud)
+        if cloud.viewpoint is None and range_mesh.scanned_from_origin(cloud):
+            cloud = replace(cloud, viewpoint=np.zeros(3))
+        single = None if cloud.viewpoint is None or cloud.viewpoint.ndim == 2 else cloud.viewpoint
+        if (
+            single is not None
+            and self._published is None
+            and range_mesh.is_scene(cloud, single)
+            and range_mesh.seen_from(cloud, single)
+        ):
+            result = measure_range_mesh(self._range_mesh(cloud, single), cloud, self._cell)
+        else:
+            result = measure_pieces(self._simplified(self._pieces(cloud)), cloud)
+        return replace(result, viewpoint=single)
+
+    def _range_mesh(self, cloud: PointCloud, viewpoint: np.ndarray) -> Mesh:
+        limit = self._max_faces or 2 * range_mesh.MAX_VERTICES
+        count = min(max(2 * limit, 1000), range_mesh.MAX_VERTICES)
+        while True:
+            mesh = range_mesh.mesh_from_viewpoint(
+                cloud, viewpoint, cell=self._cell, max_vertices=count
+            )
+            if not len(mesh.faces):
+                raise TheodoliteError("no surface was found; allow more faces or a smaller cell.")
+            if len((mesh := simplify(mesh, limit)).faces) <= limit:
+                return mesh
+            count //= 2  # Simplifying keeps every part and hole, but fewer points make fewer.
+
+    def _pieces(self, cloud: PointCloud) -> list[Piece]:
         groups, pieces, failures = split_groups(cloud), [], []
         for group in groups:
             try:
-                scan = PreparedScan.from_cloud(group)
+                scan = PreparedScan.from_cloud(group, allow_plane=self._trim)
             except TheodoliteError as error:
                 failures.append((len(group), error))
             else:
@@ -140,24 +190,55 @@ class Surface:
             raise failures[0][1]
         for count, cause in failures:
             message = f"a separate group of {count:,} points was left out: {cause}"
-            warnings.warn(message, TheodoliteWarning, stacklevel=3)
+            warnings.warn(message, TheodoliteWarning, stacklevel=4)
         return pieces
 
-    def _piece(self, scan: PreparedScan) -> _Piece:
+    def _piece(self, scan: PreparedScan) -> Piece:
         if self._ground:
-            ground = GroundPlane.find(scan)
-            slab = ground.mirrored(scan)
-            mesh, cell = self._reconstruct(slab, scan.size * slab.size)
-            mesh = replace(mesh, vertices=slab.to_input(mesh.vertices))
-            measured, mesh = ground.close(mesh, scan)
-            cell, points = cell * slab.size, ground.points_above(scan)
-        else:
+            return self._earthworks(scan)
+        if not self._trim:
+            # Stations inside a room would turn a closed mesh inside out.
+            scan = replace(scan, cloud=replace(scan.cloud, viewpoint=None))
             mesh, cell = self._reconstruct(scan, scan.size)
-            measured = mesh = coverage.trim(mesh, scan, cell) if self._trim else mesh
-            points = scan.sample.points
+        elif self._published is None:
+            mesh, cell = reconstruct_open(scan, self._cell and self._cell / scan.size)
+        else:
+            mesh, cell = self._published(scan)
+            mesh = coverage.trim(mesh, scan, cell)
         if not len(mesh.faces):
             raise TheodoliteError("no surface was found near the points.")
-        return _Piece(scan, mesh, cell, coverage.unsupported(measured, scan), points)
+        if (viewpoint := scan.cloud.viewpoint) is not None and viewpoint.ndim == 1:
+            mesh = coverage.face_viewpoint(mesh, viewpoint)
+        return Piece(scan, mesh, cell, coverage.unsupported(mesh, scan), scan.sample.points)
+
+    def _earthworks(self, scan: PreparedScan) -> Piece:
+        """Mesh what stands on the ground, or else the pits, and measure both."""
+        ground = GroundPlane.find(scan)
+        heaps, pits = self._standing_on(ground, scan), self._standing_on(ground.flipped(), scan)
+        if (piece := heaps or pits) is None:
+            raise TheodoliteError("nothing stands on the ground: all the points lie on a plane.")
+        if heaps is None:
+            message = "nothing stands on the ground, so the mesh and its volume are a pit below it."
+            warnings.warn(message, TheodoliteWarning, stacklevel=6)
+        elif not ground.up_known and ground.axes[2, 2] < -0.9:
+            message = (
+                "the cloud does not say which way is up, and its larger shapes point along -z, so "
+                "that was taken for up. If they are pits below the ground, give --up z."
+            )
+            warnings.warn(message, TheodoliteWarning, stacklevel=6)
+        cut, fill = (0 if side is None else side.mesh.signed_volume() for side in (heaps, pits))
+        return replace(piece, cut_and_fill=(cut, fill))
+
+    def _standing_on(self, ground: GroundPlane, scan: PreparedScan) -> Piece | None:
+        points = ground.points_above(scan)
+        if len(points) < MIN_RAISED:
+            return None
+        slab = ground.mirrored(scan)
+        mesh, cell = self._reconstruct(slab, scan.size * slab.size)
+        measured, mesh = ground.close(replace(mesh, vertices=slab.to_input(mesh.vertices)), scan)
+        if not len(mesh.faces):
+            return None
+        return Piece(scan, mesh, cell * slab.size, coverage.unsupported(measured, scan), points)
 
     def _reconstruct(self, scan: PreparedScan, size: float) -> tuple[Mesh, float]:
         """Mesh a scan whose longest side is `size` in the input's units. Also return the cell."""
@@ -166,7 +247,7 @@ class Surface:
         scan = replace(scan, size=size, centre=scan.centre * size / scan.size)
         return reconstruct(scan, self._cell and self._cell / size)
 
-    def _simplified(self, pieces: list[_Piece]) -> list[_Piece]:
+    def _simplified(self, pieces: list[Piece]) -> list[Piece]:
         """Simplify the pieces to `max_faces` in total, in proportion to their sizes."""
         if (limit := self._max_faces) is None:
             return pieces
@@ -188,42 +269,17 @@ def _sampled_if_mesh(path: Path) -> PointCloud | None:
     return None
 
 
-def _assemble(pieces: list[_Piece], cloud: PointCloud, *, dropped: int) -> SurfaceResult:
-    """Join the pieces in the cloud's coordinates, and add up their measurements."""
-    meshes, distances = [], []
-    area = volume = gap_area = gap_volume = noise_volume = used = 0.0
-    for piece in pieces:
-        scan, sample, mesh = piece.scan, piece.scan.sample, piece.mesh
-        meshes.append(coverage.transfer_colours(mesh, scan, piece.cell))
-        probes = piece.points[:: len(piece.points) // coverage.PROBES + 1]
-        distances.append(coverage.distances_to_mesh(probes, mesh) * scan.size)
-        area += mesh.area * scan.size**2
-        volume += mesh.signed_volume() * scan.size**3
-        gap_area += piece.unsupported[0] * scan.size**2
-        gap_volume += piece.unsupported[1] * scan.size**3
-        typical = float(np.median(distances[-1])) / scan.size
-        offset = max(0.25 * sample.noise, 0.03 * piece.cell, typical / 4)
-        noise_volume += mesh.area * offset * scan.size**3
-        used += len(scan.cloud) * (1 - sample.outlier_share)
+def _position(values: Sequence[float] | np.ndarray | str) -> np.ndarray:
+    numbers = values.replace(",", " ").split() if isinstance(values, str) else values
+    with suppress(TypeError, ValueError):
+        if (position := np.array(numbers, float)).shape == (3,) and np.isfinite(position).all():
+            return position
+    raise TheodoliteError(f"the viewpoint is {values}; give three numbers, as x, y and z.")
 
-    unsupported, uncertainty = min(gap_area / area, 1), noise_volume + gap_volume
-    has_gaps = unsupported > 0.1 or (unsupported > 0.02 and gap_volume > 0.02 * volume)
-    known = all(mesh.closed for mesh in meshes) and not has_gaps and uncertainty < 0.5 * volume
-    starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)]).tolist()
-    colours = [mesh.colours for mesh in meshes if mesh.colours is not None]
-    median, high = np.percentile(np.concatenate(distances), [50, 95]).tolist()
-    return SurfaceResult(
-        vertices=np.concatenate([p.scan.to_input(p.mesh.vertices) for p in pieces]),
-        faces=np.concatenate([m.faces + start for m, start in zip(meshes, starts, strict=False)]),
-        colours=np.concatenate(colours) if colours else None,
-        cell=max(piece.cell * piece.scan.size for piece in pieces),
-        volume=volume if known else None,
-        volume_uncertainty=uncertainty if known else None,
-        unsupported=unsupported,
-        distance=median,
-        distance_95=high,
-        points=len(cloud),
-        dropped=dropped,
-        strays=round(len(cloud) - used),
-        up=cloud.up,
-    )
+
+def _merged(viewpoint: np.ndarray | None) -> np.ndarray | None:
+    """Reduce the viewpoints of a single station to one, and ignore any that are not finite."""
+    if viewpoint is None or not (viewpoint.size and np.isfinite(viewpoint).all()):
+        return None
+    first = viewpoint.reshape(-1, 3)[0]
+    return first.astype(float) if (viewpoint == first).all() else viewpoint

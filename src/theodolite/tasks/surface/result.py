@@ -36,6 +36,14 @@ class SurfaceResult(Mesh):
     """The number of rows that were dropped because they were not finite."""
     strays: int
     """The number of outliers that were ignored. For a large cloud, it is an estimate."""
+    missed: float = 0.0
+    """The share of the points that are far from the mesh. Points on the ground are not counted."""
+    cut: float | None = None
+    """With `ground`: the volume above the ground, which levelling the site would remove."""
+    fill: float | None = None
+    """With `ground`: the volume of the pits below the ground, which levelling would fill."""
+    viewpoint: np.ndarray | None = None
+    """With `trim`: the (3,) position of the sensor that the faces turn to, if there is one."""
     up: Up | None = None
     """The axis that points up, as in `PointCloud.up`. GLB files and pictures are rotated by it."""
     sources: tuple[Path, ...] = ()
@@ -45,10 +53,11 @@ class SurfaceResult(Mesh):
         """Collect the measurements as plain values, as `--json` prints them."""
         names = [
             *("cell", "closed", "parts", "area", "volume", "volume_uncertainty", "unsupported"),
-            *("distance", "distance_95", "points", "dropped", "strays"),
+            *("distance", "distance_95", "points", "dropped", "strays", "missed", "cut", "fill"),
         ]
         sizes = {"vertices": len(self.vertices), "faces": len(self.faces)}
-        return {name: getattr(self, name) for name in names} | sizes
+        viewpoint = {"viewpoint": None if self.viewpoint is None else self.viewpoint.tolist()}
+        return {name: getattr(self, name) for name in names} | viewpoint | sizes
 
     def picture(self) -> np.ndarray:
         """Draw three views of the mesh in one RGB image. Back faces are blue."""
@@ -78,6 +87,13 @@ class SurfaceResult(Mesh):
             "area": f"{self.area:.5g}",
             "volume": volume,
         }
+        if self.cut is not None:
+            lines["cut"] = f"{self.cut:.5g} above the ground"
+        if self.fill is not None:
+            lines["fill"] = f"{self.fill:.5g} below the ground"
+        if self.viewpoint is not None:
+            place = ", ".join(f"{value:.9g}" for value in self.viewpoint)
+            lines["viewpoint"] = f"{place} (the faces turn to it)"
         return "\n".join(f"  {name:<10}{text}" for name, text in lines.items())
 
     def save(self, path: PathLike, *, picture: bool = False) -> None:

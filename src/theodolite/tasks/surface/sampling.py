@@ -6,7 +6,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.tasks.surface.neighbours import NeighbourSearch, bounds, fit_planes
+from theodolite.tasks.surface.neighbours import NeighbourSearch, bounds, fit_planes, one_per_voxel
+from theodolite.tasks.surface.scan_lines import line_gap
 from theodolite.tasks.surface.spectral.grid import PoissonGrid
 
 MAX_EXAMINED = 200_000
@@ -19,14 +20,19 @@ MIN_POINTS = 50
 ISOLATION = 2.2
 """A point is isolated if its neighbours are this many times farther away than is typical."""
 MAX_FLAT_ROUGHNESS = 0.02
+POINTS_PER_GAP = 3
+"""Scan lines are thinned to about this many points in the length of the gap between them."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CloudSample:
-    """An evenly spread sample of a cloud's inliers, and the statistics that it gives."""
+    """An evenly spread sample of a cloud's inliers, with the cloud's point spacing and noise."""
 
     inliers: np.ndarray
-    """The indices in the cloud of all the points that were checked and are not outliers."""
+    """The indices in the cloud of all the points that were checked and are not outliers.
+
+    Scan lines are thinned.
+    """
     indices: np.ndarray
     """(M,) indices in the cloud of the sample's `points`."""
     points: np.ndarray
@@ -39,6 +45,8 @@ class CloudSample:
     noise: float
     """The standard deviation of the points about the surface."""
     outlier_share: float
+    line_gap: float | None
+    """The distance between the lines or rings, if the surface was scanned in that way."""
 
 
 def sample_cloud(points: np.ndarray) -> CloudSample:
@@ -54,7 +62,11 @@ def sample_cloud(points: np.ndarray) -> CloudSample:
     search = NeighbourSearch(sample)
     distances, near = search.query(sample, 13)
     outlier = find_outliers(sample, distances, near)
-    inliers = indices = indices[~outlier]
+    indices = indices[~outlier]
+    if (gap := line_gap(points[indices])) is not None:
+        thinned = indices[one_per_voxel(points[indices] / (gap / POINTS_PER_GAP))]
+        indices = thinned if len(thinned) >= MIN_POINTS else indices
+    inliers = indices
     if len(indices) > MAX_SAMPLED:
         indices = indices[_spread_evenly(points[indices], rng)]
     if len(indices) < len(sample):
@@ -74,6 +86,7 @@ def sample_cloud(points: np.ndarray) -> CloudSample:
         spacing=spacing,
         noise=1.2 * float(np.percentile(_quadric_residuals(sample[patches].astype(float)), 7)),
         outlier_share=float(outlier.mean()),
+        line_gap=gap,
     )
 
 

@@ -25,14 +25,14 @@ class PreparedScan:
     size: float
 
     @classmethod
-    def from_cloud(cls, cloud: PointCloud) -> "PreparedScan":
+    def from_cloud(cls, cloud: PointCloud, *, allow_plane: bool = False) -> "PreparedScan":
         """Prepare finite points. It is an error if they are too few, or on a line or a plane."""
         check_count(len(cloud))
         centre = np.median(cloud.positions[:: len(cloud) // 1000 + 1], axis=0).astype(float)
         points = np.empty(cloud.positions.shape, np.float32)
         np.subtract(cloud.positions, centre, out=points, casting="same_kind")
         sample = sample_cloud(points)
-        _check_extent(sample)
+        _check_extent(sample, allow_plane)
         low, high = bounds(sample.points)
         middle, size = (low + high) / 2, float((high - low).max())
         points -= middle
@@ -43,8 +43,10 @@ class PreparedScan:
             areas=sample.areas / size**2,
             spacing=sample.spacing / size,
             noise=sample.noise / size,
+            line_gap=sample.line_gap and sample.line_gap / size,
         )
-        cloud = replace(cloud, positions=points)
+        viewpoint = None if cloud.viewpoint is None else (cloud.viewpoint - centre - middle) / size
+        cloud = replace(cloud, positions=points, viewpoint=viewpoint)
         return cls(cloud=cloud, sample=sample, centre=centre + middle, size=size)
 
     @cached_property
@@ -57,6 +59,12 @@ class PreparedScan:
         """The spacing that all the points would have if they were spread evenly."""
         share = len(self.sample.points) / len(self.cloud) / (1 - self.sample.outlier_share)
         return self.sample.spacing * (min(share, 1) ** 0.5 if self.dense else 1)
+
+    @property
+    def stations(self) -> np.ndarray | None:
+        """(N, 3) viewpoints, if the cloud has one for each point."""
+        viewpoint = self.cloud.viewpoint
+        return viewpoint if viewpoint is not None and viewpoint.ndim == 2 else None
 
     @property
     def dense(self) -> bool:
@@ -72,13 +80,13 @@ class PreparedScan:
             inliers = self.cloud.select(self.sample.inliers)
             return inliers, np.ones(len(inliers), np.float32)
         cloud = self.cloud
-        points, counts, (colours, normals) = voxel_means(
-            cloud.positions, cell, cloud.colours, cloud.normals
+        points, counts, (colours, normals, stations) = voxel_means(
+            cloud.positions, cell, cloud.colours, cloud.normals, self.stations
         )
         low, high = bounds(self.sample.points)
         inside = ((points > low - 0.03) & (points < high + 0.03)).all(axis=1)
         colours = None if colours is None else np.rint(colours).astype(np.uint8)
-        voxels = PointCloud(positions=points, colours=colours, normals=normals)
+        voxels = PointCloud(positions=points, colours=colours, normals=normals, viewpoint=stations)
         return voxels.select(inside), counts[inside]
 
     def to_input(self, points: np.ndarray) -> np.ndarray:
@@ -122,10 +130,10 @@ def _beyond_gap(points: np.ndarray) -> np.ndarray | None:
     return None if wide else beyond
 
 
-def _check_extent(sample: CloudSample) -> None:
+def _check_extent(sample: CloudSample, allow_plane: bool) -> None:
     spreads = np.linalg.eigvalsh(np.cov(sample.points.T.astype(float))).clip(0) ** 0.5
     thin = spreads < max(1e-3 * spreads[2], min(1.5 * sample.noise, 0.05 * spreads[2]))
-    if thin[0]:
+    if thin[1 if allow_plane else 0]:
         raise TheodoliteError(
             f"all the points lie on a {'line' if thin[1] else 'plane'}, so they enclose nothing."
         )

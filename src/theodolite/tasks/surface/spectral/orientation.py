@@ -14,6 +14,8 @@ PADDING = 0.08
 COARSE_CELL = 1 / 48
 FINE_NODES = 1e6
 ROUNDS = 15, 12
+FAR = 1e4
+"""The distance of a viewpoint from which all lines of sight are parallel."""
 SAME_PATCH = 0.97
 """Neighbours are in the same smooth patch if the cosine between their normals exceeds this."""
 
@@ -54,18 +56,36 @@ def find_viewpoint(sample: CloudSample, origin: np.ndarray) -> np.ndarray | None
     Such a scan is open, so the winding number cannot orient it. But it has only one point on each
     line of sight, and all its normals face the viewpoint. Returns that viewpoint, or None.
     """
-    offsets, normals = sample.points - origin, fit_planes(sample.points, sample.neighbours)[0]
-    views = [(np.array([0, 0, 1e4]), sample.points[:, :2])]
+    offsets = sample.points - origin
+    views = [(np.array([0, 0, FAR]), sample.points[:, :2])]
     if (offsets[:, 2] > 0).all():
         views.insert(0, (origin, offsets[:, :2] / offsets[:, 2:]))
-    subset = np.s_[:: len(offsets) // 2000 + 1]
-    for viewpoint, projected in views:
-        behind = sample.points[NeighbourSearch(projected).query(projected[subset], 2)[1][:, 1]]
-        depths = np.abs(dots(behind - sample.points[subset], normals[subset]))
-        edge_on = np.abs(dots(unit(viewpoint - sample.points[subset]), normals[subset])) < 0.1
-        if np.mean((depths > np.sqrt(sample.areas[subset])) | edge_on) < 0.1:
-            return viewpoint
-    return None
+    return next((view[0] for view in views if _one_layer(sample, *view)), None)
+
+
+def find_frontal_viewpoint(sample: CloudSample, origin: np.ndarray) -> np.ndarray | None:
+    """Test if a scan is a single sheet, such as a wall, and return a viewpoint far in front of it.
+
+    The front is the convex side. If the sheet is not clearly convex, it is the side of `origin`.
+    """
+    centred = sample.points - sample.points.mean(axis=0)
+    axes = np.linalg.eigh(np.cov(centred.T))[1]
+    heights, across = centred @ axes[:, 0], centred @ axes[:, 1:]
+    radii = dots(across, across)
+    bulge = -np.mean(heights * radii)
+    side = bulge if abs(bulge) > 0.5 * heights.std() * radii.std() else origin @ axes[:, 0]
+    viewpoint = axes[:, 0] * (FAR if side >= 0 else -FAR)
+    return viewpoint if _one_layer(sample, viewpoint, across) else None
+
+
+def _one_layer(sample: CloudSample, viewpoint: np.ndarray, projected: np.ndarray) -> bool:
+    """Test if a sample, `projected` along its lines of sight, has no hidden or edge-on surface."""
+    subset = np.s_[:: len(projected) // 2000 + 1]
+    points, normals = sample.points[subset], fit_planes(sample.points, sample.neighbours)[0][subset]
+    behind = sample.points[NeighbourSearch(projected).query(projected[subset], 2)[1][:, 1]]
+    depths = np.abs(dots(behind - points, normals))
+    edge_on = np.abs(dots(unit(viewpoint - points), normals)) < 0.1
+    return bool(np.mean((depths > np.sqrt(sample.areas[subset])) | edge_on) < 0.1)
 
 
 def normals_sign(sample: CloudSample, normals: np.ndarray) -> int:

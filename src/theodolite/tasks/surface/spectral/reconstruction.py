@@ -3,6 +3,7 @@
 Lengths are for a scan whose longest side is 1.
 """
 
+from dataclasses import replace
 from math import ceil, floor, log2
 
 import numpy as np
@@ -10,9 +11,10 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.limits import MAX_FACES
 from theodolite.geometry.mesh import Mesh, lengths, unit
-from theodolite.tasks.surface.coverage import drop_unsupported_parts
+from theodolite.tasks.surface.coverage import drop_unsupported_parts, trim
 from theodolite.tasks.surface.extraction import level_set
 from theodolite.tasks.surface.neighbours import NeighbourSearch, bounds
+from theodolite.tasks.surface.range_mesh import mesh_from_viewpoint, seen_from
 from theodolite.tasks.surface.sampling import CloudSample, find_outliers
 from theodolite.tasks.surface.scan import PreparedScan
 from theodolite.tasks.surface.spectral import orientation
@@ -49,6 +51,35 @@ def reconstruct(scan: PreparedScan, cell: float | None = None) -> tuple[Mesh, fl
     return mesh, coarse / 2**subdivisions
 
 
+def reconstruct_open(scan: PreparedScan, cell: float | None = None) -> tuple[Mesh, float]:
+    """Make a mesh that ends where the points end. Also return its cell size."""
+    sample, viewpoint = scan.sample, _single_viewpoint(scan)
+    if viewpoint is not None and sample.line_gap is not None:
+        # Joining the lines directly is exact. A solve would add a rim as wide as their gap.
+        lines = scan.cloud.select(sample.inliers)
+        return mesh_from_viewpoint(lines, viewpoint, cell=cell), cell or sample.spacing
+    if viewpoint is not None:
+        stations = np.broadcast_to(viewpoint, scan.cloud.positions.shape)
+        scan = replace(scan, cloud=replace(scan.cloud, viewpoint=stations))
+    mesh, cell = reconstruct(scan, cell)
+    return trim(mesh, scan, cell), cell
+
+
+def _single_viewpoint(scan: PreparedScan) -> np.ndarray | None:
+    """Find a place from which the whole scan is seen, unless its normals or stations orient it."""
+    sample, cloud, origin = scan.sample, scan.cloud, -scan.centre / scan.size
+    if scan.stations is not None:
+        return None
+    if cloud.viewpoint is not None and seen_from(cloud, cloud.viewpoint):
+        return cloud.viewpoint
+    if cloud.normals is not None and orientation.normals_sign(
+        sample, cloud.normals[sample.indices]
+    ):
+        return None
+    found = orientation.find_viewpoint(sample, origin)
+    return orientation.find_frontal_viewpoint(sample, origin) if found is None else found
+
+
 def _choose_cells(scan: PreparedScan, wanted: float | None) -> tuple[float, int]:
     """Choose the grid's cell size, and how many times the mesh is subdivided afterwards."""
     sample, box = scan.sample, bounds(scan.sample.points)
@@ -82,8 +113,10 @@ def _oriented_points(scan: PreparedScan, cell: float) -> tuple[np.ndarray, np.nd
         areas = sample.areas if sample.noise < 0.3 * sample.spacing else _smoothed_areas(sample)
         if given is not None and sign:
             normals = sign * np.nan_to_num(given[sample.indices], posinf=0, neginf=0)
+        elif scan.stations is not None:
+            normals = _facing(points, near, scan.stations[sample.indices])
         elif viewpoint is not None:
-            normals = fitted_normals(points, near, unit(viewpoint - points).astype("f4"))
+            normals = _facing(points, near, viewpoint)
         else:
             normals = orientation.orient(sample)[0]
         return points, unit(normals) * areas[:, None], sample.spacing
@@ -95,13 +128,19 @@ def _oriented_points(scan: PreparedScan, cell: float) -> tuple[np.ndarray, np.nd
     areas = counts * np.pi * distances[:, -1] ** 2 / counts[near].sum(axis=1)
     if cloud.normals is not None and sign:
         normals = sign * unit(np.nan_to_num(cloud.normals, posinf=0, neginf=0))
+    elif cloud.viewpoint is not None:
+        normals = _facing(points, near, cloud.viewpoint)
     elif viewpoint is not None:
-        normals = fitted_normals(points, near, unit(viewpoint - points).astype("f4"))
+        normals = _facing(points, near, viewpoint)
     else:
         _, outwards_at = orientation.orient(sample)
         normals = fitted_normals(points, near, outwards_at(points))
     kept = ~find_outliers(points, distances, near)
     return points[kept], (normals * areas[:, None])[kept], float(np.median(areas)) ** 0.5
+
+
+def _facing(points: np.ndarray, near: np.ndarray, viewpoint: np.ndarray) -> np.ndarray:
+    return fitted_normals(points, near, unit(viewpoint - points).astype(np.float32))
 
 
 def _smoothed_areas(sample: CloudSample) -> np.ndarray:
