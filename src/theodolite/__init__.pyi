@@ -5,6 +5,9 @@ from .geometry.cloud import PointCloud as PointCloud
 from .geometry.rig import Rig as Rig
 from .inference.batch import BatchReport as BatchReport
 from .pipelines.run_demo import demo as demo
+from .pipelines.scan.predictor import Scan as Scan
+from .pipelines.scan.result import FramePose as FramePose
+from .pipelines.scan.result import ScanResult as ScanResult
 from .pipelines.scene.predictor import Scene as Scene
 from .pipelines.scene.result import SceneResult as SceneResult
 from .tasks.face.predictor import Face as Face

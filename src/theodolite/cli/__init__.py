@@ -24,6 +24,7 @@ COMMANDS = (
     "pose",
     "face",
     "scene",
+    "scan",
     "train",
     "export",
     "fetch",

@@ -19,6 +19,7 @@ from theodolite.geometry.rotations import rotation
 from theodolite.io.gltf import GLTF_FROM
 from theodolite.render.colours import Palette, colourise
 
+PATH_COLOUR = 255, 120, 0
 _MAX_IMAGE_SIDE = 1400
 _FOV_DEG = 40
 """The viewer's vertical field of view."""
@@ -26,6 +27,7 @@ _ASPECT = 3 / 2
 """The viewer's width over its height, as in `report.html`."""
 _YAW, _PITCH = np.radians([20, -4])
 """The mesh is first seen from the right of its front, and a little above."""
+_SCAN_PITCH = np.radians(-35)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Section:
     """The colour bars of the pictures that are maps, by caption."""
     figures: Mapping[str, str] = field(default_factory=dict)
     mesh: Mesh | None = None
+    path: np.ndarray | None = None
+    """(N, 3) positions of a camera, drawn as a line in the view of the mesh."""
     up: Up | None = None
     """The mesh's upward axis. If it is None, y is up and the front faces +z."""
 
@@ -79,7 +83,7 @@ def _section(section: Section) -> str:
     )
     parts = [f"<h2>{escape(section.title)}</h2><dl>{figures}</dl><section>{pictures}</section>"]
     if section.mesh is not None:
-        page = escape(_viewer(section.mesh, section.up))
+        page = escape(_viewer(section.mesh, section.up, section.path))
         parts.append('<p class="hint">Drag to rotate the mesh, and scroll to zoom.</p>')
         parts.append(f'<iframe title="The mesh" srcdoc="{page}"></iframe>')
     return "\n".join(parts)
@@ -102,29 +106,37 @@ def _data_url(picture: np.ndarray) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(data.tobytes()).decode()}"
 
 
-def _viewer(mesh: Mesh, up: Up | None) -> str:
+def _viewer(mesh: Mesh, up: Up | None, path: np.ndarray | None) -> str:
     vertices = mesh.vertices @ GLTF_FROM[up].T
     low, high = vertices.min(axis=0), vertices.max(axis=0)
-    vertices = (vertices - (low + high) / 2) / (high - low).max()
+    centre, extent = (low + high) / 2, (high - low).max()
+    vertices = (vertices - centre) / extent
     shape = trimesh.Trimesh(vertices, mesh.faces, vertex_colors=mesh.colours, process=False)
     # The colours already include the photo's lighting, and an open mesh needs both its sides.
-    unlit = {"extensions": {"KHR_materials_unlit": {}}, "doubleSided": True}
+    # A scanned room does not: it is seen from above, through its ceiling and its near walls.
+    unlit = {"extensions": {"KHR_materials_unlit": {}}, "doubleSided": path is None}
     scene = trimesh.Scene(shape)
+    if path is not None and len(path) > 1:
+        points = (path @ GLTF_FROM[up].T - centre) / extent
+        line = trimesh.path.entities.Line(np.arange(len(points)), color=(*PATH_COLOUR, 255))
+        scene.add_geometry(trimesh.path.Path3D([line], points, process=False))
+        vertices = np.vstack([vertices, points])
     scene.camera = trimesh.scene.Camera(fov=(_FOV_DEG, _FOV_DEG), z_near=0.01, z_far=100)
-    scene.camera_transform = _opening_view(vertices)
+    scene.camera_transform = _opening_view(vertices, _PITCH if path is None else _SCAN_PITCH)
 
     def add_material(tree: dict) -> None:
         tree["materials"], tree["extensionsUsed"] = [unlit], ["KHR_materials_unlit"]
-        tree["meshes"][0]["primitives"][0]["material"] = 0
+        for drawn in tree["meshes"]:
+            drawn["primitives"][0]["material"] = 0
 
     scene.export = partial(scene.export, tree_postprocessor=add_material)  # type: ignore[method-assign]
     return scene_to_html(scene)
 
 
-def _opening_view(vertices: np.ndarray) -> np.ndarray:
+def _opening_view(vertices: np.ndarray, pitch: float) -> np.ndarray:
     """Pose a glTF camera, which looks along -z, to face the origin and just see every vertex."""
     world_from_camera = np.eye(4)
-    world_from_camera[:3, :3] = turn = rotation(yaw=_YAW) @ rotation(pitch=_PITCH)
+    world_from_camera[:3, :3] = turn = rotation(yaw=_YAW) @ rotation(pitch=pitch)
     x, y, z = (vertices @ turn).T
     half_height = 0.95 * np.tan(np.radians(_FOV_DEG) / 2)
     distance = (z + np.maximum(np.abs(x) / _ASPECT, np.abs(y)) / half_height).max()

@@ -1,0 +1,1 @@
+"""From frames with poses to a surface: the TSDF, its mesh, and closed objects."""

@@ -1,0 +1,1 @@
+"""Where each frame was taken: odometry, keyframes, loop closure and the pose graph."""
