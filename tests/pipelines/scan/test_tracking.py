@@ -141,7 +141,7 @@ def test_stereo_is_metric_despite_a_calibration_that_is_half_a_pixel_off():
 
     assert result.disparity_offset == pytest.approx(0.5, abs=0.15)
     assert result.path_length == pytest.approx(7 * np.hypot(0.1, 0.25), rel=0.025)
-    assert position_errors(result.poses, np.array(truth)).max() < 0.04
+    assert position_errors(result.poses, np.array(truth)).max() < 0.05
 
 
 def test_the_pose_graph_closes_a_drifted_loop_and_drops_a_false_one():

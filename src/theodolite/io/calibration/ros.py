@@ -61,6 +61,16 @@ def parse_rig(cameras: Sequence[Entries], size: Size | None) -> Rig:
     )
 
 
+def parse_lens(entries: Entries, *, rectified: bool) -> Lens:
+    """One camera by itself, for its raw pictures or for those that ROS has rectified."""
+    info = _parse_camera(entries)
+    lens = replace(info.lens, rectified_from_camera=np.eye(3))
+    if rectified and info.projection[0, 0] > 0:
+        assert lens.camera.size is not None
+        lens = lens_of(camera_of(info.projection, lens.camera.size), np.zeros(5), "")
+    return replace(lens, camera=_as_read_out(lens.camera, info))
+
+
 def _parse_camera(entries: Entries) -> _Info:
     size = (
         int(entries.number("image_height", "height")),

@@ -18,8 +18,8 @@ from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.optional import require
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.rig import Lens
-from theodolite.io.calibration import ros
-from theodolite.io.calibration.common import camera_of
+from theodolite.io.calibration import read_rig, ros
+from theodolite.io.calibration.entries import Entries
 from theodolite.io.sequences.recording import Capture, Recording, failed_capture, match_times
 from theodolite.io.sequences.ros_images import decode_image, is_depth
 
@@ -36,12 +36,16 @@ class _Topic:
     name: str
     count: int
     is_depth: bool
-    info: dict[str, Any] | None
-    """The fields of its `camera_info`, in lower case."""
+    info: Any
+    """Its `CameraInfo` message, or None."""
 
     @property
     def is_rectified(self) -> bool:
         return "rect" in self.name
+
+    @property
+    def lens(self) -> Lens | None:
+        return self.info and ros.parse_lens(Entries(self.info), rectified=self.is_rectified)
 
 
 def is_bag(path: Path) -> bool:
@@ -83,22 +87,20 @@ def open_bag(path: Path, *, stereo: bool | None, topics: Sequence[str]) -> Recor
 
 def _depth_recording(path: Path, colour: _Topic | None, depth: _Topic) -> Recording:
     """Both views are resampled into one pinhole camera: the colour camera, without distortion."""
-    colour_info = (colour and colour.info) or depth.info
-    depth_info = depth.info or colour_info
-    camera, resample = None, [np.asarray, np.asarray]
-    if colour_info and depth_info:
-        camera = _view_of(colour_info, (colour or depth).is_rectified)[0]
-        if depth_info["width"] < colour_info["width"]:  # Enlarging the depth would add nothing.
-            shrink = depth_info["width"] / colour_info["width"]
-            camera = camera.resized((round(shrink * colour_info["height"]), depth_info["width"]))
-        resample = [
-            _resampler(colour_info, (colour or depth).is_rectified, camera, cv2.INTER_LINEAR),
-            _resampler(depth_info, depth.is_rectified, camera, cv2.INTER_NEAREST),
-        ]
+    colour_lens = (colour and colour.lens) or depth.lens
+    depth_lens = depth.lens or colour_lens
+    camera = None
+    if colour_lens and depth_lens:
+        camera = colour_lens.camera
+        (height, width), (_, depth_width) = camera.size, depth_lens.camera.size  # type: ignore[misc]
+        if depth_width < width:  # Enlarging the depth would add nothing.
+            camera = camera.resized((round(height * depth_width / width), depth_width))
+    resample_colour = _resampler(colour_lens, camera, cv2.INTER_LINEAR)
+    resample_depth = _resampler(depth_lens, camera, cv2.INTER_NEAREST)
 
     def read(depth_message: Any, colour_message: Any) -> tuple[np.ndarray | None, np.ndarray]:
-        picture = colour_message and resample[0](decode_image(colour_message))
-        return picture, resample[1](decode_image(depth_message))
+        picture = colour_message and resample_colour(decode_image(colour_message))
+        return picture, resample_depth(decode_image(depth_message))
 
     return Recording(
         captures=partial(_captures, path, depth, colour, read, 0.75),
@@ -113,7 +115,7 @@ def _stereo_recording(path: Path, left: _Topic, right: _Topic, *, is_calibrated:
     rig = None
     if left.info and right.info and not is_calibrated:
         try:
-            rig = ros.rig_of([left.info, right.info])
+            rig = read_rig([left.info, right.info])
         except TheodoliteError as error:
             raise TheodoliteError(f"{path}: {error} Or give --calibration.") from error
         rig = replace(rig, lenses=None) if left.is_rectified else rig
@@ -130,23 +132,11 @@ def _stereo_recording(path: Path, left: _Topic, right: _Topic, *, is_calibrated:
     )
 
 
-def _view_of(info: dict[str, Any], is_rectified: bool) -> tuple[Camera, Lens]:
-    """The pinhole camera that a topic's pictures become, and the lens that they come through."""
-    lens, projection = ros.camera_of_info(info)
-    if is_rectified and projection[0, 0] > 0:
-        lens = Lens(
-            camera=camera_of(projection, (info["height"], info["width"])),
-            distortion=np.zeros(5),
-            rectified_from_camera=np.eye(3),
-        )
-    return lens.camera, replace(lens, rectified_from_camera=np.eye(3))
-
-
 def _resampler(
-    info: dict[str, Any], is_rectified: bool, camera: Camera, interpolation: int
-) -> Callable[..., np.ndarray]:
-    lens = _view_of(info, is_rectified)[1]
-    if lens.camera == camera and not lens.distortion.any():
+    lens: Lens | None, camera: Camera | None, interpolation: int
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that turns the pictures of `lens` into those of `camera`."""
+    if not lens or not camera or (lens.camera == camera and not lens.distortion.any()):
         return np.asarray
     maps = lens.source_pixels(camera)
 
@@ -194,9 +184,8 @@ def _list_topics(path: Path) -> dict[str, _Topic]:
                 if topic.msgtype != _INFO_TYPE:
                     images[name] = topic.msgcount, is_depth(message, name)
                     continue
-                fields = {key.lower(): value for key, value in vars(message).items()}
-                if fields["k"][0] > 0:  # An uncalibrated camera publishes zeros.
-                    infos[name.rpartition("/")[0].removesuffix("/info") + "/"] = fields
+                if Entries(message).numbers("K", count=9).any():  # Zeros mean not calibrated.
+                    infos[name.rpartition("/")[0].removesuffix("/info") + "/"] = message
     topics = {}
     for name, (count, depth) in images.items():
         prefix = max((prefix for prefix in infos if name.startswith(prefix)), key=len, default="")

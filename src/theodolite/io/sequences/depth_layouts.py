@@ -25,7 +25,7 @@ _DEPTH_FOLDERS = "depth", "depths", "depth_images", "depth_maps"
 _COLOUR_FOLDERS = "rgb", "color", "colour", "image", "images", "rgb_images", "color_images"
 _INTRINSICS_FILES = (
     *("intrinsics.txt", "intrinsics.json", "intrinsic.json", "camera_intrinsic.json"),
-    *("camera-intrinsics.txt", "intrinsic_depth.txt", "cam_K.txt", "K.txt", "camera_info.yaml"),
+    *("camera-intrinsics.txt", "intrinsic_depth.txt", "cam_K.txt", "K.txt"),
 )
 _TUM_CAMERAS = {
     "1": (517.3, 516.5, 318.6, 255.3),

@@ -84,6 +84,8 @@ def find_colour_offset(images: Sequence[RgbdImage]) -> ColourOffset | None:
     if -best.fun <= MIN_GAIN * chance * strength(np.zeros(4)):
         return None
     zoom, shift_x, shift_y, parallax = map(float, best.x / _WIDTH)
+    if len(images) < 3 and abs(2 * zoom) < 0.03:
+        return None  # In a single frame, a shift may only mean that the colour was taken later.
     return ColourOffset(
         scale=1 + 2 * zoom, shift=(shift_x - parallax, shift_y), parallax=parallax / mean_inverse
     )

@@ -189,7 +189,7 @@ class KeyframeMap:
         self._relocalise_by_depth(index)
 
     def _relocalise_by_depth(self, index: int) -> None:
-        """Without matching features, try the keyframe of another part with the most similar depth."""
+        """Try the keyframe of another part whose depth looks most alike. It needs no features."""
         others = np.flatnonzero(self.graph.parts != self.graph.parts[index])
         if len(others):
             thumbnail = self.keyframes[index].thumbnail
