@@ -52,6 +52,7 @@ nav:
       - Pose: pose.md
       - Heads: face.md
       - Whole scenes: scene.md
+      - Scanning: scan.md
   - Guides:
       - Training: training.md
       - Installing and deploying: deploying.md

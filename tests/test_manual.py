@@ -17,10 +17,11 @@ from skimage import data
 
 from tests.clouds import ball
 from tests.files import save_video
+from tests.pipelines.scan.sequences import save_frames
 from tests.processes import ROOT
 from tests.rigs import Cameras
 from tests.scenes import save, save_pair
-from theodolite import PointCloud, cli
+from theodolite import Camera, PointCloud, cli
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 OTHER_TESTS = "demo", "export", "fetch"
@@ -58,6 +59,9 @@ def users_files(tmp_path, monkeypatch):
     for name in "photo.jpg", "photos/a.jpg":
         save(tmp_path / name, portrait)
     Image.fromarray(np.full((480, 640), 1500, np.uint16)).save("depth.png")
+    bumps = 1500 + 100 * np.sin(np.indices((120, 160)) / 9).sum(axis=0)
+    frame = portrait[:120, :160], bumps.astype(np.uint16)
+    save_frames(tmp_path / "walk", [frame] * 2, Camera(fx=150, fy=150, cx=80, cy=60))
     PointCloud(positions=ball()).save("scan.ply")
 
 

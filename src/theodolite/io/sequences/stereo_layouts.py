@@ -9,6 +9,7 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.text import read_text
 from theodolite.io.filenames import list_files
 from theodolite.io.footage import Footage
+from theodolite.io.images import time_of
 from theodolite.io.sequences.recording import Capture, Recording, capture_of, child, failed_capture
 
 _CAMERA_FOLDERS = (
@@ -44,10 +45,12 @@ def find(path: Path, second: Path | None) -> Recording:
     times = _read_times(child(path, "times.txt"), len(footage))
 
     def captures() -> Iterator[Capture]:
-        number, rate = -1, footage.videos[0].rate if footage.videos else None
+        number = -1
         try:
             for number, (name, views) in enumerate(footage):
-                yield capture_of(name, number / rate if rate else times[number], *views)
+                yield capture_of(
+                    name, time_of(views[0]) if footage.videos else times[number], *views
+                )
         except TheodoliteError as error:  # A video broke off. Its frames so far are good.
             yield failed_capture(f"{number + 1:06}", None, str(error))
 
