@@ -51,7 +51,8 @@ class Trajectory:
 
     @cached_property
     def _usual_step(self) -> float:
-        return float(np.median(np.diff(self.times))) if len(self.poses) > 1 else 0.0  # type: ignore[arg-type]
+        assert self.times is not None
+        return float(np.median(np.diff(self.times)))
 
     def _interpolate(self, times: np.ndarray, time: float) -> np.ndarray | None:
         after = int(np.searchsorted(times, time - 1e-4))
@@ -87,7 +88,8 @@ def read_trajectory(path: Path) -> Trajectory:
     if path.is_dir():
         files = list_files(path, [".txt"])
         files = [file for file in files if "pose" in file.name.lower()] or files
-    rows, header = [], ""
+    rows: list[list[float]] = []
+    header = ""
     for file in files:
         text = read_text(file, "a trajectory", limit=MAX_BYTES)
         for number, line in enumerate(text.splitlines(), start=1):

@@ -97,9 +97,9 @@ def measure_depth(
 
     rays = camera.unproject(np.ones(depth.shape, np.float32))
     facing = np.abs(np.sum(rays * normals, axis=2)) / np.linalg.norm(rays, axis=2)
-    inverse = np.where(facing > 0.15, 1 / depth, 0).astype(np.float32)
+    exact = np.where(facing > 0.15, 1 / depth, 0).astype(np.float32)
     y, x = np.indices(depth.shape, np.float32)
-    inverse = cv2.remap(inverse, x + 0.4 * noise(), y + 0.4 * noise(), cv2.INTER_NEAREST)
+    inverse = cv2.remap(exact, x + 0.4 * noise(), y + 0.4 * noise(), cv2.INTER_NEAREST)
     measured = np.rint(inverse / DISPARITY_STEP + 0.5 * noise()) * DISPARITY_STEP
     return np.where(inverse > 1 / 8, np.rint(1000 / np.maximum(measured, 0.1)), 0).astype(np.uint16)
 
@@ -111,9 +111,9 @@ def _camera(size: Size) -> Camera:
 def _hand_held(positions: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Poses that look from `positions` at `targets`, with the sway of a hand."""
     phases = np.linspace(0, 2 * np.pi, len(positions), endpoint=False)[:, None]
-    sway = sum(np.sin(n * phases + rng.uniform(0, 7, 6)) / n**0.5 for n in (3, 7, 13, 22))
+    sway = np.sum([np.sin(n * phases + rng.uniform(0, 7, 6)) / n**0.5 for n in (3, 7, 13, 22)], 0)
     poses = []
-    for position, (x, y, z), motion in zip(positions, targets - positions, sway, strict=True):  # type: ignore[call-overload]
+    for position, (x, y, z), motion in zip(positions, targets - positions, sway, strict=True):
         aim = rotation(yaw=np.arctan2(x, z), pitch=-np.arctan2(y, np.hypot(x, z)), roll=np.pi)
         distance = np.linalg.norm([x, y, z])
         shake = se3.from_vector(motion * np.repeat([0.015 * distance, 0.04], 3))

@@ -79,8 +79,8 @@ def _from_data_set(root: Path, left: Path, right: Path) -> Recording:
         if name in lefts and name in rights:
             captures.append(capture_of(name, time, lefts[name], rights[name]))
         else:
-            file = lefts.get(name) or rights[name]
-            message = f"the frames do not pair up: the other camera has no view for {file}."
+            alone = lefts.get(name) or rights[name]
+            message = f"the frames do not pair up: the other camera has no view for {alone}."
             captures.append(failed_capture(name, time, message))
     sensors = [file for side in (left, right) if (file := child(side, "sensor.yaml"))]
     calibration = sensors or _calibration_beside(root)

@@ -35,9 +35,10 @@ class Features:
         fx, fy, cx, cy = frame.levels[index].camera
         grey, depth = frame.pictures[index], frame.levels[index].maps[..., DEPTH]
         sift = cv2.SIFT.create(contrastThreshold=0.015)
-        keypoints, descriptors = (), None
-        if frame.has_colour:
-            keypoints, descriptors = sift.detectAndCompute(grey, (depth > 0).astype(np.uint8))
+        mask = (depth > 0).astype(np.uint8)
+        keypoints, descriptors = (
+            sift.detectAndCompute(grey, mask) if frame.has_colour else ((), None)
+        )
         if descriptors is None or not keypoints:
             empty = np.zeros((0, 128), np.uint8)
             return cls(points=np.zeros((0, 3)), descriptors=empty, focal_length=fx)
