@@ -8,8 +8,7 @@ from typing import Annotated, Literal
 from tyro.conf import UseAppendAction
 
 from theodolite.cli import options
-from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import refuse_overwriting, writing
+from theodolite.core.files import check_folder, refuse_overwriting, writing
 
 Metres = Annotated[float | None, options.shown_as("METRES")]
 Topics = Annotated[tuple[str, ...], UseAppendAction, options.shown_as("NAME", name="topic")]
@@ -51,8 +50,7 @@ def scan(
     from theodolite.pipelines.scan.result import FILES
 
     # A scan takes long, so a bad output should fail before it.
-    if output.is_file():
-        raise TheodoliteError(f"{output} is a file; give a folder for the results.")
+    check_folder(output)
     refuse_overwriting([output / name for name in FILES], [poses] if poses else [])
     scanner = Scan(
         intrinsics=intrinsics,

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
+from theodolite.core.files import PathLike, check_folder, refuse_overwriting, write_atomically
 from theodolite.geometry import se3
 from theodolite.geometry.cloud import PointCloud, Up
 from theodolite.geometry.mesh import Mesh
@@ -159,8 +158,7 @@ class ScanResult:
         Each of `parts` goes into `parts/N/`.
         """
         folder = Path(folder)
-        if folder.is_file():
-            raise TheodoliteError(f"{folder} is a file; give a folder for the results.")
+        check_folder(folder)
         files = {folder / name: data for name, data in self._files().items()}
         for number, part in enumerate(self.parts, start=1):
             files |= {folder / f"parts/{number}/{n}": data for n, data in part._files().items()}
