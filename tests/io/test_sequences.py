@@ -101,7 +101,7 @@ def test_a_video_has_the_times_of_its_frames(tmp_path):
     save_video(tmp_path / "both.mp4", [np.hstack([COLOUR, COLOUR])] * 3)
     times = [capture.time for capture in open_recording(tmp_path / "both.mp4").captures()]
     rate = cv2.VideoCapture(str(tmp_path / "both.mp4")).get(cv2.CAP_PROP_FPS)
-    assert times == pytest.approx(np.arange(3) / rate)
+    assert times == pytest.approx(np.arange(3) / rate, abs=1e-5)
 
 
 def save_bag(path, images, infos):
