@@ -50,7 +50,7 @@ def test_names_stay_text_and_the_mesh_turns_under_the_mouse(page, tmp_path):
     (file := tmp_path / "report.html").write_bytes(encode_report(NAME, [section], {NAME: NAME}))
     asked, errors = [], []
     page.on("request", lambda request: asked.append(request.url.partition(":")[0]))
-    page.on("pageerror", errors.append)
+    page.on("pageerror", lambda error: errors.append(error))
 
     page.goto(file.as_uri())
 
