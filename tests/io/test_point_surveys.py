@@ -126,6 +126,8 @@ def test_an_e57_pose_is_read_by_name_and_turns_the_normals(tmp_path):
     unposed = read_cloud(save_e57(tmp_path / "b.e57", fields, None))
     assert unposed.viewpoint is None
     assert_allclose(unposed.positions, POINTS)
+    moved = read_cloud(save_e57(tmp_path / "c.e57", fields, {"translation": pose["translation"]}))
+    assert_allclose(moved.positions, POINTS + np.array([1, 2, 3]))
 
 
 def test_ptx_scans_are_moved_by_their_poses(tmp_path):
