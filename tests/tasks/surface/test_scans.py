@@ -152,6 +152,11 @@ def test_scan_lines_far_apart_become_one_sheet(axes, wave):
     assert lengths(mesh.area_vectors.sum(axis=0)) == pytest.approx(4, rel=0.03)
 
 
+def test_a_single_profile_is_no_surface():
+    with pytest.raises(TheodoliteError, match="on a plane"):
+        Surface(trim=True, viewpoint=(0, 0, 0)).predict(rings(1, (2, 3, 0)))
+
+
 def test_rings_far_apart_become_one_ball():
     mesh = Surface(trim=True, cell=0.04).predict(rings(20))
     assert (mesh.parts, mesh.volume) == (1, pytest.approx(BALL, rel=0.01))

@@ -67,15 +67,14 @@ def face_viewpoint(mesh: Mesh, viewpoint: np.ndarray) -> Mesh:
     return replace(mesh, faces=np.where(behind[parts, None], mesh.faces[:, ::-1], mesh.faces))
 
 
-def missed_share(points: np.ndarray, mesh: Mesh) -> float:
-    """Estimate the share of (N, 3) points that are farther from a mesh than from their neighbours.
+def probes_and_tolerances(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Draw 500 of the points, and find how far from a mesh each may be before it counts as missed.
 
-    The neighbours are the 16 nearest of a few thousand probes, so they span a few per cent of
-    an object, and more where a scan is sparse.
+    That is the distance to its 16th neighbour among a few thousand probes. It is a few per cent of
+    an object's size, and more where a scan is sparse.
     """
-    probes = np.unique(draw_probes(points), axis=0)
-    reach = NeighbourSearch(probes).reach(probes, 17)
-    return float(np.mean(distances_to_mesh(probes, mesh) > reach))
+    probes = draw_probes(points)
+    return probes[:500], NeighbourSearch(np.unique(probes, axis=0)).reach(probes[:500], 17)
 
 
 def draw_probes(points: np.ndarray) -> np.ndarray:

@@ -28,13 +28,21 @@ class Piece:
 
 def measure_pieces(pieces: list[Piece], cloud: PointCloud) -> SurfaceResult:
     """Join the pieces in the cloud's coordinates, and add up their measurements."""
-    meshes, distances = [], []
+    # Outliers count as missed, since most of the cloud may have been taken for outliers.
+    raised = [piece.scan.to_input(piece.points) for piece in pieces if piece.cut_and_fill]
+    tested, tolerances = coverage.probes_and_tolerances(
+        np.vstack(raised) if raised else cloud.positions
+    )
+    meshes, distances, missed = [], [], np.ones(len(tested), bool)
     area = volume = gap_area = gap_volume = noise_volume = used = 0.0
     for piece in pieces:
         scan, sample, mesh = piece.scan, piece.scan.sample, piece.mesh
         meshes.append(coverage.transfer_colours(mesh, scan, piece.cell))
         probes = piece.points[:: len(piece.points) // coverage.PROBES + 1]
-        distances.append(coverage.distances_to_mesh(probes, mesh) * scan.size)
+        both = np.vstack([probes, (tested - scan.centre) / scan.size])
+        lengths = coverage.distances_to_mesh(both, mesh) * scan.size
+        distances.append(lengths[: len(probes)])
+        missed &= lengths[len(probes) :] > tolerances
         area += mesh.area * scan.size**2
         volume += mesh.signed_volume() * scan.size**3
         gap_area += piece.unsupported[0] * scan.size**2
@@ -50,17 +58,11 @@ def measure_pieces(pieces: list[Piece], cloud: PointCloud) -> SurfaceResult:
     starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)]).tolist()
     colours = [mesh.colours for mesh in meshes if mesh.colours is not None]
     median, high = np.percentile(np.concatenate(distances), [50, 95]).tolist()
-    joined = Mesh(
-        vertices=np.concatenate([p.scan.to_input(p.mesh.vertices) for p in pieces]),
-        faces=np.concatenate([m.faces + start for m, start in zip(meshes, starts, strict=False)]),
-    )
     earthworks = [np.multiply(p.cut_and_fill, p.scan.size**3) for p in pieces if p.cut_and_fill]
     cut, fill = np.sum(earthworks, axis=0).tolist() if earthworks and known else (None, None)
-    # Outliers count here, since it may be most of the cloud that was taken for outliers.
-    wanted = [p.scan.to_input(p.points) for p in pieces] if earthworks else None
     return SurfaceResult(
-        vertices=joined.vertices,
-        faces=joined.faces,
+        vertices=np.concatenate([p.scan.to_input(p.mesh.vertices) for p in pieces]),
+        faces=np.concatenate([m.faces + start for m, start in zip(meshes, starts, strict=False)]),
         colours=np.concatenate(colours) if colours else None,
         cell=max(piece.cell * piece.scan.size for piece in pieces),
         volume=volume if known else None,
@@ -71,7 +73,7 @@ def measure_pieces(pieces: list[Piece], cloud: PointCloud) -> SurfaceResult:
         points=len(cloud),
         dropped=0,
         strays=round(len(cloud) - used),
-        missed=coverage.missed_share(np.vstack(wanted) if wanted else cloud.positions, joined),
+        missed=float(missed.mean()),
         cut=cut,
         fill=fill,
     )
@@ -81,7 +83,8 @@ def measure_range_mesh(mesh: Mesh, cloud: PointCloud, cell: float | None) -> Sur
     """Measure a mesh whose vertices are the cloud's own points, so that all of it is supported."""
     distances = coverage.distances_to_mesh(coverage.draw_probes(cloud.positions), mesh)
     median, high = np.percentile(distances, [50, 95]).tolist()
-    missed = coverage.missed_share(cloud.positions, mesh)
+    tolerances = coverage.probes_and_tolerances(cloud.positions)[1]  # For the first probes.
+    missed = float(np.mean(distances[: len(tolerances)] > tolerances))
     return SurfaceResult(
         vertices=mesh.vertices,
         faces=mesh.faces,

@@ -215,10 +215,12 @@ class Surface:
         """Mesh what stands on the ground, or else the pits, and measure both."""
         ground = GroundPlane.find(scan)
         heaps, pits = self._standing_on(ground, scan), self._standing_on(ground.flipped(), scan)
+        cut, fill = (0 if side is None else side.mesh.signed_volume() for side in (heaps, pits))
+        heaps = heaps if cut > 0.01 * fill else None  # Bumps in the ground are not the subject.
         if (piece := heaps or pits) is None:
             raise TheodoliteError("nothing stands on the ground: all the points lie on a plane.")
         if heaps is None:
-            message = "nothing stands on the ground, so the mesh and its volume are a pit below it."
+            message = "no heap stands on the ground, so the mesh and its volume are a pit below it."
             warnings.warn(message, TheodoliteWarning, stacklevel=6)
         elif not ground.up_known and ground.axes[2, 2] < -0.9:
             message = (
@@ -226,7 +228,6 @@ class Surface:
                 "that was taken for up. If they are pits below the ground, give --up z."
             )
             warnings.warn(message, TheodoliteWarning, stacklevel=6)
-        cut, fill = (0 if side is None else side.mesh.signed_volume() for side in (heaps, pits))
         return replace(piece, cut_and_fill=(cut, fill))
 
     def _standing_on(self, ground: GroundPlane, scan: PreparedScan) -> Piece | None:

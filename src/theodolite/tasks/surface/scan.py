@@ -9,6 +9,7 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.cloud import PointCloud
 from theodolite.tasks.surface.neighbours import NeighbourSearch, bounds, voxel_means
 from theodolite.tasks.surface.sampling import MIN_POINTS, CloudSample, check_count, sample_cloud
+from theodolite.tasks.surface.scan_lines import MAX_WIDTH
 
 MIN_SHARE = 0.005
 """A group of points, or a part of a mesh, with less than this share of the points is dropped."""
@@ -133,7 +134,12 @@ def _beyond_gap(points: np.ndarray) -> np.ndarray | None:
 def _check_extent(sample: CloudSample, allow_plane: bool) -> None:
     spreads = np.linalg.eigvalsh(np.cov(sample.points.T.astype(float))).clip(0) ** 0.5
     thin = spreads < max(1e-3 * spreads[2], min(1.5 * sample.noise, 0.05 * spreads[2]))
-    if thin[1 if allow_plane else 0]:
+    if thin[0] and not thin[1] and allow_plane:  # A 2D lidar's profile is flat, but no surface.
+        patches = sample.points[sample.neighbours[:: len(sample.points) // 300 + 1]]
+        widths = np.linalg.svd(patches - patches.mean(axis=1, keepdims=True), compute_uv=False)
+        if np.median(widths[:, 1] / widths[:, 0]) > MAX_WIDTH:
+            return
+    if thin[0]:
         raise TheodoliteError(
             f"all the points lie on a {'line' if thin[1] else 'plane'}, so they enclose nothing."
         )
