@@ -21,6 +21,7 @@ def read(tmp_path, text):
         "# ground truth\n0 1 2 3.5 0 0 0.7071068 0.7071068\n",
         "A title\ntime;tx;ty;tz;qx;qy;qz;qw\n\n0;1;2;3,5;0;0;0,7071068;0,7071068\r\n",
         "#timestamp,x,y,z,q_w,q_x,q_y,q_z\n0,1,2,3.5,0.7071068,0,0,0.7071068\n",
+        "1 1 2 3.5 0 0 0.7071068 0.7071068\n",
         "0 -1 0 1 1 0 0 2 0 0 1 3.5\n",
         MATRIX.replace("\n", " "),
         MATRIX,
@@ -58,6 +59,7 @@ def test_poses_are_interpolated_in_time_but_not_across_gaps(tmp_path):
     [
         ("", "no numbers"),
         ("0 1 2 3 0 0 0 1\n1 1 2", "3 or 8 numbers"),
+        ("n/a 1 2 3 0 0 0 1\n1 1 2 3 0 0 0 1", "line 1"),
         ("0 0 0 0 1 5 6 7", "not a unit quaternion"),
         ("0 1 2 3 0 0 0 1\n1 one 2 3 0 0 0 1", "line 2"),
         (" ".join(map(str, POSE.T.ravel())), "not a rigid transform"),

@@ -31,7 +31,9 @@ class Trajectory:
 
     def pose_of(self, number: int, time: float | None, frame_count: int) -> np.ndarray | None:
         """The pose of a frame, by its time or else by its number. None if there is none."""
-        if self.times is not None and self._are_numbers:
+        if self._are_numbers and len(self.poses) == frame_count:  # They may count from 1.
+            pose: np.ndarray | None = self.poses[number]
+        elif self.times is not None and self._are_numbers:
             found = np.searchsorted(self.times, number)
             pose = self.poses[found] if number in self.times[found : found + 1] else None
         elif self.times is not None and time is not None:
@@ -94,7 +96,7 @@ def read_trajectory(path: Path) -> Trajectory:
         text = read_text(file, "a trajectory", limit=MAX_BYTES)
         for number, line in enumerate(text.splitlines(), start=1):
             if (row := _numbers(line)) is None:
-                if rows:
+                if rows or len(re.findall(r"\d+(?:\.\d+)?", line)) > 6:  # Not just a title.
                     raise TheodoliteError(f"{file}, line {number}: '{line[:60]}' is not numbers.")
             elif row:
                 rows.append(row)

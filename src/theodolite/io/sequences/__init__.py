@@ -5,7 +5,7 @@ from pathlib import Path
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.io.sequences import bags, depth_layouts, stereo_layouts
-from theodolite.io.sequences.recording import Recording
+from theodolite.io.sequences.recording import Recording, child
 
 
 def open_recording(
@@ -39,5 +39,9 @@ def open_recording(
         raise TheodoliteError(
             f"{path} has no depth maps. Put them in a folder named depth, or for a stereo camera "
             "give --calibration in place of --intrinsics."
+        )
+    if stereo and second is None and child(path, "depth") and child(path, "rgb", "color"):
+        raise TheodoliteError(
+            f"{path} is from a depth camera; give --intrinsics in place of --calibration."
         )
     return stereo_layouts.find(path, second)

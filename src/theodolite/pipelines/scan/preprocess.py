@@ -145,7 +145,8 @@ class StereoCamera:
         if not calibration:
             raise TheodoliteError(
                 "the stereo camera's calibration is missing; give --calibration, or put calib.txt "
-                "or rig.yaml beside the frames. For a depth camera, give --intrinsics."
+                "or rig.yaml beside the frames. A scan needs stereo pairs or depth maps: one "
+                "ordinary camera is not enough."
             )
         self._stereo = Stereo(calibration=calibration, method=method)
         self.rig: Rig | None = None

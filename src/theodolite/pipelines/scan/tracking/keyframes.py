@@ -189,14 +189,15 @@ class KeyframeMap:
         self._relocalise_by_depth(index)
 
     def _relocalise_by_depth(self, index: int) -> None:
-        """Try the keyframe of another part whose depth looks most alike. It needs no features."""
+        """Try the keyframes of other parts whose depth looks most alike. It needs no features."""
         others = np.flatnonzero(self.graph.parts != self.graph.parts[index])
-        if len(others):
-            thumbnail = self.keyframes[index].thumbnail
-            other = int(max(others, key=lambda i: thumbnail @ self.keyframes[i].thumbnail))
-            alignment = odometry.align(self.pyramid(index), self.pyramid(other), [np.eye(4)])
-            if is_certain(alignment) and not odometry.count_free_directions(self.pyramid(index)):
+        frame = self.pyramid(index)
+        similarity = np.array([frame.thumbnail @ self.keyframes[i].thumbnail for i in others])
+        for other in map(int, others[np.argsort(-similarity)[:PLACE_CANDIDATES]]):
+            alignment = odometry.align(frame, self.pyramid(other), [np.eye(4)])
+            if is_certain(alignment) and not odometry.count_free_directions(frame):
                 self.connect(other, index, alignment)
+                return
 
     def _is_plausible(self, target: int, source: int, alignment: Alignment) -> bool:
         """Whether drift can explain the correction. If not, two places merely look alike."""
