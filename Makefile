@@ -32,6 +32,7 @@ docs: $(VENV)/installed-dev
 bench: $(VENV)/installed-dev $(PEERS)/installed
 	$(BIN)/python benchmarks/stereo.py --peer-python $(PEERS)/bin/python
 	$(BIN)/python benchmarks/surface.py --peer-python $(PEERS)/bin/python
+	$(BIN)/python benchmarks/scan.py --peer-python $(PEERS)/bin/python
 	$(BIN)/python benchmarks/normals.py
 	$(BIN)/python benchmarks/pose.py
 	$(BIN)/python benchmarks/face.py

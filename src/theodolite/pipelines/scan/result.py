@@ -99,7 +99,7 @@ class ScanResult:
             f"tracked {len(self.names):,} of {self._frame_count:,} frames over "
             f"{self.path_length:.3g} m; loop closures: {self.loop_closures}",
             f"a mesh of {len(self.mesh.faces):,} faces and {self.mesh.area:.4g} square metres, "
-            f"with cells of {1000 * self.cell:.3g} mm",
+            f"with cells of {1000 * self.cell:.3g} mm, from depths up to {self.max_depth:g} m",
         ]
         if self.volume is not None:
             lines.append(

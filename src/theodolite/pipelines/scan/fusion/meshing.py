@@ -46,8 +46,8 @@ def choose_resolution(
         warnings.warn(message, TheodoliteWarning, stacklevel=2)
         cell = finest
     if max_depth is None:
-        # Beyond this, the noise is more than three default cells.
-        reliable = np.sqrt(3 * depth / CELLS_PER_DEPTH / noise)
+        # Beyond this, the noise is over one and a half default cells, and the mesh is rough.
+        reliable = np.sqrt(1.5 * depth / CELLS_PER_DEPTH / noise)
         max_depth = float(f"{np.clip(reliable, 2 * depth, 4 * depth):.2g}")
     return Resolution(cell=cell, max_depth=max_depth)
 
