@@ -7,6 +7,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 def progress_bar(*, enabled: bool = True) -> Progress:
     """Make a progress bar that is erased when it ends. Without a terminal, `disable` is true."""
     console = Console(stderr=True)
+    console.quiet = not (enabled and console.is_terminal)  # Older rich prints a line on stopping.
     return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -15,5 +16,5 @@ def progress_bar(*, enabled: bool = True) -> Progress:
         console=console,
         transient=True,
         refresh_per_second=2,
-        disable=not (enabled and console.is_terminal),
+        disable=console.quiet,
     )
