@@ -60,7 +60,8 @@ def test_an_incomplete_address_is_named(address):
         locate_weights(f"hf://{address}")
 
 
-def test_without_a_writable_cache_the_file_goes_to_ours(hub, tmp_path):
+def test_without_a_writable_cache_the_file_goes_to_ours(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "hub/token"))
     (tmp_path / "hub").touch()
     assert locate_weights("hf://owner/repo/m.pth").is_relative_to(os.environ["THEODOLITE_CACHE"])
 

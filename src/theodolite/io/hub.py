@@ -1,5 +1,6 @@
 """Download files from the Hugging Face hub."""
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import unquote
@@ -37,4 +38,7 @@ def download(repository: str, file: str, revision: str | None) -> Path:
     if isinstance(cached := try_to_load_from_cache(repository, file, revision=revision), str):
         return Path(cached)
     folder = fallback_folder() / "huggingface/hub"
-    return Path(hf_hub_download(repository, file, revision=revision, cache_dir=folder))
+    # The client raises if it cannot look for a stored login, as in another user's home.
+    anonymous = not (os.environ.get("HF_TOKEN") or os.access(constants.HF_TOKEN_PATH, os.R_OK))
+    token = False if anonymous else None
+    return Path(hf_hub_download(repository, file, revision=revision, cache_dir=folder, token=token))
