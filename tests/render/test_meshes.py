@@ -1,6 +1,8 @@
 import numpy as np
+import trimesh
 
-from theodolite.render.meshes import nearest_faces, rasterise
+from theodolite.geometry.mesh import Mesh
+from theodolite.render.meshes import BACKGROUND, draw_mesh, nearest_faces, rasterise
 
 SQUARE = np.array([[0, 1, 2], [0, 2, 3]])
 CENTRE = np.zeros((1, 2))
@@ -30,3 +32,11 @@ def test_of_two_coplanar_faces_the_first_is_drawn():
     points, faces = np.vstack([square, square - [0, 0, 0, 1e-6]]), np.vstack([SQUARE, SQUARE + 4])
     assert rasterise(points, faces, 8, 8, CENTRE, 1e-5)[0].max() == 1
     assert rasterise(points, faces, 8, 8, CENTRE, 0.0)[0].min() == 2
+
+
+def test_a_room_is_drawn_from_its_scanner():
+    box = trimesh.creation.box((4, 5, 3)).subdivide()
+    room = Mesh(vertices=box.vertices, faces=box.faces[:, ::-1])  # The faces turn inwards.
+    outside, inside = (draw_mesh(room, viewpoint=place, side=32) for place in (None, np.zeros(3)))
+    assert (outside[..., 2] >= outside[..., 0]).all()  # Only blue back faces and background.
+    assert (inside[..., 0] > np.maximum(inside[..., 2], BACKGROUND)).all()

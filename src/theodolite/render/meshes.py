@@ -20,30 +20,76 @@ _CAMERA_FROM = {
 FRONT_COLOUR, BACK_COLOUR = (225, 215, 195), (110, 140, 200)
 
 
-def draw_mesh(mesh: Mesh, *, up: Up | None = None, side: int = 400) -> np.ndarray:
-    """Draw a mesh from three sides, as one RGB picture. Back faces are blue.
+def draw_mesh(
+    mesh: Mesh, *, up: Up | None = None, viewpoint: np.ndarray | None = None, side: int = 400
+) -> np.ndarray:
+    """Draw three views of a mesh, as one RGB picture. Back faces are blue.
 
-    If `up` is None, y is up.
+    Args:
+        up: None means y.
+        viewpoint: the sensor's position. A scene that is larger than its distance is drawn from
+            near there, since from outside a room shows only its back faces.
     """
-    views = [(-0.45, 0.35), (1.65, 0.35), (3.6, -0.45)]
-    rotations = [
-        rotation(pitch=pitch) @ rotation(yaw=yaw) @ _CAMERA_FROM[up] for yaw, pitch in views
-    ]
-    return contact_sheet([_view(mesh, one, side) for one in rotations], columns=3)
+    size = np.ptp(mesh.vertices, axis=0).max()
+    if viewpoint is not None and size > np.linalg.norm(mesh.vertices.mean(axis=0) - viewpoint):
+        views = [_perspective_view(mesh, *pose, side) for pose in _poses_near(mesh, viewpoint, up)]
+    else:
+        angles = [(-0.45, 0.35), (1.65, 0.35), (3.6, -0.45)]
+        turns = (rotation(pitch=pitch) @ rotation(yaw=yaw) for yaw, pitch in angles)
+        views = [_outside_view(mesh, turn @ _CAMERA_FROM[up], side) for turn in turns]
+    return contact_sheet(views, columns=3)
 
 
-def _view(mesh: Mesh, camera_from_mesh: np.ndarray, side: int) -> np.ndarray:
+def _outside_view(mesh: Mesh, camera_from_mesh: np.ndarray, side: int) -> np.ndarray:
     points = (mesh.vertices - mesh.vertices[0]) @ camera_from_mesh.T
     low, high = points.min(axis=0), points.max(axis=0)
     pixels = (points - (low + high) / 2) * (1.9 * side / (high - low)[:2].max()) + side
     nearest = nearest_faces(pixels, mesh.faces, 2 * side, 2 * side)
+    return _shade(mesh, nearest, camera_from_mesh, np.array([0.0, 0, 1]))
+
+
+def _poses_near(
+    mesh: Mesh, viewpoint: np.ndarray, up: Up | None
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Three (camera_from_mesh, position) pairs: round a panorama, or beside a camera's own view."""
+    offsets = mesh.vertices - viewpoint
+    ahead = unit(offsets).mean(axis=0)
+    is_panorama = np.linalg.norm(ahead) < 0.6
+    level = _CAMERA_FROM["z" if up is None and is_panorama else up]  # Scanners have z up.
+    if is_panorama:
+        return [(rotation(yaw=yaw) @ level, viewpoint) for yaw in (0, 2.1, 4.2)]
+    x, y, z = level @ ahead
+    facing = rotation(pitch=math.atan2(y, math.hypot(x, z))) @ rotation(yaw=-math.atan2(x, z))
+    reach = np.median(np.linalg.norm(offsets, axis=1))
+    turns = [rotation(pitch=abs(yaw) / 2) @ rotation(yaw=yaw) for yaw in (0, -0.35, 0.35)]
+    cameras = [turn @ facing @ level for turn in turns]
+    return [(camera, viewpoint + reach * (cameras[0][2] - camera[2])) for camera in cameras]
+
+
+def _perspective_view(
+    mesh: Mesh, camera_from_mesh: np.ndarray, position: np.ndarray, side: int
+) -> np.ndarray:
+    """Draw with a field of view of 90 degrees."""
+    x, y, z = ((mesh.vertices - position) @ camera_from_mesh.T).T
+    points = np.column_stack([side * (x + z), side * (y + z), z, z])
+    nearest = rasterise(points, mesh.faces, 2 * side, 2 * side, np.zeros((1, 2)), 0.0)[0][0]
+    rows, columns = np.nonzero(nearest >= 0)
+    rays = np.column_stack([columns / side - 1, rows / side - 1, np.ones(len(rows))])
+    return _shade(mesh, nearest, camera_from_mesh, rays)
+
+
+def _shade(
+    mesh: Mesh, nearest: np.ndarray, camera_from_mesh: np.ndarray, rays: np.ndarray
+) -> np.ndarray:
+    """Colour the faces that the pixels see along `rays`, and halve the picture to smooth it."""
     seen = nearest[nearest >= 0]
     normals = unit(mesh.area_vectors[seen]) @ camera_from_mesh.T
     paint = FRONT_COLOUR if mesh.colours is None else mesh.colours[mesh.faces[seen]].mean(axis=1)
     light = 0.25 + 0.75 * np.abs(normals @ [0.35, 0.45, 0.82])
+    is_back = (normals * rays).sum(axis=1, keepdims=True) > 0
     picture = np.full((*nearest.shape, 3), BACKGROUND, np.uint8)
-    picture[nearest >= 0] = np.where(normals[:, 2:] > 0, BACK_COLOUR, paint) * light[:, None]
-    return cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA)
+    picture[nearest >= 0] = np.where(is_back, BACK_COLOUR, paint) * light[:, None]
+    return cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def nearest_faces(points: np.ndarray, faces: np.ndarray, height: int, width: int) -> np.ndarray:

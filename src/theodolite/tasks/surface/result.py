@@ -60,8 +60,8 @@ class SurfaceResult(Mesh):
         return {name: getattr(self, name) for name in names} | viewpoint | sizes
 
     def picture(self) -> np.ndarray:
-        """Draw three views of the mesh in one RGB image. Back faces are blue."""
-        return draw_mesh(self, up=self.up)
+        """Draw three views in one RGB image, from near the `viewpoint` if any. Back faces are blue."""
+        return draw_mesh(self, up=self.up, viewpoint=self.viewpoint)
 
     def summary(self) -> str:
         """Describe the measurements in a few lines of text, as the command prints them."""
