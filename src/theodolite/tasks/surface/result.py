@@ -60,7 +60,7 @@ class SurfaceResult(Mesh):
         return {name: getattr(self, name) for name in names} | viewpoint | sizes
 
     def picture(self) -> np.ndarray:
-        """Draw three views in one RGB image, from near the `viewpoint` if any. Back faces are blue."""
+        """Draw three views in one image. A scene is seen from its sensor. Back faces are blue."""
         return draw_mesh(self, up=self.up, viewpoint=self.viewpoint)
 
     def summary(self) -> str:
