@@ -96,4 +96,6 @@ def test_links_lead_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings], anchor
+            assert anchor in [
+                re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings
+            ], anchor
