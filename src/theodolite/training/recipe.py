@@ -1,7 +1,7 @@
 """The interface between a task and the trainer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from torch.utils.data import default_collate
 
 from theodolite.io.model_file import ModelFile, Part, locate_weights
+from theodolite.networks.loading import WeightsReader
 from theodolite.training.config import TrainConfig
+from theodolite.training.generated import render_missing
 from theodolite.training.optim import build_optimizer
 from theodolite.training.randomness import keyed_generator
 
@@ -136,3 +138,30 @@ class Recipe(ABC, Generic[Config]):
         """Read the weights that `init` names, with the keys of the model's state dict."""
         parts = ModelFile.read(locate_weights(source)).parts
         return {key: value for part in parts.values() for key, value in part.weights.items()}
+
+
+class NetworkRecipe(Recipe[Config]):
+    """The built-in tasks' recipe: its constructor lists `training` and `validation` samples."""
+
+    weights_reader: ClassVar[WeightsReader]
+    training: Sequence[Any]
+    validation: Sequence[Any]
+
+    @abstractmethod
+    def describe(self, model: nn.Module) -> Part:
+        """The network as a model file stores it: its weights, and what is needed to build it."""
+
+    def training_data(self) -> Data:
+        return self.training
+
+    def validation_data(self) -> Data:
+        return self.validation
+
+    def prepare(self) -> None:
+        render_missing([*self.training, *self.validation])
+
+    def export(self, model: nn.Module) -> ModelFile:
+        return ModelFile(task=self.task, parts={"network": self.describe(model)})
+
+    def read_weights(self, source: str) -> Mapping[str, Tensor]:
+        return self.weights_reader.network(source).weights

@@ -14,7 +14,7 @@ from theodolite.tasks.normals.config import NormalsConfig
 from theodolite.tasks.normals.loading import WEIGHTS
 from theodolite.tasks.normals.metrics import angular_errors, summed_errors, with_rmse
 from theodolite.tasks.normals.ops import expected_error
-from theodolite.training.network_recipe import NetworkRecipe
+from theodolite.training.recipe import NetworkRecipe
 
 Batch = dict[str, Tensor]
 Predicted = tuple[Tensor, Tensor, list[Tensor]]

@@ -14,8 +14,8 @@ from theodolite.tasks.stereo.data.sources import PairSource, find_sources
 from theodolite.tasks.stereo.loading import WEIGHTS
 from theodolite.tasks.stereo.metrics import disparity_errors
 from theodolite.tasks.stereo.pair import Pair
-from theodolite.training.network_recipe import NetworkRecipe
 from theodolite.training.prepared import prepare_files
+from theodolite.training.recipe import NetworkRecipe
 
 Batch = dict[str, Tensor]
 Arrays = dict[str, np.ndarray]

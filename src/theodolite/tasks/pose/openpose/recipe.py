@@ -24,9 +24,8 @@ from theodolite.tasks.pose.openpose.decode import decode
 from theodolite.tasks.pose.openpose.loss import openpose_loss
 from theodolite.tasks.pose.openpose.network import Maps, OpenPose
 from theodolite.tasks.pose.skeleton import to_openpose
-from theodolite.training.network_recipe import NetworkRecipe
 from theodolite.training.optim import Schedule, SpanConverter
-from theodolite.training.recipe import Draw, Progress
+from theodolite.training.recipe import Draw, NetworkRecipe, Progress
 
 Batch = Mapping[str, Tensor]
 

@@ -20,8 +20,7 @@ from theodolite.tasks.pose.top_down.augment import Sample, training_sample, vali
 from theodolite.tasks.pose.top_down.decode import decode
 from theodolite.tasks.pose.top_down.loss import joint_loss
 from theodolite.tasks.pose.top_down.network import JointNetwork
-from theodolite.training.network_recipe import NetworkRecipe
-from theodolite.training.recipe import Draw, Progress
+from theodolite.training.recipe import Draw, NetworkRecipe, Progress
 
 Batch = dict[str, Tensor]
 

@@ -23,8 +23,7 @@ from theodolite.tasks.surface.sap.loss import chamfer_loss, field_loss, normal_l
 from theodolite.tasks.surface.sap.network import ShapeAsPoints, to_cube
 from theodolite.tasks.surface.sap.poisson import closed_mesh, extract_mesh, solve_poisson
 from theodolite.training.generated import render_missing
-from theodolite.training.network_recipe import NetworkRecipe
-from theodolite.training.recipe import Draw, Progress
+from theodolite.training.recipe import Draw, NetworkRecipe, Progress
 
 Batch = dict[str, Tensor]
 
