@@ -197,4 +197,6 @@ def _from_array(array: np.ndarray) -> np.ndarray:
         array = np.rint(array.clip(0, white) * np.float32(255 / white))
     if array.shape[2] == 4:
         array = np.rint(array[..., :3] * (array[..., 3:] / np.float32(255)))
-    return np.ascontiguousarray(np.broadcast_to(array, (*array.shape[:2], 3)), np.uint8)
+    if array.shape[2] == 1:
+        array = np.dstack([array] * 3)
+    return np.ascontiguousarray(array, np.uint8)
