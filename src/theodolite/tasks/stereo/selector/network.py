@@ -204,18 +204,20 @@ class _Round(nn.Module):
                     repeat(trust, (height, width)),
                 )
             candidates, evidence = self._candidates(estimate, trust, inputs)
-        features = repeat(self.up(coarser), (height, width)) + self.skip(skip)
 
         # Evidence is planar and features are channels-last; a matrix product converts for free.
         read = torch.bmm(
             evidence.view(batch, -1, height * width).mT, self.read.weight.T.expand(batch, -1, -1)
         )
-        features = self.think(features + read.view(batch, height, width, -1).permute(0, 3, 1, 2))
+        features = read.view(batch, height, width, -1).permute(0, 3, 1, 2)
+        features += repeat(self.up(coarser), (height, width)).add_(self.skip(skip))
+        features = self.think(features)
         decided = torch.baddbmm(
             self.decide.bias[:, None], self.decide.weight.expand(batch, -1, -1), features.flatten(2)
         )
         scores, gains, correction, certainty = (
-            (HEAD_GAIN * decided.float())
+            decided.float()
+            .mul_(HEAD_GAIN)
             .view(batch, -1, height, width)
             .split([self.layout.count, EVIDENCE, 1, 1], dim=1)
         )
@@ -223,10 +225,11 @@ class _Round(nn.Module):
         if torch.compiler.is_exporting():  # The loop is faster to run, but slow to export.
             scores = scores + (evidence * gains[:, :, None]).sum(dim=1)
         else:
+            scores = scores.clone()
             for kind, gain in zip(evidence.unbind(1), gains.split(1, dim=1), strict=True):
-                scores = torch.addcmul(scores, kind, gain)
+                scores.addcmul_(kind, gain)
 
-        odds = (scores - scores.detach().amax(dim=1, keepdim=True)).exp()
+        odds = (scores - scores.detach().amax(dim=1, keepdim=True)).exp_()
         # At coarse strides, similar candidates add up their odds, so that no outlier wins.
         votes = agreeing_weight(candidates, odds.detach()) if self.layout.coarse else odds.detach()
         chosen = candidates.gather(1, votes.max(dim=1, keepdim=True).indices)
