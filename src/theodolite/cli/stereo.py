@@ -23,6 +23,7 @@ def stereo(
     max_depth: Annotated[float | None, options.shown_as("METRES")] = None,
     raw_depth: options.File = None,
     depth_scale: options.Number = None,
+    scale: float = 1.0,
     adapt: bool = False,
     consensus: bool = False,
     single_pass: bool = False,
@@ -48,6 +49,7 @@ def stereo(
         max_depth: Mark more distant pixels as unknown. Unset: clouds end at 5 px of disparity.
         raw_depth: A depth camera's map, or a folder of them, to use instead of the matcher's.
         depth_scale: Those maps' value for one metre. Unset: 1000 for integers, and 1 for floats.
+        scale: Work at this share of the size, such as 0.5, for speed. Results keep the full size.
         adapt: First tune the network to these frames. It takes seconds and needs no ground truth.
         consensus: Combine six predictions of each pair: more accurate, but ten times slower.
         single_pass: Turn off the consensus, which --adapt otherwise turns on.
@@ -88,5 +90,6 @@ def stereo(
         depth_scale=depth_scale,
         settings=parse_assignments(assignments),
         consensus=False if single_pass else consensus or None,
+        scale=scale,
     )
     return 1 if job.run(predictor, print).failed else 0

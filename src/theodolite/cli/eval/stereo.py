@@ -18,6 +18,7 @@ def stereo(
     below: options.Number = None,
     min_disparity: options.Count = None,
     max_disparity: options.Count = None,
+    scale: float = 1.0,
     assignments: options.Assignments = (),
 ) -> int:
     """Score disparities against ground truth.
@@ -32,6 +33,7 @@ def stereo(
         below: Score only true disparities below this. The published figures use 192.
         min_disparity: The lowest disparity to search. Unset: estimated from each pair.
         max_disparity: The highest disparity to search.
+        scale: Work at this share of the size. The maps are scored at the full size.
         assignments: Change a setting of a published network, such as post_processing=true.
     """
     from theodolite.core.settings import parse_assignments
@@ -45,6 +47,7 @@ def stereo(
         min_disparity=min_disparity,
         max_disparity=max_disparity,
         settings=parse_assignments(assignments),
+        scale=scale,
     )
     scores = evaluation.evaluate(predictor, data, split=split, below=below)
     if json:

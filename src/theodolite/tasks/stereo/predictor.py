@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from math import ceil, floor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,11 +19,15 @@ from theodolite.inference.batch import BatchReport
 from theodolite.inference.inputs import Inputs
 from theodolite.io.images import ImageLike, time_of
 from theodolite.tasks.stereo.batch import Format, StereoJob
+from theodolite.tasks.stereo.matcher.alignment import Drift
+from theodolite.tasks.stereo.matcher.even_rows import all_rows, match_even_rows
 from theodolite.tasks.stereo.matcher.inspection import NOTABLE_DRIFT, Inspection, inspect_pair
 from theodolite.tasks.stereo.matcher.matching import Matches, match
 from theodolite.tasks.stereo.matcher.sgm import Workspace
+from theodolite.tasks.stereo.pair import Pair
 from theodolite.tasks.stereo.preprocess import Calibration, DepthLike, PairReader
 from theodolite.tasks.stereo.result import Quantity, StereoResult
+from theodolite.tasks.stereo.scaling import enlarge_maps, shrink_pair
 from theodolite.tasks.stereo.selector.consensus import consensus
 from theodolite.tasks.stereo.selector.runner import SelectorRunner
 
@@ -56,6 +61,8 @@ class Stereo:
         consensus: combine six flipped and rescaled predictions of the default network. That is
             more accurate and about ten times slower. A frame with `raw_depth` is predicted only
             once. Unset: off until `adapt` is called.
+        scale: work on views whose sides are multiplied by this, from 0 to 1, which trades detail
+            for speed. Results, limits and warnings stay at the full size and in its pixels.
     """
 
     @remembers_reads
@@ -73,6 +80,7 @@ class Stereo:
         depth_scale: float | None = None,
         settings: Mapping[str, Any] | None = None,
         consensus: bool | None = None,
+        scale: float = 1.0,
     ) -> None:
         if method not in ("network", "matcher"):
             raise TheodoliteError(f"'{method}' is not a method; choose network or matcher.")
@@ -81,6 +89,10 @@ class Stereo:
         if min_confidence is not None and not 0 <= min_confidence <= 1:
             raise TheodoliteError(
                 f"the minimum confidence is {min_confidence}; give one from 0 to 1."
+            )
+        if not 0 < scale <= 1:
+            raise TheodoliteError(
+                f"the scale is {scale:g}; give one above 0 and at most 1, such as 0.5."
             )
         if min_disparity is not None and max_disparity is not None:
             _check_range(min_disparity, max_disparity)
@@ -92,9 +104,10 @@ class Stereo:
                 f"the maximum depth is {max_depth:g} m; it must be positive, and it needs a "
                 "calibration."
             )
-        self._max_depth = max_depth
+        self._max_depth, self._scale = max_depth, scale
         self._workspace = Workspace()
         self._kept_range: tuple[int, int] | None = None
+        self._last_drift: Drift | None = None
 
         self._device, self._consensus = device, consensus
         self._network: Network | None = None
@@ -103,7 +116,7 @@ class Stereo:
             from theodolite.tasks.stereo.loading import limit_range, load_network
 
             network = load_network(weights, settings or {})
-            limit_range(network, min_disparity, max_disparity)
+            limit_range(network, min_disparity, max_disparity and ceil(max_disparity * scale))
             self.network = network
         if consensus and not isinstance(self._runner, SelectorRunner):
             raise TheodoliteError("only the default kind of network can predict by consensus.")
@@ -138,36 +151,23 @@ class Stereo:
                 unknown.
         """
         pair = self._reader.read(left, right, raw_depth)
-        inspection = inspect_pair(pair.left, pair.right, self._workspace)
-        runner, search, matches = self._runner, None, None
-        if runner is not None and not isinstance(runner, SelectorRunner):  # CRD-Fusion.
-            drift = inspection.drift
-            right_view = (
-                drift.undo(pair.right) if drift and drift.size >= NOTABLE_DRIFT else pair.right
-            )
-            disparity, confidence = runner(replace(pair, right=right_view))
-        else:
-            if pair.raw is None:
-                search = self._search_range(inspection)
-                matches = match(inspection.left, inspection.right, *search, self._workspace)
-            else:
-                matches = Matches.from_map(inspection.left, inspection.right, pair.raw)
-            if runner is None:
-                disparity, confidence = together(matches.dense, matches.confidence)
-            elif self._consensus and search:
-                disparity, confidence = consensus(runner, pair, inspection, search)
-            else:
-                disparity, confidence = runner(pair.left, matches)
+        small = shrink_pair(pair, self._scale)
+        scale = small.left.shape[1] / pair.left.shape[1]
+        inspection = inspect_pair(small.left, small.right, self._workspace, self._last_drift)
+        searches = pair.raw is None and isinstance(self._runner, SelectorRunner | None)
+        search = self._search_range(inspection, scale) if searches else None
+        disparity, confidence, matches = self._estimate(small, inspection, search)
 
-        problems = inspection.problems(matches if search else None)
-        problems += inspection.raw_depth_problems(pair)
+        problems = inspection.problems(matches, scale) + inspection.raw_depth_problems(small)
         if problems and right is None:
             problems[-1] += " The picture was split in half, as two views side by side."
         for problem in problems:
             warnings.warn(problem, TheodoliteWarning, stacklevel=2)
+        self._last_drift = inspection.drift
         if not problems:
             self._kept_range = search
         confidence[inspection.left.unseen if inspection.search else ...] = 0
+        disparity, confidence = enlarge_maps(disparity, confidence, pair.left.shape[:2])
         if self._min_confidence is not None:
             disparity[confidence < self._min_confidence] = np.nan
         if self._max_depth is not None and pair.rig is not None:
@@ -178,8 +178,8 @@ class Stereo:
             confidence=confidence,
             image=pair.left,
             rig=pair.rig,
-            search_range=search,
-            drift=inspection.drift.size if inspection.drift else 0.0,
+            search_range=search and (floor(search[0] / scale), ceil(search[1] / scale)),
+            drift=inspection.drift.size / scale if inspection.drift else 0.0,
             min_confidence=self._min_confidence,
             max_depth=self._max_depth,
             time_s=time_of(left),
@@ -250,16 +250,38 @@ class Stereo:
                 "every pair or for none."
             )
         read = [self._reader.read(*views, raw) for views, raw in zip(pairs, depths, strict=True)]
+        read = [shrink_pair(pair, self._scale) for pair in read]
         adaptation.adapt(self._network, self._runner, read, steps)
         self.network = self._network  # A runtime other than PyTorch holds a copy of the weights.
         if self._consensus is None:
             self._consensus = isinstance(self._runner, SelectorRunner)
 
     def reset(self) -> None:
-        """Forget the disparity range of earlier frames. Call this before an unrelated pair."""
-        self._kept_range = None
+        """Forget the range and the drift of earlier frames. Call this before an unrelated pair."""
+        self._kept_range = self._last_drift = None
 
-    def _search_range(self, inspection: Inspection) -> tuple[int, int]:
+    def _estimate(
+        self, pair: Pair, inspection: Inspection, search: tuple[int, int] | None
+    ) -> tuple[np.ndarray, np.ndarray, Matches | None]:
+        """The disparity and the confidence, and the matches if our matcher made them."""
+        runner, left, right = self._runner, inspection.left, inspection.right
+        if runner is not None and not isinstance(runner, SelectorRunner):  # CRD-Fusion.
+            if inspection.drift and inspection.drift.size >= NOTABLE_DRIFT:
+                pair = replace(pair, right=inspection.drift.undo(pair.right))
+            return *runner(pair), None
+        if search is None:
+            given = Matches.from_map(left, right, np.asarray(pair.raw))
+            maps = runner(pair.left, given) if runner else together(given.dense, given.confidence)
+            return *maps, None
+        if runner is None:
+            matches = match_even_rows(left, right, *search, self._workspace)
+            return *all_rows(matches, left.grey), matches
+        matches = match(left, right, *search, self._workspace)
+        if self._consensus:
+            return *consensus(runner, pair, inspection, search), matches
+        return *runner(pair.left, matches), matches
+
+    def _search_range(self, inspection: Inspection, scale: float) -> tuple[int, int]:
         """The user's limits, or else the estimated ones. A steady scene keeps its last range."""
         low, high = inspection.limits
         if self._kept_range is not None:
@@ -268,6 +290,8 @@ class Stereo:
             if covers and 4 * (high - low) >= 3 * (kept_high - kept_low):
                 low, high = kept_low, kept_high
         min_given, max_given = self._limits
+        min_given = min_given and floor(min_given * scale)
+        max_given = max_given and ceil(max_given * scale)
         width = inspection.left.grey.shape[1]
         if min_given is not None:
             low = min_given

@@ -27,6 +27,12 @@ class Drift:
     support: float = 0.0
     """The share of the matched points that fit the model."""
 
+    def resembles(self, other: "Drift", shape: tuple[int, ...]) -> bool:
+        """Whether the two differ by much less than their size, in each quarter of an image."""
+        y, x = (np.array([(1, 1), (1, 3), (3, 1), (3, 3)]) * shape / 4).T
+        gaps = (self.coefficients - other.coefficients) @ [np.ones(4), x, y, x * y]
+        return bool(np.abs(gaps).max() < min(self.size / 4, 0.5))
+
     def undo(self, right: np.ndarray) -> np.ndarray:
         """Resample the right view so that its rows line up with the left view's."""
         a, b, c, d = self.coefficients.astype(np.float32)

@@ -48,14 +48,15 @@ class Inspection:
         """The lowest and highest disparity to search; (0, 0) if the views do not match."""
         return (self.search.low, self.search.high) if self.search else (0, 0)
 
-    def problems(self, matches: Matches | None) -> list[str]:
-        """A warning message for each thing that is wrong with the pair."""
+    def problems(self, matches: Matches | None, scale: float = 1.0) -> list[str]:
+        """A warning message for each thing that is wrong with a pair that was shrunk by `scale`."""
         if self.search is not None and np.array_equal(self.left.grey, self.right.grey):
             return ["the two views are identical, so they hold no depth; give two cameras' images."]
         problems = []
-        if self.drift and self.drift.size > 1.5 * pixel_scale(self.left.grey.shape[1]):
+        drift = self.drift.size / scale if self.drift else 0
+        if drift > 1.5 * pixel_scale(round(self.left.grey.shape[1] / scale)):
             problems.append(
-                f"the pair is not rectified: its views are {self.drift.size:.1f} px apart "
+                f"the pair is not rectified: its views are {drift:.1f} px apart "
                 "vertically. That offset was corrected, but accurate depth needs a calibration."
             )
         if self.search is None:
@@ -70,7 +71,7 @@ class Inspection:
             )
         elif matches is not None and not problems:
             consistent = np.count_nonzero(~np.isnan(matches.checked))
-            share = consistent / (np.count_nonzero(~self.left.unseen) or 1)
+            share = consistent / (np.count_nonzero(~matches.left.unseen) or 1)
             if share < MIN_CONSISTENT_SHARE:
                 problems.append(
                     f"only {share:.0%} of the pixels match in both directions. Check that the "
@@ -101,9 +102,16 @@ class Inspection:
 
 
 def inspect_pair(
-    left_image: np.ndarray, right_image: np.ndarray, workspace: Workspace | None = None
+    left_image: np.ndarray,
+    right_image: np.ndarray,
+    workspace: Workspace | None = None,
+    proven: Drift | None = None,
 ) -> Inspection:
-    """Estimate the range and correct the drift of two (H, W, 3) uint8 RGB images."""
+    """Estimate the range and correct the drift of two (H, W, 3) uint8 RGB images.
+
+    Both are always measured from this pair. A correction is kept only if it improves a trial
+    match, but a drift like the `proven` one, which the last frame had, needs no new trial.
+    """
     left, right = thread_map(census_image, (left_image, right_image))
     found = estimate_range(left, right, workspace)
     drift = measure_drift(left.grey, right.grey, found.correspondences) if found else None
@@ -115,6 +123,8 @@ def inspect_pair(
         aligned = _without_drift(right.grey, drift)
         # The range is estimated at low resolution, where a drift of a pixel has no effect.
         again = found if drift.size < 1.5 else estimate_range(left, aligned, workspace)
+        if again and proven and drift.resembles(proven, left.grey.shape):
+            return Inspection(left, aligned, again, drift)
         if again:
             before, after = (
                 _count_consistent(left, view, again.low, again.high) for view in (right, aligned)
@@ -158,6 +168,5 @@ def _search_rows(left: CensusImage, right: CensusImage) -> Drift | None:
 def _count_consistent(left: CensusImage, right: CensusImage, low: int, high: int) -> int:
     """Count the pixels that pass the left-right check, in a few evenly spaced rows."""
     step = max(1, len(left.grey) // TRIAL_ROWS)
-    rows = np.arange(step // 2, len(left.grey), step)
-    left, right = (CensusImage(view.grey[rows], view.census[rows]) for view in (left, right))
+    left, right = (view.rows(np.s_[step // 2 :: step]) for view in (left, right))
     return int(np.count_nonzero(~np.isnan(cross_check(*match_views(left, right, low, high)))))

@@ -47,6 +47,11 @@ class Matches:
         """Use a left disparity map from another source, such as a depth camera. NaN marks holes."""
         return cls(left, right, fill_holes(raw), raw, fill_holes(warp_to_right(raw)))
 
+    def rows(self, chosen: slice) -> "Matches":
+        """The matches in some rows."""
+        maps = self.unchecked[chosen], self.checked[chosen], self.of_right[chosen]
+        return Matches(self.left.rows(chosen), self.right.rows(chosen), *maps)
+
     def dense(self) -> np.ndarray:
         """The checked map with its holes filled."""
         return cv2.medianBlur(fill_holes(self.checked), 5)
@@ -82,15 +87,25 @@ def black_border(grey: np.ndarray) -> np.ndarray | None:
 
 
 def match(
-    left: CensusImage, right: CensusImage, low: int, high: int, workspace: Workspace | None = None
+    left: CensusImage,
+    right: CensusImage,
+    low: int,
+    high: int,
+    workspace: Workspace | None = None,
+    *,
+    median: int = 5,
+    speckle: int = SPECKLE_PIXELS,
 ) -> Matches:
-    """Match two views over the disparities from `low` to `high`, both included."""
+    """Match two views over the disparities from `low` to `high`, both included.
+
+    `median` is the side of the median filter, and `speckle` the largest region that is removed.
+    """
     both = match_views(left, right, low, high, workspace)
-    of_left, of_right = thread_map(lambda side: cv2.medianBlur(side, 5), both)
+    of_left, of_right = thread_map(lambda side: cv2.medianBlur(side, median), both)
     of_right[right.unseen] = np.nan
     checked = cross_check(of_left, of_right)
     checked[left.unseen] = np.nan
-    checked = remove_speckles(checked, SPECKLE_PIXELS)
+    checked = remove_speckles(checked, speckle)
     bridge_pits(checked, of_right, left.grey, right.grey)
     return Matches(left, right, of_left, checked, of_right)
 
@@ -102,7 +117,7 @@ def _match_costs(left: np.ndarray, right: np.ndarray, checked: np.ndarray) -> np
     for y in range(checked.shape[0]):
         for x in range(checked.shape[1]):
             if 0 <= x - checked[y, x] + 0.5 < checked.shape[1]:
-                column, cost, code = int(x - checked[y, x] + 0.5), 0, 0
+                column, cost, code = np.uintp(int(x - checked[y, x] + 0.5)), 0, 0
                 for plane in range(CENSUS_BYTES):
                     cost += _BITS_SET[left[y, plane, x] ^ right[y, plane, column]]
                     code |= left[y, plane, x]

@@ -6,6 +6,7 @@ from math import ceil, floor
 import cv2
 import numpy as np
 
+from theodolite.core.threads import together
 from theodolite.tasks.stereo.matcher.alignment import Correspondences
 from theodolite.tasks.stereo.matcher.holes import cross_check, remove_speckles, warp_to_right
 from theodolite.tasks.stereo.matcher.matching import SPECKLE_PIXELS, Matches
@@ -36,7 +37,7 @@ def estimate_range(
     height, width = left.grey.shape
     factor = max(width / MAX_WIDTH, float(np.clip(min(width / 80, height / 24), 1, 4)))
     size = max(1, round(height / factor)), round(width / factor)
-    views, reach = (left.resized(size), right.resized(size)), size[1] // 2
+    views, reach = together(lambda: left.resized(size), lambda: right.resized(size)), size[1] // 2
     both = match_views(*views, -reach, reach, workspace)
     of_left, of_right = (cv2.medianBlur(side, 3) for side in both)
     checked = cross_check(of_left, of_right)

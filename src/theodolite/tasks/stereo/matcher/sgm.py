@@ -8,16 +8,16 @@ cores can be used, and the result does not depend on how many there are.
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numba import njit
 
-from theodolite.core.threads import thread_map
+from theodolite.core import threads
 from theodolite.tasks.stereo.matcher import simd
-from theodolite.tasks.stereo.matcher.simd import LANES
+from theodolite.tasks.stereo.matcher.simd import LANES, Lanes
 
 CENSUS_RADIUS = 3
 CENSUS_BYTES = 6
@@ -41,6 +41,8 @@ OVERLAP_ROWS = 12
 """A vertical path starts this many rows outside its band."""
 BAND_BYTES = 256 << 20
 ALL_BANDS_BYTES = 1024 << 20
+KEPT_BYTES = 64 << 20
+"""A larger band's memory is freed after the match, which leaves room for the network."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,10 @@ class CensusImage:
         """Transform an (H, W) uint8 image. `unseen` masks the pixels that show no scene."""
         height, width = grey.shape
         census = np.zeros((height, CENSUS_BYTES + 1, width), np.uint8)
-        padded = np.pad(grey, CENSUS_RADIUS, "edge")
-        _census(padded, CENSUS_WINDOW + CENSUS_RADIUS, census)
+        # The margin on the right has room for a vector that starts at the last column.
+        top, right = CENSUS_RADIUS, CENSUS_RADIUS + LANES
+        padded = cv2.copyMakeBorder(grey, top, top, top, right, cv2.BORDER_REPLICATE)
+        _census(padded, CENSUS_WINDOW @ (padded.shape[1], 1), census)
         if unseen is not None:
             census[:, CENSUS_BYTES] = unseen
         return cls(np.ascontiguousarray(grey), census)
@@ -72,6 +76,10 @@ class CensusImage:
         unseen = shrink(self.unseen * np.uint8(255)) > 0 if self.unseen.any() else None
         return CensusImage.of(shrink(self.grey), unseen)
 
+    def rows(self, chosen: slice) -> "CensusImage":
+        """Some of the rows. Their codes are still those of the whole image."""
+        return CensusImage(*map(np.ascontiguousarray, (self.grey[chosen], self.census[chosen])))
+
     @property
     def unseen(self) -> np.ndarray:
         """(H, W) mask of the pixels that show no scene, such as a black border."""
@@ -84,14 +92,20 @@ class Workspace:
     def __init__(self) -> None:
         self._spare: deque[np.ndarray] = deque()
 
+    def reserve(self, count: int, size: int) -> None:
+        """Have `count` blocks of at least `size` bytes to lend.
+
+        The caller's thread allocates them, since it could not reuse what another thread frees.
+        """
+        self._spare = deque(memory for memory in self._spare if memory.size >= size)
+        for _ in range(count - len(self._spare)):
+            memory = np.empty(size + LANES, np.uint8)
+            self._spare.append(memory[-memory.ctypes.data % LANES :][:size])  # Aligned is faster.
+
     @contextmanager
     def borrow(self, size: int) -> Iterator[np.ndarray]:
-        """Lend `size` bytes that no other thread is using."""
-        memory = np.empty(0, np.uint8)
-        with suppress(IndexError):
-            memory = self._spare.pop()
-        if memory.size < size:
-            memory = np.empty(size, np.uint8)
+        """Lend `size` reserved bytes that no other thread is using."""
+        memory = self._spare.pop()
         yield memory[:size]
         self._spare.append(memory)
 
@@ -102,33 +116,43 @@ def match_views(
     """The best disparity in `low..high` for each pixel of each view: two (H, W) float32 maps."""
     height, width = left.grey.shape
     count = high - low + 1
-    row_bytes = width * (count + -count % LANES)
+    row_bytes = 2 * width * (count + -count % LANES)
     bands = -(-height // int(np.clip(BAND_BYTES // row_bytes, 4, BAND_ROWS)))
     rows = -(-height // bands)
-    shifts, volumes = np.empty((2, height, width), np.float32), workspace or Workspace()
+    shifts = np.empty((2, height, width), np.float32)
+    volumes = workspace if workspace and rows * row_bytes <= KEPT_BYTES else Workspace()
 
     def match_band(job: tuple[int, int]) -> None:
         side, top = job
         own, other, first = (right, left, low) if side else (left, right, -high)
         with volumes.borrow(rows * row_bytes) as memory:
-            volume = memory.reshape(rows, row_bytes)[: height - top]
+            volume = memory.reshape(rows, 2, -1)[: height - top]
             _match_band(own.grey, own.census, other.census, first, count, top, volume, shifts[side])
 
     jobs = [(side, top) for top in range(0, height, rows) for side in (0, 1)]
-    thread_map(match_band, jobs, at_most=max(1, ALL_BANDS_BYTES // (rows * row_bytes)))
+    at_once = min(threads.core_count(), len(jobs), max(1, ALL_BANDS_BYTES // (rows * row_bytes)))
+    volumes.reserve(at_once, rows * row_bytes)
+    threads.thread_map(match_band, jobs, at_most=at_once)
     return -shifts[0], shifts[1]
 
 
 @njit(cache=True, nogil=True)
-def _census(padded: np.ndarray, window: np.ndarray, census: np.ndarray) -> None:
+def _census(padded: np.ndarray, offsets: np.ndarray, census: np.ndarray) -> None:
+    """Set each bit whose neighbour, `offsets[bit]` bytes away in `padded`, is darker."""
     height, _, width = census.shape
+    row, nothing = np.empty(width + LANES, np.uint8), simd.splat(0)
     for y in range(height):
-        centre = padded[y + CENSUS_RADIUS, CENSUS_RADIUS:]
-        for bit in range(len(window)):
-            neighbour = padded[y + window[bit, 0], window[bit, 1] :]
-            code, value = census[y, bit // 8], np.uint8(1 << bit % 8)
+        start = (y + CENSUS_RADIUS) * padded.shape[1] + CENSUS_RADIUS
+        for plane in range(CENSUS_BYTES):
+            for x in range(0, width, LANES):
+                centre, code = simd.load(padded, start + x), nothing
+                for bit in range(8):
+                    neighbour = simd.load(padded, start + x + offsets[8 * plane + bit])
+                    darker = simd.subtract(centre, simd.minimum(centre, neighbour))
+                    code = simd.add(code, simd.where(darker, simd.splat(1 << bit), nothing))
+                simd.store(row, x, code)
             for x in range(width):
-                code[x] |= value if neighbour[x] < centre[x] else np.uint8(0)
+                census[y, plane, x] = row[x]
 
 
 @njit(cache=True, nogil=True)
@@ -168,94 +192,94 @@ def _row_costs(
 
 
 @njit(inline="always")
-def _extend(
-    costs: np.ndarray, path: np.ndarray, at: int, before: int, depth: int, min_cost: int, jump: int
-) -> int:
-    """Extend a path by one pixel, from offset `before` to offset `at`, which may be the same.
+def _step(cost: Lanes, lower: Lanes, here: Lanes, higher: Lanes, base: Lanes, jump: Lanes) -> Lanes:
+    """SGM's recurrence: a path's cost at a pixel, from its costs at the pixel before.
 
-    `min_cost` is the minimum cost at `before`, and `jump` is P2. Returns the new minimum cost.
+    There, `here` lies between the vectors `lower` and `higher`, and `base` is the minimum.
     """
-    infinite, slant, cap = simd.splat(255), simd.splat(SLANT_PENALTY), simd.splat(jump)
-    base = simd.splat(min_cost)
-    lowest, lower, here = infinite, infinite, simd.load(path, before)
-    for k in range(0, depth, LANES):
-        higher = simd.load(path, before + k + LANES) if k + LANES < depth else infinite
-        beside = simd.minimum(simd.lane_before(lower, here), simd.lane_after(here, higher))
-        penalty = simd.subtract(simd.minimum(here, simd.add(beside, slant)), base)
-        total = simd.add(simd.load(costs, at + k), simd.minimum(penalty, cap))
-        simd.store(path, at + k, total)
-        lowest = simd.minimum(lowest, total)
-        lower, here = here, higher
-    return simd.reduce_min(lowest)
+    beside = simd.minimum(simd.lane_before(lower, here), simd.lane_after(here, higher))
+    smooth = simd.minimum(here, simd.add(beside, simd.splat(SLANT_PENALTY)))
+    return simd.add(cost, simd.minimum(simd.subtract(smooth, base), jump))
+
+
+@njit(cache=True, nogil=True)
+def _jump_penalties(grey: np.ndarray, grey_before: np.ndarray, jumps: np.ndarray) -> None:
+    for x in range(len(grey)):
+        jumps[x] = JUMP_PENALTY[max(grey[x], grey_before[x]) - min(grey[x], grey_before[x])]
 
 
 @njit(cache=True, nogil=True)
 def _extend_vertically(
-    costs: np.ndarray,
-    grey: np.ndarray,
-    grey_before: np.ndarray,
-    path: np.ndarray,
-    min_costs: np.ndarray,
+    costs: np.ndarray, jumps: np.ndarray, before: np.ndarray, path: np.ndarray, bases: np.ndarray
 ) -> None:
-    depth = len(costs) // len(grey)
-    for x in range(len(grey)):
-        jump = JUMP_PENALTY[abs(np.int64(grey[x]) - np.int64(grey_before[x]))]
-        min_costs[x] = _extend(costs, path, x * depth, x * depth, depth, min_costs[x], jump)
+    """Extend a path in every column, from the row `before` into `path`, which may be the same."""
+    depth, infinite = len(costs) // len(bases), simd.splat(255)
+    for x in range(len(bases)):
+        base, jump, stop = simd.splat(bases[x]), simd.splat(jumps[x]), (x + 1) * depth
+        lowest, lower, here = infinite, infinite, simd.load(before, x * depth)
+        for at in range(x * depth, stop, LANES):
+            higher = simd.load(before, at + LANES) if at + LANES < stop else infinite
+            total = _step(simd.load(costs, at), lower, here, higher, base, jump)
+            simd.store(path, at, total)
+            lowest, lower, here = simd.minimum(lowest, total), here, higher
+        bases[x] = simd.reduce_min(lowest)
 
 
 @njit(cache=True, nogil=True)
-def _extend_horizontally(
-    costs: np.ndarray, grey: np.ndarray, rightwards: np.ndarray, leftwards: np.ndarray
-) -> None:
-    """Aggregate a row in both directions at once, which hides the latency of each minimum."""
-    width = len(grey)
-    depth, last = len(costs) // width, width - 1
-    # With no penalty for a jump, a path forgets what came before.
-    min_a = _extend(costs, rightwards, 0, 0, depth, 0, 0)
-    min_b = _extend(costs, leftwards, last * depth, last * depth, depth, 0, 0)
-    for a in range(1, width):
-        b = last - a
-        jump_a = JUMP_PENALTY[abs(np.int64(grey[a]) - np.int64(grey[a - 1]))]
-        jump_b = JUMP_PENALTY[abs(np.int64(grey[b]) - np.int64(grey[b + 1]))]
-        min_a = _extend(costs, rightwards, a * depth, (a - 1) * depth, depth, min_a, jump_a)
-        min_b = _extend(costs, leftwards, b * depth, (b + 1) * depth, depth, min_b, jump_b)
+def _add_horizontal_paths(costs: np.ndarray, jumps: np.ndarray, sums: np.ndarray) -> None:
+    """Add a row's two paths to `sums`. Running both at once hides the latency of each minimum.
+
+    `jumps[x]` is the penalty between the columns x - 1 and x.
+    """
+    width, infinite = len(jumps) - 1, simd.splat(255)
+    depth = len(costs) // width
+    # Each path is needed at one pixel only. An infinite vector follows it.
+    path_a, path_b = np.zeros(depth + LANES, np.uint8), np.zeros(depth + LANES, np.uint8)
+    path_a[depth:], path_b[depth:] = 255, 255
+    base_a = base_b = simd.splat(0)
+    for a in range(width):
+        b = width - 1 - a
+        jump_a, jump_b = simd.splat(jumps[a]), simd.splat(jumps[b + 1])
+        lowest_a, lower_a, here_a = infinite, infinite, simd.load(path_a, 0)
+        lowest_b, lower_b, here_b = infinite, infinite, simd.load(path_b, 0)
+        for k in range(0, depth, LANES):
+            at, higher = a * depth + k, simd.load(path_a, k + LANES)
+            total = _step(simd.load(costs, at), lower_a, here_a, higher, base_a, jump_a)
+            simd.store(path_a, k, total)
+            simd.store(sums, at, simd.add(simd.load(sums, at), total))
+            lowest_a, lower_a, here_a = simd.minimum(lowest_a, total), here_a, higher
+
+            at, higher = b * depth + k, simd.load(path_b, k + LANES)
+            total = _step(simd.load(costs, at), lower_b, here_b, higher, base_b, jump_b)
+            simd.store(path_b, k, total)
+            simd.store(sums, at, simd.add(simd.load(sums, at), total))
+            lowest_b, lower_b, here_b = simd.minimum(lowest_b, total), here_b, higher
+        base_a = simd.splat(simd.reduce_min(lowest_a))
+        base_b = simd.splat(simd.reduce_min(lowest_b))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _choose(
-    up: np.ndarray,
-    down: np.ndarray,
-    rightwards: np.ndarray,
-    leftwards: np.ndarray,
-    first: int,
-    count: int,
-    shift: np.ndarray,
-) -> None:
-    """Give each pixel of a row the shift with the lowest sum, refined by a V-shaped fit."""
-    depth = len(up) // len(shift)
-    sums = np.empty(depth, np.uint8)
-    for x in range(len(shift)):
+def _choose(sums: np.ndarray, down: np.ndarray, first: int, count: int, shift: np.ndarray) -> None:
+    """Add the last path, and give each pixel the shift with the lowest sum, by a V-shaped fit."""
+    width = len(shift)
+    depth, minima = len(sums) // width, np.empty(width, np.uint8)
+    for x in range(width):
         lowest = simd.splat(255)
-        for k in range(0, depth, LANES):
-            at = x * depth + k
-            total = simd.add(
-                simd.add(simd.load(up, at), simd.load(down, at)),
-                simd.add(simd.load(rightwards, at), simd.load(leftwards, at)),
-            )
-            simd.store(sums, k, total)
+        for at in range(x * depth, (x + 1) * depth, LANES):
+            total = simd.add(simd.load(sums, at), simd.load(down, at))
+            simd.store(sums, at, total)
             lowest = simd.minimum(lowest, total)
-        min_cost, best = simd.reduce_min(lowest), 0
-        for k in range(0, depth, LANES):
-            lane = simd.first_equal(simd.load(sums, k), simd.splat(min_cost))
-            if lane < LANES:
-                best = k + lane
-                break
+        minima[x] = simd.reduce_min(lowest)
+    for x in range(width):
+        best, lowest = 0, simd.splat(minima[x])
+        for k in range(depth - LANES, -1, -LANES):  # Stopping early would be mispredicted.
+            lane = simd.first_equal(simd.load(sums, x * depth + k), lowest)
+            best = k + lane if lane < LANES else best
         fraction = np.float32(0)
         if 0 < best < count - 1:
-            before, after = np.float32(sums[best - 1]), np.float32(sums[best + 1])
-            fraction = (before - after) / (
-                np.float32(2) * (max(before, after) - np.float32(min_cost))
-            )
+            at = x * depth + best
+            before, after = np.int32(sums[np.uintp(at - 1)]), np.int32(sums[np.uintp(at + 1)])
+            fraction = np.float32(before - after) / np.float32(2 * (max(before, after) - minima[x]))
         shift[x] = np.float32(first + best) + fraction
 
 
@@ -270,27 +294,34 @@ def _match_band(
     volume: np.ndarray,
     shift: np.ndarray,
 ) -> None:
-    """Fill `len(volume)` rows of `shift` from `top`: x matches the other view's x + shift."""
+    """Fill `len(volume)` rows of `shift` from `top`: x matches the other view's x + shift.
+
+    `volume` is (rows, 2, bytes): room for each row's costs, and for the sum of its paths.
+    """
     height, width = grey.shape
-    bottom, row_bytes = top + len(volume), volume.shape[1]
+    bottom, row_bytes = top + len(volume), volume.shape[2]
     padding_cost = np.zeros(row_bytes // width, np.uint8)
     padding_cost[count:] = 255
-    costs, min_costs = np.empty(row_bytes, np.uint8), np.zeros(width, np.uint8)
-    vertical = np.zeros(row_bytes, np.uint8)
-    rightwards, leftwards = np.zeros_like(vertical), np.zeros_like(vertical)
+    outside, vertical = np.empty(row_bytes, np.uint8), np.zeros(row_bytes, np.uint8)
+    bases, jumps = np.zeros(width, np.uint8), np.zeros(width + 1, np.uint8)
 
+    before = vertical
     for y in range(min(bottom + OVERLAP_ROWS, height) - 1, top - 1, -1):
+        costs = volume[y - top, 0] if y < bottom else outside
+        path = volume[y - top, 1] if y < bottom else vertical
         _row_costs(own[y], other[y], first, padding_cost, costs)
-        _extend_vertically(costs, grey[y], grey[min(y + 1, height - 1)], vertical, min_costs)
-        if y < bottom:
-            for at in range(0, row_bytes, LANES):
-                simd.store(volume, (y - top) * row_bytes + at, simd.load(vertical, at))
+        _jump_penalties(grey[y], grey[min(y + 1, height - 1)], jumps)
+        _extend_vertically(costs, jumps, before, path, bases)
+        before = path
 
-    vertical[:], min_costs[:] = 0, 0
+    vertical[:], bases[:] = 0, 0
     for y in range(max(top - OVERLAP_ROWS, 0), bottom):
-        # Computing the costs again is faster than fetching them from memory.
-        _row_costs(own[y], other[y], first, padding_cost, costs)
-        _extend_vertically(costs, grey[y], grey[max(y - 1, 0)], vertical, min_costs)
+        costs = volume[y - top, 0] if y >= top else outside
+        if y < top:
+            _row_costs(own[y], other[y], first, padding_cost, costs)
+        _jump_penalties(grey[y], grey[max(y - 1, 0)], jumps)
+        _extend_vertically(costs, jumps, vertical, vertical, bases)
         if y >= top:
-            _extend_horizontally(costs, grey[y], rightwards, leftwards)
-            _choose(volume[y - top], vertical, rightwards, leftwards, first, count, shift[y])
+            _jump_penalties(grey[y, 1:], grey[y], jumps[1:])
+            _add_horizontal_paths(costs, jumps, volume[y - top, 1])
+            _choose(volume[y - top, 1], vertical, first, count, shift[y])

@@ -20,18 +20,20 @@ _BYTE, _INDEX = ir.IntType(8), ir.IntType(32)
 _VECTOR = ir.VectorType(_BYTE, LANES)
 
 
-class _Lanes(types.Type):
+class Lanes(types.Type):
+    """The type of a vector."""
+
     def __init__(self) -> None:
         super().__init__(name="Lanes")
 
 
-@register_model(_Lanes)
+@register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _VECTOR)
 
 
-_lanes = _Lanes()
+_lanes = Lanes()
 
 
 def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
