@@ -1,4 +1,4 @@
-"""Accuracy, time and memory of both stereo methods, beside OpenCV's SGBM + WLS."""
+"""Accuracy, time and memory of both stereo methods, beside OpenCV's SGBM and SGBM + WLS."""
 
 import argparse
 import json
@@ -20,11 +20,13 @@ from theodolite.io.images import read_image
 from theodolite.io.maps.scalar import read_map
 from theodolite.tasks.stereo.data.datasets import find_frames
 from theodolite.tasks.stereo.data.sample import motorcycle
+from theodolite.tasks.stereo.matcher.holes import fill_holes
 from theodolite.tasks.stereo.metrics import disparity_errors
 
-METHODS = ("peer", "matcher", "network")
+METHODS = ("peer", "sgbm", "matcher", "network")
+SCALED = "--method matcher --scale 0.5", "--scale 0.75", "--scale 0.5"
 FLAGS = "--method matcher", "--method network", "--consensus", "--adapt", "--adapt --single-pass"
-PARTS = "accuracy", "adapting", "calibration", "kitti", "camera", "large", "stream"
+PARTS = "accuracy", "adapting", "calibration", "kitti", "street", "camera", "large", "stream"
 
 
 class Bench:
@@ -33,7 +35,7 @@ class Bench:
 
     def start(self, method):
         python = self.peer_python if method == "peer" else sys.executable
-        return Contestant(python, Path(__file__).with_name("stereo_contestant.py"), method)
+        return Contestant(python, Path(__file__).with_name("stereo_contestant.py"), *method.split())
 
     def job(self, name, views, disparities):
         np.save(self.folder / f"{name}.npy", np.stack(views))
@@ -62,25 +64,29 @@ class Bench:
                 round(answers[method][-1][-1]["peak"]),
             )
 
-    def accuracy(self, flags=FLAGS):
+    def accuracy(self, flags=(*FLAGS, *SCALED)):
         scenes, out = (
             json.loads(reference("stereo/scenes.json").read_text()),
             self.folder / "map.npy",
         )
         families, rows = [scene["family"] for scene in scenes.values()], []
-        with self.start("peer") as peer:
-            for way in "peer", *flags:
+        with self.start("peer") as peer, self.start("sgbm") as sgbm:
+            peers = {"peer": peer, "sgbm": sgbm}
+            for way in *peers, *flags:
                 errors = []
                 for name, scene in scenes.items():
                     views = [reference("stereo", name, f"{side}.png") for side in ("left", "right")]
-                    if way == "peer":
+                    if way in peers:
                         job = self.job(name, [*map(read_image, views)], scene["max_disp"])
-                        peer.ask(**job, out=str(out))
+                        peers[way].ask(**job, out=str(out))
                     else:
                         command("stereo", *views, "-o", out, *way.split())
                     units = dict.fromkeys(("scale", "eight_bit_scale"), scene["scale"])
                     truth = read_map(reference("stereo", name, scene["disp"]), **units)
-                    errors.append(disparity_errors(np.load(out), truth))
+                    found = np.load(out)
+                    if way == "sgbm":  # Its holes are negative. They are filled as ours are.
+                        found = fill_holes(np.where(found < 0, np.nan, found))
+                    errors.append(disparity_errors(found, truth))
                 bad2, d1 = (np.array([one[key] for one in errors]) for key in ("bad2", "d1"))
                 groups = [bad2[np.equal(families, family)] for family in dict.fromkeys(families)]
                 rows.append((way, *(f"{values.mean():.2f}" for values in (bad2, d1, *groups))))
@@ -127,6 +133,25 @@ class Bench:
         columns = "method", "seconds a pair", "against the peer", "peak MB"
         print_table(f"KITTI size, {len(jobs)} pairs", columns, rows)
 
+    def street(self):
+        """A moving camera's grey frames, beside plain SGBM. The methods take turns on each one."""
+        jobs = []
+        for left in sorted(reference("scan/street/frames/left").iterdir()):
+            files = left, left.parents[1] / "right" / left.name
+            jobs.append(self.job(left.stem, [read_image(file)[..., 0] for file in files], 128))
+        methods = "sgbm", "matcher", "matcher 0.5", "network", "network 0.75", "network 0.5"
+        with ExitStack() as stack:
+            running = [stack.enter_context(self.start(method)) for method in methods]
+            answers = [[one.ask(**job, follows=True) for one in running] for job in jobs]
+        wall, cpu = (
+            np.mean([[answer[key] for answer in turn] for turn in answers[1:]], axis=0)
+            for key in ("seconds", "cpu_seconds")
+        )
+        figures = np.column_stack([1 / wall, wall / wall[0], cpu / cpu[0]]).round(2)
+        columns = "method and scale", "frames a second", "time against SGBM", "CPU time against it"
+        rows = [(method, *row) for method, row in zip(methods, figures, strict=True)]
+        print_table(f"A street, {len(jobs) - 1} frames after the first", columns, rows)
+
     def camera(self):
         job = self.motorcycle(640, 480, 64)
         rows = []
@@ -142,7 +167,7 @@ class Bench:
 
     def stream(self):
         job, rows = self.motorcycle(640, 480, 64), []
-        for method in METHODS[1:]:
+        for method in "matcher", "network":
             with self.start(method) as contestant:
                 peaks = [contestant.ask(**job, frames=frames)["peak"] for frames in (100, 900)]
             rows.append((method, *map(round, peaks)))
@@ -167,7 +192,9 @@ class Bench:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-python", required=True, help="one with opencv-contrib-python")
+    parser.add_argument(
+        "--peer-python", default=sys.executable, help="one with opencv-contrib-python, for WLS"
+    )
     parser.add_argument("parts", nargs="*", default=PARTS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
