@@ -39,7 +39,7 @@ def accuracy(scratch, _):
 
 
 def rendered(*_):
-    """Rooms and objects with exact truth. No setting was chosen on these seeds."""
+    """Rooms and objects with exact truth."""
     rows = []
     for name, make, frames in ("room", room_loop, 72), ("object", object_orbit, 48):
         for seed in 11, 12, 13:

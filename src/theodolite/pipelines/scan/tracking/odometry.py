@@ -35,8 +35,6 @@ STEREO_DEPTH_WEIGHT = 0.1
 """Of the geometric term, for depth from stereo matching, whose errors span whole surfaces."""
 NEAR_DEPTH = 1.0
 """In median depths. Nearer points get no extra weight, or a passer-by would outweigh the room."""
-WIDE_BASELINE = 0.25
-"""In median depths. Beyond it, outlines and shading change enough to bias an alignment."""
 MAX_ITERATIONS = 12
 CAUCHY_WIDTH = 2.4
 """In standard deviations. It gives 95 % efficiency on Gaussian noise."""
@@ -174,7 +172,6 @@ def _align_levels(
             if np.linalg.norm(step / units) * fixed.camera[0] < 0.03:  # In pixels.
                 break
     trust = INDEPENDENT_SAMPLES / min(fixed.maps[..., 0].size, MAX_POINTS)
-    trust /= 1 + (np.linalg.norm(pose[:3, 3]) / depth / WIDE_BASELINE) ** 4
 
     # A coarse level forgives colour that was taken a moment before or after the depth.
     index = max(index, len(source.levels) - 2)
