@@ -124,10 +124,10 @@ def test_colour_that_is_out_of_register_is_found_and_registered_colour_is_left()
     assert after < before / 3
 
 
-def test_stereo_is_metric_despite_a_calibration_that_is_half_a_pixel_off():
+def test_stereo_is_metric_despite_a_calibration_that_is_a_pixel_off():
     sequence = room()[0]
-    camera, baseline = sequence.camera.resized((180, 240)), 0.2
-    rig = Rig(focal_length=camera.fx, baseline=baseline, disparity_offset=-0.5)
+    camera, baseline = sequence.camera.resized((240, 320)), 0.15
+    rig = Rig(focal_length=camera.fx, baseline=baseline, disparity_offset=-1)
     scan, truth = Scan(calibration=rig), []
     for step in range(8):
         pose = sequence.poses[12] @ se3.from_vector(np.array([0, -0.1, 0.25, 0, 0.2, 0]) * step)
@@ -139,7 +139,7 @@ def test_stereo_is_metric_despite_a_calibration_that_is_half_a_pixel_off():
         truth.append(pose)
     result = scan.result()
 
-    assert result.disparity_offset == pytest.approx(0.5, abs=0.15)
+    assert result.disparity_offset == pytest.approx(1, abs=0.25)
     assert result.path_length == pytest.approx(7 * np.hypot(0.1, 0.25), rel=0.025)
     assert position_errors(result.poses, np.array(truth)).max() < 0.05
 
