@@ -14,7 +14,7 @@ def fetch(*, output: Annotated[Path | None, options.shown_as("DIR", aliases=["-o
     """
     import shutil
 
-    from theodolite.core.files import appearing_whole, check_folder, writing
+    from theodolite.core.files import atomic_path, check_folder, writing
     from theodolite.networks.hub import DETR, DINOV2, locate_hub_model
 
     if output is not None:
@@ -23,7 +23,7 @@ def fetch(*, output: Annotated[Path | None, options.shown_as("DIR", aliases=["-o
         path = locate_hub_model(model)
         if output is not None:
             source, path = path, output / model.relative_path
-            with appearing_whole(path) as temporary, writing(path):
+            with atomic_path(path) as temporary, writing(path):
                 shutil.copyfile(source, temporary)
         print(f"{model.id}: {path}", flush=True)
     if output is not None:

@@ -69,7 +69,7 @@ def write_atomically(contents: Mapping[Path, bytes], *, staging: Path | None = N
 
 
 @contextmanager
-def appearing_whole(path: Path) -> Iterator[Path]:
+def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to. It is renamed to `path` unless the block raises."""
     temporary = path.with_name(f"{UNFINISHED}{secrets.token_hex(8)}{path.suffix}")
     try:

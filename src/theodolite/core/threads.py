@@ -35,7 +35,7 @@ def thread_map(
         pool.shutdown(cancel_futures=True)
 
 
-def ahead(items: Iterable[Item]) -> Iterator[Item]:
+def prefetched(items: Iterable[Item]) -> Iterator[Item]:
     """Yield the items, and prefetch the next one on another thread while the caller works."""
     source = iter(items)
     with ThreadPoolExecutor(1) as pool:

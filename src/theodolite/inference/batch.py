@@ -14,7 +14,7 @@ from theodolite.core.console import progress_bar
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning, enough_memory
 from theodolite.core.files import check_folder, refuse_overwriting, write_atomically
 from theodolite.core.reads import files_read_by, identity, note_read, recording_reads
-from theodolite.core.threads import ahead
+from theodolite.core.threads import prefetched
 from theodolite.inference.inputs import Frame, Source, count_frames, frames
 from theodolite.inference.ranks import Ranks
 from theodolite.io.images import decode_early, time_of
@@ -57,7 +57,7 @@ def process_each(
     report: BatchReport[Result] = BatchReport()
     with progress_bar() as bar:
         try:
-            for name, item in bar.track(ahead(items), total=total, description=""):
+            for name, item in bar.track(prefetched(items), total=total, description=""):
                 with warnings.catch_warnings(record=True) as caught:
                     warnings.simplefilter("always", TheodoliteWarning)
                     try:

@@ -29,7 +29,7 @@ class Ranks:
         """Yield this rank's share of the items."""
         return islice(items, self.rank, None, self.count)
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         """Wait, as at a barrier, until every rank has reached this call or left the context."""
         if self._store is not None:
             self._barriers += 1

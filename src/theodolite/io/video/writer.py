@@ -12,7 +12,7 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import VideoReformatter
 
-from theodolite.core.files import appearing_whole, writing
+from theodolite.core.files import atomic_path, writing
 from theodolite.io.video.header import Colours, read_header, read_index
 from theodolite.io.video.reader import ACCURATE, Video
 
@@ -38,7 +38,7 @@ def writing_video(path: Path, source: Video | float) -> Iterator[Write]:
     Args:
         source: the video that the frames are made from, or only their rate per second.
     """
-    with appearing_whole(path) as waiting, writing(path), ExitStack() as stack:
+    with atomic_path(path) as waiting, writing(path), ExitStack() as stack:
         encoder: _Encoder | None = None
 
         def add(pixels: np.ndarray, time_s: float | None = None) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from theodolite.core.console import progress_bar
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
-from theodolite.core.threads import ahead
+from theodolite.core.threads import prefetched
 from theodolite.geometry.mesh import Mesh
 from theodolite.io.calibration.intrinsics import IntrinsicsLike, intrinsics_file
 from theodolite.io.images import ImageLike
@@ -211,7 +211,7 @@ class Scan:
                 return capture, None, None
             return capture, image, Pyramid(image) if image.has_depth and not trajectory else None
 
-        for capture, image, pyramid in ahead(map(prepare, recording.captures())):
+        for capture, image, pyramid in prefetched(map(prepare, recording.captures())):
             # One frame needs no tracking, however little it shows.
             pose = np.eye(4) if recording.length == 1 else None
             if trajectory:

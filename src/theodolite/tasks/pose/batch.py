@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.files import UNFINISHED, PathLike, appearing_whole, refuse_overwriting, writing
+from theodolite.core.files import UNFINISHED, PathLike, atomic_path, refuse_overwriting, writing
 from theodolite.core.reads import identity
 from theodolite.inference.batch import BatchReport, FrameJob
 from theodolite.inference.inputs import Frame, Inputs, Source, count_frames, find_inputs, frames
@@ -148,7 +148,7 @@ class CocoWriter:
         def finish(failure: object, *_: object) -> None:
             try:
                 if failure is None:
-                    ranks.meet()
+                    ranks.barrier()
                     if ranks.rank == 0:
                         self._join(parts)
             finally:
@@ -170,7 +170,7 @@ class CocoWriter:
 
     def _join(self, parts: list[Path]) -> None:
         with (
-            appearing_whole(self.path) as waiting,
+            atomic_path(self.path) as waiting,
             writing(self.path),
             waiting.open("w", encoding="utf-8") as file,
             fileinput.FileInput(parts, encoding="utf-8") as lines,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from theodolite.core.errors import TheodoliteWarning
-from theodolite.core.threads import ahead, thread_map
+from theodolite.core.threads import prefetched, thread_map
 from theodolite.geometry import se3
 from theodolite.geometry.mesh import Mesh
 from theodolite.pipelines.scan.fusion import tsdf
@@ -80,7 +80,7 @@ def fuse(
             image = halve_image(image)
         return tsdf.tangent_planes(image, cell), image, poses[index]
 
-    for planes, image, pose in ahead(map(load, poses)):
+    for planes, image, pose in prefetched(map(load, poses)):
         volume.integrate(planes, image, pose)
         coloured |= image.colour is not None
         if on_frame:
