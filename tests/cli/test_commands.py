@@ -98,7 +98,9 @@ def test_a_given_range_finds_a_near_object_that_the_range_estimate_misses():
 def test_eval_averages_over_pictures_and_goes_on_past_a_bad_one(tmp_path, cli):
     for name, error in ("a", 0), ("b", 2.5), ("c", 0):
         save_pair(tmp_path / name, wall(8, 64 + 64 * bool(error)))
-        save_pfm(tmp_path / name / "disp.pfm", np.full((64 + 64 * bool(error), 192), 8 + error))
+        truth = np.full((64 + 64 * bool(error), 192), 8.0 + error)
+        truth[:, :8] = np.inf  # The right view does not show these columns.
+        save_pfm(tmp_path / name / "disp.pfm", truth)
     (tmp_path / "c/right.png").write_text("not a picture")
 
     status, printed, said = cli("eval", "stereo", "--data", tmp_path, "--json", *MATCHER)
