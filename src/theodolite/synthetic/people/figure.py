@@ -57,15 +57,18 @@ class Figure:
         """(5, 12) indices of the vertices around the tip of the nose, the pupils and the ears."""
         marks = [(0, 0.694, 0.168), (0.031, 0.728, 0.139), (-0.031, 0.728, 0.139)]
         marks += [(0.078, 0.714, 0.052), (-0.078, 0.714, 0.052)]
-        surfaces = [
-            np.unique(self.faces[name]) for name in ("skin", "eyes", "eyes", "skin", "skin")
-        ]
-        return np.array(
-            [
-                among[np.linalg.norm(self.template[among] - mark, axis=1).argsort()[:12]]
-                for mark, among in zip(marks, surfaces, strict=True)
-            ]
-        )
+        shells = "skin", "eyes", "eyes", "skin", "skin"
+        return np.array([self._around(*place) for place in zip(marks, shells, strict=True)])
+
+    @cached_property
+    def foot_points(self) -> np.ndarray:
+        """(6, 12) indices of the vertices around each big toe, small toe and heel, left first."""
+        marks = [(0.196, -0.803, 0.191), (0.262, -0.806, 0.155), (0.224, -0.802, -0.052)]
+        return np.array([self._around((s * x, y, z), "skin") for s in (1, -1) for x, y, z in marks])
+
+    def _around(self, mark: tuple[float, float, float], shell: str) -> np.ndarray:
+        among = np.unique(self.faces[shell])
+        return among[np.linalg.norm(self.template[among] - mark, axis=1).argsort()[:12]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +114,11 @@ class Body:
         rest[[5, 6, 15, 16], 1] += 0.012  # COCO's shoulders and ankles lie above the rig's pivots.
         indices = [self.figure.bones.index(bone) for bone in ["head"] * 5 + bones]
         return transform_each(rest, motions[indices])
+
+    def feet(self, motions: np.ndarray) -> np.ndarray:
+        """Compute the (6, 3) big toes, small toes and heels, given the bones' transforms."""
+        indices = np.repeat([self.figure.bones.index(f"foot_{side}") for side in "lr"], 3)
+        return transform_each(self.vertices[self.figure.foot_points].mean(1), motions[indices])
 
     def _limb_frames(self) -> dict[str, np.ndarray]:
         """For each limb bone, the rotation that points it straight down, with its hinge along x."""

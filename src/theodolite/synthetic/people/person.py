@@ -21,8 +21,12 @@ class PosedPerson:
     """Objects that the person carries, rides or sits on."""
     joints: np.ndarray
     """(17, 3) in COCO's order."""
+    feet: np.ndarray
+    """(6, 3) the left big toe, small toe and heel, and then the right ones."""
     head: np.ndarray
     """(3, 3) the head's rotation."""
+    activity: str
+    """What the person is doing, such as "walking"."""
 
 
 def random_person(rng: np.random.Generator) -> PosedPerson:
@@ -35,7 +39,9 @@ def random_person(rng: np.random.Generator) -> PosedPerson:
         pieces=[_piece(surface, motions) for surface in surfaces if len(surface.faces)],
         belongings=[_piece(surface, motions) for surface in things],
         joints=body.joints(motions),
+        feet=body.feet(motions),
         head=motions[body.figure.bones.index("head"), :, :3],
+        activity=posture.activity,
     )
 
 

@@ -54,19 +54,19 @@ class _Activity(NamedTuple):
 
 
 _ACTIVITIES = {
-    "standing": _Activity(24, (0, 4), 5, (_STRAIGHT, _STRAIGHT), _CALM),
+    "standing": _Activity(20, (0, 4), 5, (_STRAIGHT, _STRAIGHT), _CALM),
     "walking": _Activity(
-        13,
+        18,
         (3, 3),
         4,
-        (((20, 0, -5, 14), (10, 3, 6, 12)), ((-10, 0, -5, 25), (9, 3, 6, 17))),
+        (((0, 0, -5, 0), (4, 3, 6, 6)),) * 2,
         {"hanging": 4, "swinging": 3, "trailing": 2, "holding": 3, "at the face": 0.7},
     ),
     "running": _Activity(
-        7,
+        8,
         (12, 8),
         9,
-        (((50, 4, -5, 50), (20, 6, 8, 28)), ((-10, 4, -5, 58), (15, 6, 8, 32))),
+        (((12, 4, -5, 0), (9, 6, 8, 12)),) * 2,
         _LIVELY | {"holding": 8, "trailing": 8},
     ),
     "sitting": _Activity(16, (-8, 11), 8, (_SITTING, _SITTING), _SEATED),
@@ -84,8 +84,14 @@ _ACTIVITIES = {
     "on the ground": _Activity(
         3, (-22, 14), 10, (((85, 20, -28, 75), (22, 15, 30, 50)),) * 2, _SEATED
     ),
-    "lying": _Activity(2, (-75, 20), 8, (_STRAIGHT, _FREE), _CALM),
+    "lying": _Activity(3, (-75, 20), 8, (_STRAIGHT, _FREE), _CALM),
     "leaping": _Activity(4, (15, 35), 17, (_FREE, _FREE), _LIVELY),
+    "tumbling": _Activity(4, (170, 75), 12, (((55, 8, -5, 60), (40, 10, 12, 45)),) * 2, _LIVELY),
+}
+# Hip and knee flexion at each eighth of a stride, from the heel's strike. They add to `legs`.
+_STRIDES = {
+    "walking": ((28, 22, 8, -6, -14, -4, 22, 30), (4, 17, 10, 5, 14, 48, 60, 22)),
+    "running": ((35, 25, -2, -18, -8, 18, 48, 50), (20, 42, 25, 18, 70, 105, 88, 35)),
 }
 _MIRROR = np.diag([-1.0, 1, 1])
 
@@ -116,7 +122,12 @@ def random_posture(rng: np.random.Generator) -> Posture:
     alike = rng.random() < 0.4
     other = rng.normal(arm, 9) if alike else rng.normal(*_ARMS[weighted_choice(rng, activity.arms)])
     legs = [rng.normal(*spread) for spread in activity.legs]
-    if activity.legs[0] == activity.legs[1] and rng.random() < 0.6:
+    if name in _STRIDES:
+        phases, vigour = rng.random() + np.array([0, 0.5]), rng.uniform(0.7, 1.25)
+        for leg, phase in zip(legs, phases, strict=True):
+            flexions = [np.interp(phase, np.arange(8) / 8, at, period=1) for at in _STRIDES[name]]
+            leg[[0, 3]] += vigour * np.array(flexions)
+    elif activity.legs[0] == activity.legs[1] and rng.random() < 0.6:
         legs[1] = rng.normal(legs[0], 6)
     for side, angles, leg in zip(rng.permutation(["l", "r"]), (arm, other), legs, strict=True):
         for bone, rotation in (_arm(rng, *angles) | _leg(rng, *leg)).items():
@@ -163,5 +174,5 @@ def _leg(
         @ rotation_deg(0, 0, spread)
         @ rotation_deg(0, -twist, 0),
         "calf": rotation_deg(min(abs(knee), 150), 0, 0),
-        "foot": rotation_deg(rng.normal(2, 11), rng.normal(4, 6), 0),
+        "foot": rotation_deg(rng.normal(4, 15), rng.normal(4, 6), 0),
     }

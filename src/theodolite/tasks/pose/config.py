@@ -25,6 +25,8 @@ class JointHeadConfig(BaseConfig):
 
     crop: Positive[tuple[int, int]] = (252, 196)
     """(height, width) of each person's crop, in multiples of 14 pixels."""
+    small_crop: Positive[tuple[int, int] | None] = None
+    """A cheaper size of the same shape, for small people. Every second step trains on it."""
     out_layers: Positive[tuple[int, ...]] = (8, 12)
     """The backbone's blocks whose tokens the head reads, counted from 1."""
     widths: Positive[tuple[int, int]] = (192, 96)
@@ -34,6 +36,12 @@ class JointHeadConfig(BaseConfig):
         super().__post_init__()
         if any(side % STRIDE for side in self.crop):
             raise ValueError(f"joint_head.crop={list(self.crop)} must be multiples of 14.")
+        height, width = small = self.small_crop or self.crop
+        if height % STRIDE or width % STRIDE or height * self.crop[1] != width * self.crop[0]:
+            raise ValueError(
+                f"joint_head.small_crop={list(small)} must be multiples of 14, in the same ratio "
+                f"as joint_head.crop={list(self.crop)}; or set it to null."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +58,8 @@ class PoseDataConfig(BaseConfig):
     """How many synthetic people to render for the default network. 0 uses only real ones."""
     figures: Literal["bodies", "sticks"] = "bodies"
     """The kind of synthetic people. Bodies need the `face` extra; stick figures are for tests."""
+    feet: bool = False
+    """Whether to add toes and heels to COCO's joints. Renders and `foot_kpts` label them."""
     real_share: PositiveShare[float] = 0.55
     """Real people are repeated until they are this fraction of an epoch."""
     augment_strength: NonNegative[float] = 1.0
@@ -98,11 +108,13 @@ def tiny() -> PoseConfig:
 def default() -> PoseConfig:
     """The recipe of the shipped weights. Give the model card's pictures as `data.root`."""
     return PoseConfig(
-        steps=3000,
-        data=PoseDataConfig(generated=4000, real_share=0.68, augment_strength=0.4),
+        steps=6000,
+        data=PoseDataConfig(generated=6000, feet=True, real_share=0.68, augment_strength=0.6),
         backbone=BackboneConfig(depth=10, lora_rank=96, frozen_blocks=5),
-        joint_head=JointHeadConfig(crop=(224, 168), out_layers=(8, 10), widths=(160, 64)),
-        batch=BatchConfig(size=8, validation=16),
+        joint_head=JointHeadConfig(
+            crop=(224, 168), small_crop=(168, 126), out_layers=(8, 10), widths=(160, 64)
+        ),
+        batch=BatchConfig(size=16, validation=16),
         optimizer=OptimizerConfig(
             name="muon",
             lr=1.5e-3,

@@ -23,6 +23,7 @@ from theodolite.tasks.pose.openpose.checkpoint import read_published
 from theodolite.tasks.pose.openpose.config import OpenPoseConfig
 from theodolite.tasks.pose.openpose.network import OpenPose, openpose_graph
 from theodolite.tasks.pose.openpose.runner import OpenPoseRunner
+from theodolite.tasks.pose.skeleton import stored_skeleton
 from theodolite.tasks.pose.top_down import crops
 from theodolite.tasks.pose.top_down.detr import Detr
 from theodolite.tasks.pose.top_down.graphs import detector_graph, joints_graph, with_presence
@@ -73,8 +74,10 @@ def load_network(
     if part.name != "joint_head" or part.preprocessing.get("crops") != crops.VERSION:
         raise unknown_network(part, source)
     backbone_config = override(BackboneConfig(), stored.pop("backbone", {}))
+    skeleton = stored_skeleton({"skeleton": stored.pop("skeleton", None)})
     config = override(JointHeadConfig(), stored)
-    network = JointNetwork(backbone_for(part, backbone_config, config.out_layers, backbone), config)
+    backbone = backbone_for(part, backbone_config, config.out_layers, backbone)
+    network = JointNetwork(backbone, config, skeleton)
     load_for_inference(network, part, source)
     return network
 

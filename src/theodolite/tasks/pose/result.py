@@ -1,7 +1,7 @@
 """The people in an image, and the file formats that other programs read them from."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
 from theodolite.io.images import encode_png
 from theodolite.tasks.pose.drawing import draw_controlnet, draw_skeletons
-from theodolite.tasks.pose.skeleton import JOINTS, NECK, to_body_25, to_openpose
+from theodolite.tasks.pose.skeleton import COCO, JOINTS, NECK, Skeleton, to_body_25, to_openpose
 
 Format = Literal["overlay", "coco", "openpose", "controlnet", "json"]
 
@@ -39,6 +39,24 @@ class People:
     """(N, 4) bounding boxes as x0, y0, x1, y1."""
     necks: np.ndarray | None = None
     """(N, 3) x, y and confidence of each neck. Only OpenPose predicts them."""
+    skeleton: Skeleton = COCO
+    """The names of the K keypoints that the model predicts."""
+    keypoints: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 3), np.float32))
+    """(N, K, 3) like `joints`, for all of `skeleton`: with the feet, say."""
+
+    def __post_init__(self) -> None:
+        if self.skeleton == COCO:
+            object.__setattr__(self, "keypoints", self.joints)
+
+    @staticmethod
+    def of(
+        keypoints: np.ndarray, skeleton: Skeleton, *, scores: np.ndarray, boxes: np.ndarray
+    ) -> "People":
+        """Make people from the (N, K, 3) keypoints of any skeleton."""
+        joints = skeleton.select(keypoints, JOINTS)
+        return People(
+            joints=joints, scores=scores, boxes=boxes, skeleton=skeleton, keypoints=keypoints
+        )
 
     def __len__(self) -> int:
         return len(self.joints)
@@ -53,7 +71,8 @@ class People:
 
         necks = None if self.necks is None else stretch(self.necks, [0])
         joints, boxes = stretch(self.joints, [0]), stretch(self.boxes, [0, 2])
-        return People(joints=joints, scores=self.scores, boxes=boxes, necks=necks)
+        keypoints = stretch(self.keypoints, [0])
+        return replace(self, joints=joints, boxes=boxes, necks=necks, keypoints=keypoints)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -4,6 +4,11 @@ People are arrays (..., joints, 3) of x, y and a third number that is 0 for a mi
 confidence in a prediction, and COCO's flag (1 hidden, 2 visible) in a label.
 """
 
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 JOINTS = (
@@ -19,6 +24,56 @@ MIRROR = np.array([0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15])
 """For each joint, the index of the joint that it becomes in a horizontal flip."""
 SIGMAS = np.array([0.026, *np.repeat([0.025, 0.035, 0.079, 0.072, 0.062, 0.107, 0.087, 0.089], 2)])
 """The standard deviation of COCO's labels of each joint, relative to the person's scale."""
+FEET = tuple(
+    f"{side}_{part}" for side in ("left", "right") for part in ("big_toe", "small_toe", "heel")
+)
+"""The names of the six points on the feet, in the order of COCO-WholeBody and of BODY_25."""
+
+_SIDES = {"left": "right", "right": "left", "l": "r", "r": "l"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skeleton:
+    """The K keypoints that a network predicts or a data set labels."""
+
+    names: tuple[str, ...]
+    """Each keypoint's name, such as "left_heel"."""
+    limbs: tuple[tuple[int, int], ...]
+    """The pairs of keypoints, by index, that are joined in a drawing."""
+    sigmas: tuple[float, ...]
+    """Each keypoint's standard deviation in COCO's keypoint similarity (OKS)."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def mirror(self) -> np.ndarray:
+        """(K,) the keypoint that each becomes in a horizontal flip, going by their names."""
+        words = [words_of(name) for name in self.names]
+        swapped = [[_SIDES.get(word, word) for word in name] for name in words]
+        return np.array([words.index(w) if w in words else i for i, w in enumerate(swapped)])
+
+    def select(self, points: np.ndarray, names: Sequence[str], *, fill: float = 0) -> np.ndarray:
+        """Pick from (..., K, C) points by name. A name that this skeleton lacks gives `fill`."""
+        indices = np.array([self.names.index(n) if n in self.names else -1 for n in names], int)
+        return np.where(indices[:, None] < 0, points.dtype.type(fill), points[..., indices, :])
+
+
+COCO = Skeleton(
+    names=JOINTS,
+    limbs=(
+        *((0, 1), (0, 2), (1, 3), (2, 4), (5, 6), (5, 7), (7, 9), (6, 8), (8, 10)),
+        *((5, 11), (6, 12), (11, 12), (11, 13), (13, 15), (12, 14), (14, 16)),
+    ),
+    sigmas=tuple(SIGMAS.tolist()),
+)
+"""COCO's 17 joints."""
+WITH_FEET = Skeleton(
+    names=JOINTS + FEET,
+    limbs=(*COCO.limbs, (15, 17), (17, 18), (15, 19), (16, 20), (20, 21), (16, 22)),
+    sigmas=(*COCO.sigmas, *2 * (0.068, 0.066, 0.066)),
+)
+"""COCO's joints, and then the toes and heels: the first 23 points of COCO-WholeBody."""
 
 NECK = 1
 FROM_COCO = np.array([0, 15, 14, 17, 16, 5, 2, 6, 3, 7, 4, 11, 8, 12, 9, 13, 10])
@@ -38,6 +93,20 @@ TORCH_LIMB_ORDER = (6, 10, 7, 8, 11, 12, 0, 1, 2, 3, 4, 5, 14, 15, 17, 16, 18, 9
 _REST_X = np.array([0, *np.outer([3, 7, 17, 22, 22, 11, 11, 11], [1, -1]).flat])
 _REST_Y = np.array([0, *np.repeat([-3, -1, 20, 48, 72, 72, 115, 155], 2)])
 _DISTANCES = np.hypot(_REST_X[:, None] - _REST_X, _REST_Y[:, None] - _REST_Y)
+
+
+def stored_skeleton(settings: Mapping[str, Any]) -> Skeleton:
+    """The skeleton that a model file records. A file that records none has COCO's."""
+    if not (stored := settings.get("skeleton")):
+        return COCO
+    limbs = tuple((first, second) for first, second in stored["limbs"])
+    return Skeleton(names=tuple(stored["names"]), limbs=limbs, sigmas=tuple(stored["sigmas"]))
+
+
+def words_of(name: str) -> list[str]:
+    """Split a keypoint's name, such as "left_eye" or "LEye", into words in lower case."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return re.findall(r"[^\W_]+", spaced.lower())
 
 
 def transform_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -79,21 +148,27 @@ def bounding_box(joints: np.ndarray) -> np.ndarray:
 
 
 def oks(
-    found: np.ndarray, truth: np.ndarray, area: np.ndarray | float, *, weighted: bool = False
+    found: np.ndarray,
+    truth: np.ndarray,
+    area: np.ndarray | float,
+    *,
+    weighted: bool = False,
+    skeleton: Skeleton = COCO,
 ) -> np.ndarray:
     """Compute COCO's object keypoint similarity (OKS), from 0 to 1, over the joints in `truth`.
 
     Args:
-        found: (..., 17, 3) predicted joints. Their confidences are ignored.
-        truth: (..., 17, 3) reference joints, which broadcast with `found`.
+        found: (..., K, 3) predicted joints. Their confidences are ignored.
+        truth: (..., K, 3) reference joints, which broadcast with `found`.
         area: (...) area of the reference person, in square pixels.
         weighted: weigh each joint by the third number of `truth`, to compare two predictions.
+        skeleton: the K keypoints.
 
     Returns:
         (...); 0 where `truth` has no joint.
     """
     squared = np.square(found[..., :2] - truth[..., :2]).sum(axis=-1)
-    variance = 2 * np.maximum(area, 1e-9)[..., None] * (2 * SIGMAS) ** 2
+    variance = 2 * np.maximum(area, 1e-9)[..., None] * (2 * np.array(skeleton.sigmas)) ** 2
     weights = truth[..., 2] if weighted else truth[..., 2] > 0
     return (np.exp(-squared / variance) * weights).sum(-1) / np.maximum(weights.sum(-1), 1e-9)
 

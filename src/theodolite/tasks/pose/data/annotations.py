@@ -13,7 +13,8 @@ from theodolite.core.errors import TheodoliteError, reading
 from theodolite.core.text import read_text
 from theodolite.geometry.camera import describe_size
 from theodolite.io.images import open_image, read_image
-from theodolite.tasks.pose.skeleton import JOINTS, bounding_box
+from theodolite.tasks.pose.data.categories import read_skeleton
+from theodolite.tasks.pose.skeleton import COCO, FEET, JOINTS, WITH_FEET, Skeleton, bounding_box
 
 KIND = "COCO keypoint annotations"
 MAX_FILE_BYTES = 2 << 30
@@ -39,6 +40,10 @@ class Picture:
     """The split that it belongs to: "train", "val" or "test"."""
     joints: np.ndarray
     """(N, 17, 3) float32 x, y and a flag: 0 unlabelled, 1 hidden, 2 visible. Crowds have none."""
+    keypoints: np.ndarray
+    """(N, K, 3) likewise, for all the keypoints of the file's own `skeleton`."""
+    skeleton: Skeleton
+    """The file's K keypoints."""
     boxes: np.ndarray
     """(N, 4) bounding boxes as x0, y0, x1, y1."""
     areas: np.ndarray
@@ -76,14 +81,16 @@ def read_annotations(path: Path, split: str) -> list[Picture] | None:
         if not isinstance(document, dict) or not {"images", "annotations"} <= document.keys():
             return None
         records, categories = document["annotations"], document.get("categories") or []
-        orders = {c["id"]: _joint_order(c["keypoints"]) for c in categories if c.get("keypoints")}
-        if not orders and not any("keypoints" in record for record in records):
+        if not any(c.get("keypoints") for c in categories + records):
             return None
+        skeleton, orders = read_skeleton(categories, records, path)
+        feet = skeleton == COCO and any("foot_kpts" in record for record in records)
 
         people: dict[Any, list[Record]] = {image["id"]: [] for image in document["images"]}
         if len(people) < len(document["images"]):
             raise TheodoliteError(f"{path} gives two pictures the same id; renumber them.")
-        others = {category["id"] for category in categories} - orders.keys() if orders else set()
+        ids = {category["id"] for category in categories}
+        others = ids - orders.keys() if ids & orders.keys() else set()
         for record in records:
             if record["image_id"] not in people:
                 raise TheodoliteError(
@@ -93,8 +100,10 @@ def read_annotations(path: Path, split: str) -> list[Picture] | None:
             if record.get("category_id") not in others:
                 people[record["image_id"]].append(record)
 
-        labelled = np.ones(len(JOINTS), bool)
-        labelled[(document.get("info") or {}).get("unlabelled_keypoints", [])] = False
+        unlabelled = (document.get("info") or {}).get("unlabelled_keypoints", [])
+        names = set(skeleton.names) - {skeleton.names[index] for index in unlabelled}
+        labelled = np.array([name in names for name in JOINTS])
+        skeleton = WITH_FEET if feet else skeleton
         files = _locate(path, [image["file_name"] for image in document["images"]])
         return [
             Picture(
@@ -104,32 +113,30 @@ def read_annotations(path: Path, split: str) -> list[Picture] | None:
                 source=path,
                 split=split,
                 labelled=labelled,
-                **_people(people[image["id"]], orders, path, image["file_name"]),
+                skeleton=skeleton,
+                **_people(people[image["id"]], skeleton, orders, path, image["file_name"]),
             )
             for image, file in zip(document["images"], files, strict=True)
         ]
 
 
-def _joint_order(names: list[str]) -> list[int]:
-    """Find each COCO joint's index among a category's names. Unknown names keep their order."""
-    given = [re.sub(r"[\W_]", "", str(name).lower()) for name in names]
-    wanted = [name.replace("_", "") for name in JOINTS]
-    if sorted(given) == sorted(wanted):
-        return [given.index(name) for name in wanted]
-    return list(range(len(wanted)))
-
-
 def _people(
-    records: list[Record], orders: Mapping[Any, list[int]], path: Path, name: str
+    records: list[Record],
+    skeleton: Skeleton,
+    orders: Mapping[Any, list[int]],
+    path: Path,
+    name: str,
 ) -> dict[str, Any]:
     """Parse one image's annotations into the fields of a `Picture`."""
-    joints = np.zeros((len(records), len(JOINTS), 3), np.float32)
+    joints = np.zeros((len(records), len(skeleton), 3), np.float32)
     boxes, areas = np.zeros((len(records), 4)), np.zeros(len(records))
     for index, record in enumerate(records):
         where = f"{path}: annotation {record.get('id')} of {name}"
         if record.get("keypoints"):
-            order = orders.get(record.get("category_id"), slice(None))
-            joints[index] = _keypoints(record["keypoints"], where)[order]
+            order = orders.get(record.get("category_id"), orders[None])
+            joints[index, : len(order)] = _keypoints(record["keypoints"], len(order), where)[order]
+        if skeleton == WITH_FEET and record.get("foot_kpts"):
+            joints[index, len(JOINTS) :] = _keypoints(record["foot_kpts"], len(FEET), where)
         if record.get("bbox"):
             x, y, width, height = _numbers(record["bbox"], 4, f"{where} has a bbox that")
             boxes[index] = x, y, x + width, y + height
@@ -138,7 +145,8 @@ def _people(
         area = record.get("area") or AREA_PER_BOX * np.prod(boxes[index, 2:] - boxes[index, :2])
         (areas[index],) = _numbers([area], 1, f"{where} has an area that")
     return {
-        "joints": joints,
+        "joints": skeleton.select(joints, JOINTS),
+        "keypoints": joints,
         "boxes": boxes,
         "areas": areas,
         "crowds": np.array([bool(int(record.get("iscrowd") or 0)) for record in records], bool),
@@ -146,13 +154,13 @@ def _people(
     }
 
 
-def _keypoints(values: list[Any], where: str) -> np.ndarray:
+def _keypoints(values: list[Any], count: int, where: str) -> np.ndarray:
     if all(isinstance(value, list) for value in values):
         values = [number for triple in values for number in triple]
-    if len(values) != 3 * len(JOINTS):
+    if len(values) != 3 * count:
         raise TheodoliteError(
             f"{where} has {len(values) / 3:.4g} keypoints ({len(values)} numbers); "
-            f"give COCO's {len(JOINTS)}, each as x, y and a flag."
+            f"give {count}, each as x, y and a flag."
         )
     joints = _numbers(values, len(values), f"{where} has a list of keypoints that").reshape(-1, 3)
     return np.where(joints[:, 2:] > 0, joints, 0)

@@ -11,7 +11,7 @@ from theodolite.synthetic.textures import random_texture
 from theodolite.synthetic.worlds import random_world
 from theodolite.tasks.pose.data.person import LabelledPerson, guess_outline
 from theodolite.tasks.pose.data.rendered_people import render_person
-from theodolite.tasks.pose.skeleton import LIMBS, to_openpose
+from theodolite.tasks.pose.skeleton import COCO, LIMBS, WITH_FEET, to_openpose
 from theodolite.training.generated import Generated
 from theodolite.training.randomness import keyed_generator
 
@@ -24,17 +24,19 @@ _STICK_Y = np.array([-42, *np.repeat([-45, -43, -30, -14, 0, 0, 22, 44], 2)])
 class GeneratedPerson(Generated):
     """A cut-out of a rendered body, or of a stick figure."""
 
-    KIND, VERSION = "pose-people", 1
+    KIND, VERSION = "pose-people", 2
 
     figures: Literal["bodies", "sticks"]
 
     def load(self) -> LabelledPerson:
         arrays = self.read()
-        return LabelledPerson(area=float(arrays.pop("area")), **arrays)
+        skeleton = WITH_FEET if self.figures == "bodies" else COCO
+        return LabelledPerson(area=float(arrays.pop("area")), skeleton=skeleton, **arrays)
 
     def render(self) -> dict[str, np.ndarray]:
         rng = keyed_generator(self.figures, self.series, self.index)
-        return vars(render_person(rng) if self.figures == "bodies" else draw_stick_figure(rng))
+        person = render_person(rng) if self.figures == "bodies" else draw_stick_figure(rng)
+        return {name: value for name, value in vars(person).items() if name != "skeleton"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,13 @@
 """One labelled person, real or rendered, from which training samples are made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from theodolite.tasks.pose.data.annotations import Picture
-from theodolite.tasks.pose.skeleton import LIMBS, to_openpose
+from theodolite.tasks.pose.skeleton import COCO, FEET, JOINTS, Skeleton
 
 MAX_CACHED = 400
 """Each loader keeps a data set's pictures decoded if it has at most this many."""
@@ -20,12 +20,19 @@ class LabelledPerson:
     image: np.ndarray
     """(H, W, 3) uint8 RGB, or for a cut-out (H, W, 4) RGBA with premultiplied alpha."""
     joints: np.ndarray
-    """(17, 3) x, y, and 1 if that position is known or else 0."""
+    """(K, 3) x, y, and 1 if that position is known or else 0."""
     present: np.ndarray
-    """(17,) 1 if the joint can be located, 0 if not, NaN if the data set does not label it."""
+    """(K,) 1 if the joint can be located, 0 if not, NaN if the data set does not label it."""
     outline: np.ndarray
     """(M, 2) points that cover the person. They give the box after any rotation or truncation."""
     area: float
+    skeleton: Skeleton = COCO
+
+    def as_skeleton(self, skeleton: Skeleton) -> "LabelledPerson":
+        """The same person with another skeleton's keypoints. Those it lacks are unlabelled."""
+        joints = self.skeleton.select(self.joints, skeleton.names)
+        present = self.skeleton.select(self.present[:, None], skeleton.names, fill=np.nan)[:, 0]
+        return replace(self, joints=joints, present=present, skeleton=skeleton)
 
     def cut_out(self) -> np.ndarray:
         """Return the person as premultiplied RGBA. A photo is masked roughly, around the limbs."""
@@ -37,8 +44,10 @@ class LabelledPerson:
         image = self.image[top:bottom, left:right]
         alpha = np.zeros(image.shape[:2], np.uint8)
         joints = self.joints - [left, top, 0]
-        cv2.polylines(alpha, list(_bones(joints).astype(np.int32)), False, (255,), 2 * radius)
-        torso = joints[[0, 3, 4, 5, 6, 11, 12]]
+        cv2.polylines(
+            alpha, list(_bones(joints, self.skeleton).astype(np.int32)), False, (255,), 2 * radius
+        )
+        torso = self.skeleton.select(joints, JOINTS)[[0, 3, 4, 5, 6, 11, 12]]
         if len(corners := torso[torso[:, 2] > 0, :2].astype(np.int32)):
             cv2.fillConvexPoly(alpha, cv2.convexHull(corners), (255,))
         soft = cv2.blur(alpha, (3, 3))
@@ -55,20 +64,27 @@ class RealPerson:
     """Whether to keep the picture decoded, because it is used often."""
 
     def load(self) -> LabelledPerson:
-        joints = self.picture.joints[self.index].copy()
+        skeleton, joints = self.picture.skeleton, self.picture.keypoints[self.index].copy()
         joints[:, 2] = joints[:, 2] > 0
+        marked = dict(zip(skeleton.names, joints[:, 2], strict=True))
+        unknown = {name for name, has in zip(JOINTS, self.picture.labelled, strict=True) if not has}
+        # Data sets label the feet of only some people, so a missing foot may be in plain view.
+        unknown |= {name for name in FEET if marked.get(f"{name.partition('_')[0]}_ankle")}
         return LabelledPerson(
             image=_load_cached(self.picture) if self.cached else self.picture.load(),
             joints=joints,
-            present=np.where(self.picture.labelled, joints[:, 2], np.nan),
-            outline=guess_outline(joints, self.picture.boxes[self.index]),
+            present=np.array(
+                [has or (np.nan if n in unknown else 0.0) for n, has in marked.items()]
+            ),
+            outline=guess_outline(joints, self.picture.boxes[self.index], skeleton),
             area=float(self.picture.areas[self.index]),
+            skeleton=skeleton,
         )
 
 
-def guess_outline(joints: np.ndarray, box: np.ndarray) -> np.ndarray:
+def guess_outline(joints: np.ndarray, box: np.ndarray, skeleton: Skeleton = COCO) -> np.ndarray:
     """Estimate (M, 2) points around the limbs, which stay inside `box` and touch all its sides."""
-    bones, along = _bones(joints), np.array([0.25, 0.5, 0.75])[:, None, None]
+    bones, along = _bones(joints, skeleton), np.array([0.25, 0.5, 0.75])[:, None, None]
     between = (along * bones[:, 0] + (1 - along) * bones[:, 1]).reshape(-1, 2)
     points = np.vstack([joints[joints[:, 2] > 0, :2], between])
     margins = 0.05 * (box[2:] - box[:2]).max() * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
@@ -78,9 +94,9 @@ def guess_outline(joints: np.ndarray, box: np.ndarray) -> np.ndarray:
     return np.vstack([points, touching])
 
 
-def _bones(joints: np.ndarray) -> np.ndarray:
+def _bones(joints: np.ndarray, skeleton: Skeleton) -> np.ndarray:
     """Return the (B, 2, 2) end points of the limbs that have both joints."""
-    ends = to_openpose(joints)[LIMBS]
+    ends = joints[np.array(skeleton.limbs, int).reshape(-1, 2)]
     return ends[(ends[..., 2] > 0).all(1), :, :2]
 
 

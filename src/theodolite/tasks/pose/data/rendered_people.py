@@ -10,10 +10,11 @@ from theodolite.synthetic.people import random_person
 from theodolite.synthetic.photography import develop
 from theodolite.synthetic.tracing import Lamp, Lighting, MeshScene, Rendering, daylight
 from theodolite.tasks.pose.data.person import LabelledPerson
+from theodolite.tasks.pose.skeleton import WITH_FEET
 
 IMAGE_SIDES = (170, 250)
 """The range of the image's longer side, in pixels."""
-CLOSE_UP_SHARE = 0.28
+CLOSE_UP_SHARE = 0.25
 """The fraction of people who are shown only down to the chest, the waist or the thighs."""
 OUTLINE_POINTS = 160
 
@@ -22,13 +23,14 @@ _FACE_DIRECTIONS = unit(np.array([[0, 0, 1], [0.4, 0, 1], [-0.4, 0, 1], [1, 0, 0
 
 
 def render_person(rng: np.random.Generator) -> LabelledPerson:
-    """Render a person with random clothes, pose and lighting, mostly seen from the front."""
+    """Render a person with random clothes, pose and lighting."""
     person = random_person(rng)
-    points, joints = np.vstack([piece.vertices[::5] for piece in person.pieces]), person.joints
-    if rng.random() < CLOSE_UP_SHARE:
+    points = np.vstack([piece.vertices[::5] for piece in person.pieces])
+    joints = np.vstack([person.joints, person.feet])
+    if rng.random() < CLOSE_UP_SHARE and person.activity != "tumbling":
         neck, hips = joints[5:7, 1].mean(), joints[11:13, 1].mean()
         points = points[points[:, 1] > neck - rng.uniform(0.3, 1.4) * max(neck - hips, 0.3)]
-    camera, position, world_from_camera = _random_camera(points, rng)
+    camera, position, world_from_camera = _random_camera(points, person.activity, rng)
     lighting = _random_lighting(position, rng)
     scene = MeshScene([*person.pieces, *person.belongings])
     view = scene.render(camera, position, world_from_camera, lighting)
@@ -48,14 +50,20 @@ def render_person(rng: np.random.Generator) -> LabelledPerson:
             [cv2.convexHull(pixels.astype(np.int32))[:, 0], rng.choice(pixels, OUTLINE_POINTS)]
         ),
         area=len(pixels),
+        skeleton=WITH_FEET,
     )
 
 
 def _random_camera(
-    points: np.ndarray, rng: np.random.Generator
+    points: np.ndarray, activity: str, rng: np.random.Generator
 ) -> tuple[Camera, np.ndarray, np.ndarray]:
-    """Choose a camera that just frames the points. Also return its position and its rotation."""
+    """Choose a camera that just frames the points. Also return its position and its rotation.
+
+    Most people face it. Those who move are often seen from the side or from behind.
+    """
     yaw = rng.normal(0, 0.9) if rng.random() < 0.5 else rng.uniform(-np.pi, np.pi)
+    if activity in ("walking", "running", "tumbling") and rng.random() < 0.5:
+        yaw = rng.normal(rng.choice([-0.5, 0.5, 1], p=[0.4, 0.4, 0.2]) * np.pi, 0.25)
     pitch = rng.normal(0.12, 0.35 if rng.random() < 0.2 else 0.15)
     world_from_camera = rotation(yaw=yaw, pitch=np.pi - pitch)
     middle = (points.min(0) + points.max(0)) / 2

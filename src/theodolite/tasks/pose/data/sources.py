@@ -13,6 +13,7 @@ from theodolite.tasks.pose.data.annotations import Picture
 from theodolite.tasks.pose.data.datasets import training_pictures, validation_pictures
 from theodolite.tasks.pose.data.generated import GeneratedBackground, GeneratedPerson
 from theodolite.tasks.pose.data.person import MAX_CACHED, RealPerson
+from theodolite.tasks.pose.skeleton import COCO, WITH_FEET, Skeleton
 from theodolite.training.generated import render_missing, repeat_real
 
 MIN_JOINTS = 2
@@ -30,6 +31,7 @@ class PoseSources:
 
     Attributes:
         training: one epoch of people, in which real ones may be repeated.
+        skeleton: the keypoints to learn.
     """
 
     def __init__(self, config: PoseDataConfig) -> None:
@@ -48,6 +50,9 @@ class PoseSources:
                 if config.root
                 else "there is nothing to train on; give --data, or set data.generated."
             )
+        self.skeleton = _common_skeleton(pictures, feet=config.feet)
+        if not set(self.skeleton.names) & set(COCO.names):
+            count = 0  # Rendered people have none of these keypoints.
         generated = GeneratedPerson.first(count, figures=config.figures)
         unseen = GeneratedPerson.first(min(200, 1 + count // 4), series=1, figures=config.figures)
         sets = [[*people] for _, people in groupby(real, lambda person: person.picture.source)]
@@ -75,12 +80,27 @@ class PoseSources:
         return _load_cut_out(self.bystanders[rng.integers(len(self.bystanders))])
 
 
+def _common_skeleton(pictures: list[Picture], *, feet: bool) -> Skeleton:
+    """Choose COCO's joints if every file has those, and else the skeleton that includes all."""
+    skeletons = {picture.source: picture.skeleton for picture in pictures}
+    if set(skeletons.values()) <= {COCO, WITH_FEET}:
+        return WITH_FEET if feet else COCO
+    largest = max(skeletons, key=lambda source: len(skeletons[source]))
+    for source, skeleton in skeletons.items():
+        if not set(skeleton.names) <= set(skeletons[largest].names):
+            raise TheodoliteError(
+                f"{source} and {largest} label different keypoints; train on one of them, or give "
+                "their keypoints the same names."
+            )
+    return skeletons[largest]
+
+
 def _labelled_people(pictures: list[Picture]) -> list[RealPerson]:
     sizes = Counter(picture.source for picture in pictures)
     return [
         RealPerson(picture, index, cached=sizes[picture.source] <= MAX_CACHED)
         for picture in pictures
-        for index, (joints, box) in enumerate(zip(picture.joints, picture.boxes, strict=True))
+        for index, (joints, box) in enumerate(zip(picture.keypoints, picture.boxes, strict=True))
         if (joints[:, 2] > 0).sum() >= MIN_JOINTS and (box[2:] > box[:2]).all()
     ]
 

@@ -7,7 +7,7 @@ from theodolite.geometry.camera import Size
 from theodolite.synthetic.photography import degrade
 from theodolite.tasks.pose.data.person import LabelledPerson
 from theodolite.tasks.pose.data.sources import PoseSources
-from theodolite.tasks.pose.skeleton import MIRROR, transform_points
+from theodolite.tasks.pose.skeleton import JOINTS, transform_points
 from theodolite.tasks.pose.top_down import crops
 
 Sample = dict[str, np.ndarray]
@@ -28,13 +28,16 @@ def training_sample(
     person: LabelledPerson, size: Size, data: PoseSources, rng: np.random.Generator
 ) -> Sample:
     """Make an augmented crop of a person, with about as much box jitter as the detector has."""
-    flip = rng.random() < 0.5
-    affine = np.diag([-1 if flip else 1, 1, 1]) @ _random_rotation(person.joints, rng)
-    order = MIRROR if flip else slice(None)
+    mirror, body = person.skeleton.mirror, person.skeleton.select(person.joints, JOINTS)
+    # If no names tell left from right, it is unknown which keypoints a flip would exchange.
+    flip = rng.random() < 0.5 and (np.diff(mirror) < 0).any()
+    affine = np.diag([-1 if flip else 1, 1, 1]) @ _random_rotation(body, rng)
+    order = mirror if flip else slice(None)
     points, known = transform_points(person.joints[order, :2], affine), person.joints[order, 2]
     outline = transform_points(person.outline, affine)
 
-    window = _random_window(outline, points[known > 0], _random_truncation(person, rng), rng)
+    kept = _random_truncation(body, rng, cut_out=person.image.shape[2] == 4)
+    window = _random_window(outline, points[known > 0], kept, rng)
     box = _bounds(outline[_within(outline, window)])
     sides = np.tile(box[2:] - box[:2], 2)
     box = box + sides * rng.normal(0, 0.08 if rng.random() < 0.3 else 0.03, 4).clip(-0.2, 0.2)
@@ -72,9 +75,10 @@ def _within(points: np.ndarray, box: np.ndarray) -> np.ndarray:
 def _random_rotation(joints: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Draw a (3, 3) rotation and stretch.
 
-    Tilted people, such as gymnasts, are often turned upright, to resemble everyday poses.
+    Tilted people, such as gymnasts, are often turned upright, to resemble everyday poses. A few
+    are turned by any angle.
     """
-    angle = rng.normal(0, 30 if rng.random() < 0.25 else 9)
+    angle = rng.normal(0, rng.choice([9, 30, 150], p=[0.71, 0.25, 0.04]))
     if joints[_SHOULDERS + _HIPS, 2].all() and rng.random() < 0.65:
         x, y = joints[_HIPS, :2].sum(0) - joints[_SHOULDERS, :2].sum(0)
         lean = np.degrees(np.arctan2(x, y))
@@ -83,11 +87,13 @@ def _random_rotation(joints: np.ndarray, rng: np.random.Generator) -> np.ndarray
     return stretch @ np.vstack([cv2.getRotationMatrix2D((0, 0), angle, 1), [0, 0, 1]])
 
 
-def _random_truncation(person: LabelledPerson, rng: np.random.Generator) -> float | None:
+def _random_truncation(
+    joints: np.ndarray, rng: np.random.Generator, *, cut_out: bool
+) -> float | None:
     """Draw the fraction of the person's height to keep. In everyday photos, half show no knees."""
-    if person.joints[_KNEES, 2].any():
+    if joints[_KNEES, 2].any():
         return rng.uniform(0.35, 0.92) if rng.random() < 0.36 else None
-    if person.image.shape[2] == 4:  # A rendered close-up, whose lower edge must be hidden.
+    if cut_out:  # A rendered close-up, whose lower edge must be hidden.
         return rng.uniform(0.75, 0.95)
     return rng.uniform(0.55, 0.95) if rng.random() < 0.15 else None
 
@@ -172,8 +178,22 @@ def _degrade(crop: np.ndarray, augment_strength: float, rng: np.random.Generator
     size = crop.shape[1::-1]
     if rng.random() < 0.12 * augment_strength:
         crop = cv2.transform(crop, np.eye(3)[rng.permutation(3)])
+    if rng.random() < 0.12 * augment_strength:
+        crop = _motion_blur(crop, rng)
     if rng.random() < 0.35 * augment_strength:
         shrink = rng.uniform(0.22, 0.7)
         crop = cv2.resize(crop, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     strength = augment_strength * (1.2 if len(crop) > 150 else 0.8)
     return cv2.resize(degrade(crop, rng, strength=strength), size)
+
+
+def _motion_blur(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Average the crop over a small turn and shift, so that distant limbs blur most."""
+    size = crop.shape[1::-1]
+    pivot, shift = rng.uniform(0.3, 0.7, 2) * size, rng.normal(0, 0.012 * len(crop), 2)
+    angle, frames = rng.normal(0, 3), []
+    for moment in np.linspace(-1, 1, 5):
+        matrix = cv2.getRotationMatrix2D(pivot, moment * angle, 1)
+        matrix[:, 2] += moment * shift
+        frames.append(cv2.warpAffine(crop, matrix, size, borderMode=cv2.BORDER_REPLICATE))
+    return (np.sum(frames, axis=0, dtype=np.uint16) // len(frames)).astype(np.uint8)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from theodolite.tasks.pose.skeleton import SIGMAS
+from theodolite.tasks.pose.skeleton import COCO, Skeleton
 from theodolite.tasks.pose.top_down.network import STRIDE, JointMaps
 
 PERSON_SCALE = 0.5
@@ -20,23 +20,23 @@ def gaussian(centres: Tensor, means: Tensor, sigmas: Tensor) -> Tensor:
     return torch.exp(-0.5 * ((centres - means[..., None]) / sigmas[..., None]) ** 2)
 
 
-def oks_sigmas(maps: Tensor) -> Tensor:
-    """Compute the (17,) standard deviations of COCO's keypoint similarity (OKS), in pixels."""
-    sigmas = torch.from_numpy(SIGMAS).float().to(maps.device, non_blocking=True)
+def oks_sigmas(maps: Tensor, skeleton: Skeleton) -> Tensor:
+    """Compute the (K,) standard deviations of COCO's keypoint similarity (OKS), in pixels."""
+    sigmas = torch.tensor(skeleton.sigmas).to(maps.device, non_blocking=True)
     return 2 * PERSON_SCALE * STRIDE * maps.shape[2] * sigmas
 
 
-def decode(maps: JointMaps) -> tuple[Tensor, Tensor]:
+def decode(maps: JointMaps, skeleton: Skeleton = COCO) -> tuple[Tensor, Tensor]:
     """Find the position of each joint that has the highest expected keypoint similarity (OKS).
 
     That is the peak of the heatmap after blurring with the OKS kernel, refined by mean shift.
 
     Returns:
-        (N, 17, 2) positions as x, y; and the (N, 17) expected OKS there, from 0 to 1.
+        (N, K, 2) positions as x, y; and the (N, K) expected OKS there, from 0 to 1.
     """
     heatmaps = maps.places.flatten(2).softmax(2).view(-1, *maps.places.shape[1:])
     ys, xs = (cell_centres(cells, heatmaps.device) for cells in heatmaps.shape[2:])
-    sigmas = oks_sigmas(heatmaps)
+    sigmas = oks_sigmas(heatmaps, skeleton)
     blurred = gaussian(ys, ys, sigmas[:, None]) @ heatmaps @ gaussian(xs, xs, sigmas[:, None])
     peaks = blurred.flatten(2).argmax(2)
     x, y = xs[peaks % len(xs)], ys[peaks // len(xs)]

@@ -60,8 +60,8 @@ def _detect(network: nn.Module, image: Tensor) -> tuple[Tensor, Tensor]:
     return network(image.permute(0, 3, 1, 2) / 255)
 
 
-def _predict(network: nn.Module, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _predict(network: JointNetwork, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     maps = network(images)
-    positions, similarity = decode(maps)
+    positions, similarity = decode(maps, network.skeleton)
     presence = maps.presence.sigmoid()
     return positions, similarity * presence, presence
