@@ -21,6 +21,16 @@ def linear(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return functional.conv2d(image, weight[..., None, None], bias).permute(0, 2, 3, 1)[0]
 
 
+def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Apply `scaled_dot_product_attention`, faster in mixed-precision training on a CPU.
+
+    There the backward pass of PyTorch's fused kernel takes four times as long as plain products.
+    """
+    if queries.device.type != "cpu" or not torch.is_autocast_enabled("cpu"):
+        return functional.scaled_dot_product_attention(queries, keys, values)
+    return (queries * queries.shape[-1] ** -0.5 @ keys.mT).softmax(-1) @ values
+
+
 class Residual(nn.Module):
     """A residual block: a 3 x 3 convolution, GELU and a 1 x 1 convolution."""
 

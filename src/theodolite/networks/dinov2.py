@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from theodolite.networks import imagenet
-from theodolite.networks.blocks import linear
+from theodolite.networks.blocks import attention, linear
 from theodolite.networks.config import BackboneConfig
 
 PATCH = 14
@@ -122,7 +122,7 @@ class _Block(nn.Module):
             return torch.addcmul(tokens, scale, branch)
 
         qkv = project("qkv", self.norm1(tokens)).unflatten(2, (3, -1, _HEAD_WIDTH))
-        attended = F.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4))
+        attended = attention(*qkv.permute(2, 0, 3, 1, 4))
         tokens = add(self.scale1, project("out", attended.transpose(1, 2).flatten(2)))
         return add(self.scale2, project("narrow", F.gelu(project("widen", self.norm2(tokens)))))
 
