@@ -18,6 +18,7 @@ def pose(
     detect_every: Annotated[int, arg(metavar="N")] = 8,
     skip_existing: bool = False,
     weights: options.Weights = None,
+    detector: Annotated[str | None, options.shown_as("MODEL")] = None,
     device: options.Device = "auto",
     assignments: options.Assignments = (),
 ) -> int:
@@ -34,6 +35,7 @@ def pose(
         detect_every: In a video, run the person detector every N frames.
         skip_existing: Skip inputs whose outputs exist, to resume a batch.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
+        detector: Another person detector: a file or hf://OWNER/REPO.
         device: auto, cpu, cuda, cuda:N or mps.
         assignments: Change a setting of OpenPose, such as decoder=torch or scales=[0.5,1].
     """
@@ -43,5 +45,6 @@ def pose(
 
     tracking = {"smooth": smooth, "detect_every": detect_every}
     job = PoseJob(inputs, output, format, joints, tracking, skip_existing)
-    predictor = Pose(weights=weights, device=device, settings=parse_assignments(assignments))
+    settings = parse_assignments(assignments)
+    predictor = Pose(weights=weights, detector=detector, device=device, settings=settings)
     return 1 if job.run(predictor, print).failed else 0

@@ -15,22 +15,24 @@ from theodolite.io.video import Video
 from theodolite.tasks.pose import loading
 from theodolite.tasks.pose.data.generated import draw_stick_figure
 from theodolite.tasks.pose.result import People
-from theodolite.tasks.pose.skeleton import bounding_box
+from theodolite.tasks.pose.skeleton import COCO, bounding_box
 from theodolite.tasks.pose.top_down.runner import TopDownRunner
 
 OFFSETS = 0.4 * (draw_stick_figure(np.random.default_rng(0)).joints[:, :2] - 64)
 
 
-class Blocks(TopDownRunner):
-    def __init__(self):
-        self.searches = 0
+class Blocks:
+    """An estimator, with a detector that counts its searches."""
 
-    def __call__(self, image):
+    skeleton, searches = COCO, 0
+
+    def detect(self, image):
         self.searches += 1
         _, _, stats, _ = cv2.connectedComponentsWithStats(np.uint8(image.max(axis=2) > 128))
-        return self.estimate(image, np.c_[stats[1:, :2], stats[1:, :2] + stats[1:, 2:4]])
+        boxes = np.c_[stats[1:, :2], stats[1:, :2] + stats[1:, 2:4]]
+        return np.float32(boxes), np.ones(len(boxes), np.float32)
 
-    def estimate(self, image, boxes):
+    def __call__(self, image, boxes):
         joints = np.zeros((len(boxes), 17, 3), np.float32)
         for person, (left, top, right, bottom) in zip(joints, boxes.astype(int), strict=True):
             left, top = max(left - 6, 0), max(top - 6, 0)
@@ -44,8 +46,9 @@ class Blocks(TopDownRunner):
 
 @pytest.fixture
 def blocks(monkeypatch):
-    monkeypatch.setattr(loading, "load_runner", lambda *_, runner=Blocks(): runner)  # noqa: B008
-    return loading.load_runner()
+    blocks = Blocks()
+    monkeypatch.setattr(loading, "load_runner", lambda *_: TopDownRunner(blocks, blocks.detect))
+    return blocks
 
 
 def scene(*corners):

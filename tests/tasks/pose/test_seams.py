@@ -9,6 +9,7 @@ from torch import nn
 
 from theodolite import Pose, TheodoliteError
 from theodolite.tasks.pose import PRESETS, JointNetwork, JointRecipe, loading
+from theodolite.tasks.pose.skeleton import FEET
 from theodolite.training import override, train
 
 BOXES = [[20, 20, 360, 500], [100, 30, 300, 260], [0, 0, 512, 512], [300, 0, 500, 300]]
@@ -61,6 +62,19 @@ def test_the_detector_is_not_read_until_it_is_needed(tiny_run, monkeypatch):
     assert len(pose.predict(data.astronaut(), boxes=BOXES)) == len(BOXES)
     with pytest.raises(TheodoliteError, match="detr-resnet-50"):
         pose.predict(data.astronaut())
+
+
+def test_a_function_can_be_the_detector_and_the_feet_are_tracked(tmp_path):
+    config = override(PRESETS["tiny"](), {"steps": 1, "data.feet": True})
+    weights = train(JointRecipe, config, tmp_path).weights
+    pose = Pose(weights=weights, detector=lambda _: (np.float32(BOXES[:1]), np.ones(1)))
+
+    given = pose.predict(data.astronaut(), boxes=BOXES[:1])
+
+    assert pose.skeleton.names[17:] == FEET
+    assert given.keypoints.shape == (1, 23, 3)
+    assert np.array_equal(given.keypoints[:, :17], given.joints)
+    assert next(pose.track([data.astronaut()], smooth=True)).keypoints.shape[1:] == (23, 3)
 
 
 def test_a_predictor_can_be_sent_to_another_process(tiny_run):

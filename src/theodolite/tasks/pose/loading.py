@@ -19,14 +19,17 @@ from theodolite.networks.config import BackboneConfig
 from theodolite.networks.hub import DETR, read_hub_model
 from theodolite.networks.loading import WeightsReader, unknown_network
 from theodolite.tasks.pose.config import JointHeadConfig
+from theodolite.tasks.pose.interfaces import Detector, Runner
 from theodolite.tasks.pose.openpose.checkpoint import read_published
 from theodolite.tasks.pose.openpose.config import OpenPoseConfig
 from theodolite.tasks.pose.openpose.network import OpenPose, openpose_graph
 from theodolite.tasks.pose.openpose.runner import OpenPoseRunner
 from theodolite.tasks.pose.skeleton import stored_skeleton
 from theodolite.tasks.pose.top_down import crops
+from theodolite.tasks.pose.top_down.detector import DetrDetector
 from theodolite.tasks.pose.top_down.detr import Detr
-from theodolite.tasks.pose.top_down.graphs import detector_graph, joints_graph, with_presence
+from theodolite.tasks.pose.top_down.estimator import JointEstimator
+from theodolite.tasks.pose.top_down.graphs import detector_graph, heatmaps_graph, joints_graph
 from theodolite.tasks.pose.top_down.network import JointNetwork
 from theodolite.tasks.pose.top_down.runner import TopDownRunner
 
@@ -38,14 +41,30 @@ WEIGHTS = WeightsReader(
 
 
 def load_runner(
-    source: PathLike | None, device: str, settings: Mapping[str, Any], backbone: nn.Module | None
-) -> TopDownRunner | OpenPoseRunner:
+    source: PathLike | None,
+    device: str,
+    settings: Mapping[str, Any],
+    backbone: nn.Module | None,
+    detector: PathLike | Detector | None = None,
+) -> Runner:
     """Load the network in `source`, with `settings` changed, into a runtime."""
     network = load_network(source, settings, backbone)
     if isinstance(network, OpenPose):
+        if detector is not None:
+            raise TheodoliteError("OpenPose finds people by itself; leave out the detector.")
         return OpenPoseRunner(open_runtime(openpose_graph(network), device), network.config)
-    joints = open_runtime(with_presence(joints_graph(network)), device)
-    return TopDownRunner(joints, network.config.crop, partial(_open_detector, device))
+    joints, config = open_runtime(heatmaps_graph(network), device), network.config
+    estimator = JointEstimator(joints, network.skeleton, config.crop, config.small_crop)
+    return TopDownRunner(estimator, load_detector(detector, device))
+
+
+def load_detector(source: PathLike | Detector | None, device: str) -> Detector:
+    """Load the person detector that `--detector` names. A function is used as it is."""
+    if source is None:
+        return DetrDetector(partial(_open_detector, device))
+    if callable(source):
+        return source
+    raise TheodoliteError(f"{source} is not a known kind of person detector; leave it out.")
 
 
 def load_graphs(source: PathLike | None, settings: Mapping[str, Any]) -> list[Graph]:

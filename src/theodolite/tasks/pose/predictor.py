@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,9 @@ from theodolite.inference.inputs import Inputs
 from theodolite.io.images import Decoded, ImageLike, read_image, time_of, with_square_pixels
 from theodolite.io.video import Video
 from theodolite.tasks.pose.batch import PoseJob
-from theodolite.tasks.pose.result import Format, PoseResult
+from theodolite.tasks.pose.interfaces import Detector
+from theodolite.tasks.pose.result import Format, People, PoseResult
+from theodolite.tasks.pose.skeleton import Skeleton
 from theodolite.tasks.pose.top_down.runner import TopDownRunner
 from theodolite.tasks.pose.tracking import Tracker
 
@@ -31,6 +34,8 @@ class Pose(metaclass=KeepsOldNames):
     Args:
         weights: a model file, a run folder, `hf://OWNER/REPO/FILE` or a published checkpoint.
             By default, the weights that ship with Theodolite.
+        detector: the person detector of a top-down model: a file, `hf://OWNER/REPO`, or a function
+            from an RGB image to (N, 4) boxes and (N,) probabilities. By default, DETR.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         settings: changes to OpenPose's settings, such as `{"decoder": "torch"}`.
         backbone: a new instance of the custom backbone that `weights` were trained with.
@@ -41,13 +46,19 @@ class Pose(metaclass=KeepsOldNames):
         self,
         *,
         weights: PathLike | None = None,
+        detector: PathLike | Detector | None = None,
         device: str = "auto",
         settings: Mapping[str, Any] | None = None,
         backbone: "nn.Module | None" = None,
     ) -> None:
         from theodolite.tasks.pose.loading import load_runner
 
-        self._runner = load_runner(weights, device, settings or {}, backbone)
+        self._runner = load_runner(weights, device, settings or {}, backbone, detector)
+
+    @property
+    def skeleton(self) -> Skeleton:
+        """The keypoints that the model predicts, which a result's `keypoints` holds."""
+        return self._runner.skeleton
 
     def predict(self, image: ImageLike, *, boxes: ArrayLike | None = None) -> PoseResult:
         """Find the people in one photo, sorted by decreasing score unless `boxes` is given.
@@ -63,8 +74,8 @@ class Pose(metaclass=KeepsOldNames):
         elif isinstance(self._runner, TopDownRunner):
             people = self._runner.estimate(pixels, _check_boxes(boxes))
         else:
-            raise TheodoliteError("OpenPose finds people by itself, and takes no boxes.")
-        return PoseResult(**vars(people), image=pixels, sources=self._sources(image))
+            raise TheodoliteError("this model finds people by itself, and takes no boxes.")
+        return PoseResult(**_fields(people), image=pixels, sources=self._sources(image))
 
     def track(
         self,
@@ -113,7 +124,7 @@ class Pose(metaclass=KeepsOldNames):
             if square.shape != image.shape:
                 people = people.stretched(image.shape[1] / square.shape[1])
             return PoseResult(
-                **vars(people),
+                **_fields(people),
                 image=image,
                 ids=ids,
                 time_s=tracker.time_s,
@@ -149,6 +160,10 @@ class Pose(metaclass=KeepsOldNames):
 
     def _sources(self, image: ImageLike) -> tuple[Path, ...]:
         return (Path(image), *files_read_by(self)) if isinstance(image, str | os.PathLike) else ()
+
+
+def _fields(people: People) -> dict[str, Any]:
+    return {field.name: getattr(people, field.name) for field in fields(People)}
 
 
 def _check_boxes(boxes: ArrayLike) -> np.ndarray:

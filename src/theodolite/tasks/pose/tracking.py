@@ -1,7 +1,7 @@
 """Track people through a video: keep their IDs, predict their boxes and smooth their joints."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -27,7 +27,7 @@ class _Track:
     id: int
     joints: np.ndarray
     smoothed: np.ndarray
-    """(17, 2) smoothed joint positions."""
+    """(K, 2) smoothed joint positions."""
     box: np.ndarray
     seen_s: float
     """When the person was last seen."""
@@ -67,7 +67,7 @@ class Tracker:
         self._countdown = (self._detect_every if tracked is None else self._countdown) - 1
         tracks = self._match(people)
         for track, joints, box, score in zip(
-            tracks, people.joints, people.boxes, people.scores, strict=True
+            tracks, people.keypoints, people.boxes, people.scores, strict=True
         ):
             if tracked is None:
                 track.score = score
@@ -76,8 +76,8 @@ class Tracker:
             self._update_track(track, joints, box)
         self._tracks = [t for t in self._tracks if time_s - t.seen_s < MAX_AGE_S + 1e-3]
         if self._smooth and tracks:
-            joints = np.dstack([[track.smoothed for track in tracks], people.joints[..., 2]])
-            people = replace(people, joints=joints, necks=None)
+            joints = np.dstack([[track.smoothed for track in tracks], people.keypoints[..., 2]])
+            people = People.of(joints, people.skeleton, scores=people.scores, boxes=people.boxes)
         return people, np.array([track.id for track in tracks], int)
 
     def _is_cut(self, image: np.ndarray) -> bool:
@@ -106,10 +106,12 @@ class Tracker:
             expected = track.joints + np.r_[self._motion(track), 0]
             # The area is far larger than in scoring, to tolerate movement.
             area = 8 * np.prod(track.box[2:] - track.box[:2])
-            similarity[:, column] = oks(people.joints, expected, area, weighted=True)
+            similarity[:, column] = oks(
+                people.keypoints, expected, area, weighted=True, skeleton=people.skeleton
+            )
         pairs = dict(zip(*linear_sum_assignment(similarity, maximize=True), strict=True))
         tracks = []
-        for row, (joints, box) in enumerate(zip(people.joints, people.boxes, strict=True)):
+        for row, (joints, box) in enumerate(zip(people.keypoints, people.boxes, strict=True)):
             if row in pairs and similarity[row, pairs[row]] >= _MIN_OKS:
                 tracks.append(self._tracks[pairs[row]])
             else:

@@ -14,7 +14,7 @@ from theodolite.tasks.pose.openpose import original_decoders
 from theodolite.tasks.pose.openpose.config import FIELDS, MAX_INPUT_SIDE, STRIDE, OpenPoseConfig
 from theodolite.tasks.pose.openpose.decode import decode
 from theodolite.tasks.pose.result import People
-from theodolite.tasks.pose.skeleton import FROM_COCO, NECK, bounding_box, guess_missing
+from theodolite.tasks.pose.skeleton import COCO, FROM_COCO, NECK, bounding_box, guess_missing
 
 Decoded = tuple[np.ndarray, np.ndarray]
 Run = Callable[[np.ndarray], np.ndarray]
@@ -27,6 +27,7 @@ class OpenPoseRunner:
 
     runtime: Runtime
     config: OpenPoseConfig
+    skeleton = COCO
 
     def __call__(self, image: np.ndarray) -> People:
         """Find everyone in an image, sorted by decreasing score."""

@@ -5,9 +5,7 @@ from torch import Tensor
 
 from theodolite.tasks.pose.skeleton import COCO, Skeleton
 from theodolite.tasks.pose.top_down.network import STRIDE, JointMaps
-
-PERSON_SCALE = 0.5
-"""The square root of a typical person's area, as a fraction of the crop's height."""
+from theodolite.tasks.pose.top_down.peaks import PERSON_SCALE
 
 
 def cell_centres(cells: int, device: torch.device) -> Tensor:

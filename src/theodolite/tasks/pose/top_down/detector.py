@@ -2,14 +2,13 @@
 
 import itertools
 from collections.abc import Callable
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
 
 from theodolite.inference.runtime import Runtime
-
-Detections = tuple[np.ndarray, np.ndarray]
-"""(N, 4) boxes as x0, y0, x1, y1 in pixels, and (N,) probabilities."""
+from theodolite.tasks.pose.interfaces import Detections
 
 PIXELS = 640 * 448
 """Every image is resized to this many pixels, so that detection costs the same for any shape."""
@@ -22,6 +21,24 @@ MAX_SPLITS = 2
 """How many times a crowd may be split recursively into tiles."""
 TILE = 2 / 3
 """A tile's size as a fraction of the side that is split. Neighbouring tiles overlap."""
+
+
+class DetrDetector:
+    """A `Detector` that runs `detector_graph`.
+
+    Args:
+        load: called on first use, since callers who bring boxes do not need DETR.
+    """
+
+    def __init__(self, load: Callable[[], Runtime]) -> None:
+        self._load = load
+
+    @cached_property
+    def _runtime(self) -> Runtime:
+        return self._load()
+
+    def __call__(self, image: np.ndarray) -> Detections:
+        return detect_people(image, partial(run_detr, self._runtime))
 
 
 def run_detr(detr: Runtime, image: np.ndarray) -> Detections:
