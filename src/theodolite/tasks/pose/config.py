@@ -109,7 +109,7 @@ def default() -> PoseConfig:
     """The recipe of the shipped weights. Give the model card's pictures as `data.root`."""
     return PoseConfig(
         steps=6000,
-        data=PoseDataConfig(generated=5000, feet=True, real_share=0.68, augment_strength=0.6),
+        data=PoseDataConfig(generated=4000, feet=True, real_share=0.68, augment_strength=0.6),
         backbone=BackboneConfig(depth=10, lora_rank=96, frozen_blocks=5),
         joint_head=JointHeadConfig(
             crop=(224, 168), small_crop=(168, 126), out_layers=(8, 10), widths=(160, 64)

@@ -66,16 +66,20 @@ class RealPerson:
     def load(self) -> LabelledPerson:
         skeleton, joints = self.picture.skeleton, self.picture.keypoints[self.index].copy()
         joints[:, 2] = joints[:, 2] > 0
-        marked = dict(zip(skeleton.names, joints[:, 2], strict=True))
-        unknown = {name for name, has in zip(JOINTS, self.picture.labelled, strict=True) if not has}
-        # Data sets label the feet of only some people, so a missing foot may be in plain view.
-        unknown |= {name for name in FEET if marked.get(f"{name.partition('_')[0]}_ankle")}
+        present, index = joints[:, 2].copy(), {name: i for i, name in enumerate(skeleton.names)}
+        for name, labelled in zip(JOINTS, self.picture.labelled, strict=True):
+            if name in index and not labelled:
+                present[index[name]] = np.nan
+        # Data sets label the feet of only some people. The others' are somewhere near the ankle.
+        for name in FEET:
+            ankle = f"{name.partition('_')[0]}_ankle"
+            if name in index and ankle in index and not present[index[name]]:
+                joints[index[name], :2] = joints[index[ankle], :2]
+                present[index[name]] = present[index[ankle]]
         return LabelledPerson(
             image=_load_cached(self.picture) if self.cached else self.picture.load(),
             joints=joints,
-            present=np.array(
-                [has or (np.nan if n in unknown else 0.0) for n, has in marked.items()]
-            ),
+            present=present,
             outline=guess_outline(joints, self.picture.boxes[self.index], skeleton),
             area=float(self.picture.areas[self.index]),
             skeleton=skeleton,
