@@ -25,8 +25,8 @@ class JointHeadConfig(BaseConfig):
 
     crop: Positive[tuple[int, int]] = (252, 196)
     """(height, width) of each person's crop, in multiples of 14 pixels."""
-    small_crop: Positive[tuple[int, int] | None] = None
-    """A cheaper size of the same shape, for small people. Every second step trains on it."""
+    small_scale: PositiveShare[float | None] = None
+    """The relative size of a cheaper crop, for small people. Every second step trains on it."""
     out_layers: Positive[tuple[int, ...]] = (8, 12)
     """The backbone's blocks whose tokens the head reads, counted from 1."""
     widths: Positive[tuple[int, int]] = (192, 96)
@@ -36,12 +36,14 @@ class JointHeadConfig(BaseConfig):
         super().__post_init__()
         if any(side % STRIDE for side in self.crop):
             raise ValueError(f"joint_head.crop={list(self.crop)} must be multiples of 14.")
-        height, width = small = self.small_crop or self.crop
-        if height % STRIDE or width % STRIDE or height * self.crop[1] != width * self.crop[0]:
-            raise ValueError(
-                f"joint_head.small_crop={list(small)} must be multiples of 14, in the same ratio "
-                f"as joint_head.crop={list(self.crop)}; or set it to null."
-            )
+
+    @property
+    def small_crop(self) -> tuple[int, int] | None:
+        """(height, width) of the cheaper crop, if the network is trained on one."""
+        if (scale := self.small_scale) is None:
+            return None
+        height, width = (STRIDE * max(1, round(scale * side / STRIDE)) for side in self.crop)
+        return height, width
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,12 +114,12 @@ def default() -> PoseConfig:
         data=PoseDataConfig(generated=4000, feet=True, real_share=0.68, augment_strength=0.6),
         backbone=BackboneConfig(depth=10, lora_rank=96, frozen_blocks=5),
         joint_head=JointHeadConfig(
-            crop=(224, 168), small_crop=(168, 126), out_layers=(8, 10), widths=(160, 64)
+            crop=(224, 168), small_scale=0.75, out_layers=(8, 10), widths=(160, 64)
         ),
         batch=BatchConfig(size=16, validation=16),
         optimizer=OptimizerConfig(
             name="muon",
-            lr=1.5e-3,
+            lr=1.2e-3,
             betas=(0.9, 0.98),
             weight_decay=0.02,
             clip=1.0,

@@ -61,7 +61,8 @@ class JointRecipe(NetworkRecipe[PoseConfig]):
     def loss(self, model: nn.Module, batch: Batch, progress: Progress) -> Mapping[str, Tensor]:
         crop, joints = batch["crop"], batch["joints"]
         if (small := self.config.joint_head.small_crop) and progress.step % 2:
-            places = (joints[..., :2] + 0.5) * small[0] / crop.shape[1] - 0.5
+            scale = joints.new_tensor([small[1] / crop.shape[2], small[0] / crop.shape[1]])
+            places = (joints[..., :2] + 0.5) * scale - 0.5
             joints = torch.cat([places, joints[..., 2:]], dim=2)
             images = crop.permute(0, 3, 1, 2).float()
             images = functional.interpolate(images, small, mode="bilinear", antialias=True)
