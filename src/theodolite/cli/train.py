@@ -38,7 +38,8 @@ def train(
         task: The task to train.
         output: The run folder.
         preset: tiny, default, published, or another preset of the task. Without it, a run keeps
-            its settings, and a new one uses default (for stereo with --init and --data: adapt).
+            its settings, and a new one uses default. With --init and --data, stereo and pose use
+            adapt.
         data: A folder of training data, whose layout is detected automatically.
         calibration: For stereo: the cameras' calibration, if the frames are not rectified.
         raw_depth: For stereo: a depth camera's maps, to use instead of the matcher's.
@@ -62,7 +63,8 @@ def train(
     presets = module.PRESETS
     if preset is not None and preset not in presets:
         raise TheodoliteError(f"{task} has no preset '{preset}'; choose from {', '.join(presets)}.")
-    base = presets[preset or ("adapt" if init and data and "adapt" in presets else "default")]()
+    chosen = preset or ("adapt" if init and data and "adapt" in presets else "default")
+    base = presets[chosen]()
     flags = {
         "data.root": data,
         "data.calibration": [*map(str, calibration)] or None,
@@ -90,5 +92,7 @@ def train(
 
     with from_main(stored_settings) as stored:  # Other machines may lack the run folder.
         layers = stored if config is None else [read_settings(config, task=task)]
+        if chosen == "adapt" and not stored and hasattr(module, "with_architecture_of"):
+            base = module.with_architecture_of(base, init or base.init)
         run(module.make_recipe, override(base, *layers, *changes), output)
     return 0

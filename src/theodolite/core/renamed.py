@@ -25,6 +25,12 @@ RENAMED: dict[str, dict[str, str]] = {
 }
 """For each class, by its name: the old names of its fields and methods, and the new ones."""
 
+ADDED: dict[str, dict[str, Any]] = {
+    "pose": {"data.feet": False, "joint_head.small_scale": None, "validate_first": False},
+}
+"""For each task, the settings that version 1 of `config.yaml` lacks and a preset now changes,
+with the values that leave an old run as it was."""
+
 
 class KeepsOldNames(ABCMeta):
     """Metaclass that accepts a class's old names as arguments, attributes and overrides.

@@ -15,13 +15,13 @@ import yaml
 
 from theodolite.core.config import RangeError
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.renamed import old_names
+from theodolite.core.renamed import ADDED, old_names
 from theodolite.core.text import read_text
 
 Config = TypeVar("Config")
 
 FORMAT_VERSION = 2
-"""Of `config.yaml`. Version 1 differs only in the old names of `renamed.RENAMED`."""
+"""Of `config.yaml`. Version 1 has the old names of `renamed.RENAMED`, and lacks `renamed.ADDED`."""
 
 
 class StoredSettings(dict[str, Any]):
@@ -91,6 +91,8 @@ def read_settings(path: Path, *, task: str) -> dict[str, Any]:
         raise TheodoliteError(f"{path} has format version {version}; update Theodolite to read it.")
     if (written_for := changes.pop("task", task)) != task:
         raise TheodoliteError(f"{path} is for the task '{written_for}', not for '{task}'.")
+    if version == 1 and isinstance(changes, StoredSettings):
+        return StoredSettings(ADDED.get(task, {}) | changes)
     return changes
 
 

@@ -170,6 +170,8 @@ class TrainConfig(BaseConfig):
 
     validate_every: Positive[tuple[Span, ...]] = (500,)
     """Validation runs at each of these intervals, and at the end."""
+    validate_first: bool = False
+    """Whether to also validate the initial weights. They stay the best until others beat them."""
     best: tuple[str, ...] = ()
     """Rules such as "lowest error". The first chooses `best.safetensors`."""
     previews: NonNegative[int] = 2

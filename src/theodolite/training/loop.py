@@ -15,7 +15,7 @@ from theodolite.io.run_folder import RunFolder
 from theodolite.training.checkpoints import TrainState, save_checkpoint
 from theodolite.training.distributed import DistributedContext
 from theodolite.training.loading import LocalBatch, TrainingBatches, load_batches
-from theodolite.training.metric_logger import MetricLogger
+from theodolite.training.metric_logger import MetricLogger, print_scores
 from theodolite.training.randomness import seed_globals
 from theodolite.training.recipe import Progress
 from theodolite.training.stages import Stage
@@ -54,6 +54,8 @@ class TrainLoop:
             self.train_step.data_parallel(),
             load_batches(data, keys, ranks.device, config.workers) as batches,
         ):
+            if config.validate_first and not state.step and len(stage.validation):
+                self._validate_initial_weights()
             while state.step < self.span.stop:
                 batch, result = self._step(batches, stop)
                 stopping, any_unreadable = result.flags
@@ -111,9 +113,7 @@ class TrainLoop:
         if config.measure_training:
             scores["training"] = measure(stage.recipe, model, batch.micro_batches, self.ranks)
         if validates and len(stage.validation):
-            means = validate(stage.recipe, model, stage.validation, self.ranks)
-            summary = stage.recipe.summarise(means, state.memory)
-            scores["validation"] = {name: float(value) for name, value in summary.items()}
+            scores["validation"] = self._validate(state.memory)
         if keeps:
             state.kept.append(state.step)
 
@@ -129,6 +129,20 @@ class TrainLoop:
                 self.metrics.save_curves()
             if saves:
                 self._save()
+
+        self.ranks.on_main(record)
+
+    def _validate(self, memory: dict[str, Any]) -> dict[str, float]:
+        recipe, model = self.stage.recipe, self.train_step.eval_model
+        means = validate(recipe, model, self.stage.validation, self.ranks)
+        return {name: float(value) for name, value in recipe.summarise(means, memory).items()}
+
+    def _validate_initial_weights(self) -> None:
+        scores, rules = self._validate(memory={}), self.stage.recipe.config.best
+
+        def record() -> None:
+            print_scores(0, scores)
+            save_if_best(self.run, rules, scores, self._export())
 
         self.ranks.on_main(record)
 

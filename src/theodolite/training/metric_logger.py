@@ -152,8 +152,13 @@ class MetricLogger:
             extra={"log_only": not self._bar.disable},
         )
         if scores := line.get("validation"):
-            figures = "  ".join(f"{name} {value:.4g}" for name, value in scores.items())
-            logger.info("validation at step %d: %s", line["step"], figures)
+            print_scores(line["step"], scores)
+
+
+def print_scores(step: int, scores: Mapping[str, float]) -> None:
+    """Log the scores of a validation."""
+    figures = "  ".join(f"{name} {value:.4g}" for name, value in scores.items())
+    logger.info("validation at step %d: %s", step, figures)
 
 
 @contextmanager

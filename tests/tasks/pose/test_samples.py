@@ -68,7 +68,8 @@ def test_labels_follow_the_pixels_and_change_sides_in_a_mirror(monkeypatch, chan
         if joints[:9, 2].all():
             distances = np.linalg.norm(joints[:, :2] - centroid(red), axis=1)
             assert distances.min() < 1
-            assert joints[5, 0] > joints[6, 0], "whoever faces us has their left on our right"
+            (x, y), (up_x, up_y) = joints[5, :2] - joints[6, :2], joints[0, :2] - joints[6, :2]
+            assert y * up_x - x * up_y > 0, "whoever faces us has their left on our right"
             elbows.add(distances.argmin())
     assert elbows == {7, 8}
 

@@ -5,8 +5,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from theodolite.core.config import BaseConfig, NonNegative, Positive, PositiveShare, Share
+from theodolite.core.settings import override
 from theodolite.networks.config import STRIDE, BackboneConfig
 from theodolite.tasks.pose.openpose.config import OpenPoseConfig, OpenPoseTrainingConfig
+from theodolite.tasks.pose.skeleton import WITH_FEET, stored_skeleton
 from theodolite.training.config import (
     BatchConfig,
     GroupConfig,
@@ -56,6 +58,8 @@ class PoseDataConfig(BaseConfig):
     """A folder or file to validate on: its val split, or all of it if it has none."""
     held_out: Share[float] = 0.1
     """Without `validation`, this fraction of the training pictures is held out to validate on."""
+    max_validation: Positive[int | None] = None
+    """The default network validates on at most this many people."""
     generated: NonNegative[int] = 0
     """How many synthetic people to render for the default network. 0 uses only real ones."""
     figures: Literal["bodies", "sticks"] = "bodies"
@@ -133,11 +137,29 @@ def default() -> PoseConfig:
     )
 
 
+def adapt() -> PoseConfig:
+    """Fine-tune the shipped weights on the pictures in `data.root`, briefly and gently."""
+    return replace(
+        default(),
+        steps=400,
+        init="default",
+        data=PoseDataConfig(max_validation=200, feet=True, augment_strength=0.4),
+        batch=BatchConfig(size=8, validation=16),
+        optimizer=replace(default().optimizer, lr=4e-4, weight_decay=0.0),
+        schedule=ScheduleConfig(kind="cosine", warmup=20),
+        validate_every=(100,),
+        validate_first=True,
+        log_every=20,
+        early_log_every=1,
+        early_steps=5,
+    )
+
+
 def large() -> PoseConfig:
     """A recipe for a GPU: larger crops, stronger augmentation, and LoRA in every block."""
     return PoseConfig(
         steps=7000,
-        data=PoseDataConfig(generated=14000),
+        data=PoseDataConfig(generated=14000, feet=True),
         backbone=BackboneConfig(lora_rank=64, drop_path=0.15),
         batch=BatchConfig(size=96, validation=64),
         optimizer=OptimizerConfig(
@@ -201,11 +223,30 @@ def published_sgd() -> PoseConfig:
 PRESETS = {
     "tiny": tiny,
     "default": default,
+    "adapt": adapt,
     "large": large,
     "published": published,
     "published-8": partial(published, 8),
     "published-8-sgd": published_sgd,
 }
+
+
+def with_architecture_of(config: PoseConfig, weights: str) -> PoseConfig:
+    """Change a config's network to the one in `weights`, so that all of them can be loaded."""
+    from theodolite.tasks.pose.loading import WEIGHTS
+
+    part = WEIGHTS.network(weights)
+    stored = part.settings
+    if part.name == "openpose":
+        return override(config, {"network": "openpose", "openpose": stored, "best": []})
+    feet = stored_skeleton(part.settings) == WITH_FEET
+    head = {name: value for name, value in stored.items() if name not in ("backbone", "skeleton")}
+    return replace(
+        config,
+        data=replace(config.data, feet=feet),
+        backbone=override(BackboneConfig(), stored.get("backbone", {})),
+        joint_head=override(JointHeadConfig(), head),
+    )
 
 
 def make_recipe(config: PoseConfig) -> "Recipe[PoseConfig]":

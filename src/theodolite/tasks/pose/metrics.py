@@ -9,11 +9,17 @@ import numpy as np
 
 from theodolite.core.optional import require
 from theodolite.tasks.pose.data.annotations import Picture
+from theodolite.tasks.pose.skeleton import COCO, WITH_FEET, Skeleton
 
 METRICS = (
     *("ap", "ap50", "ap75", "ap_medium", "ap_large"),
     *("ar", "ar50", "ar75", "ar_medium", "ar_large"),
 )
+
+
+def scored_skeleton(picture: Picture) -> Skeleton:
+    """The keypoints that count. As in COCO's own benchmark, feet do not."""
+    return COCO if picture.skeleton == WITH_FEET else picture.skeleton
 
 
 def average_precision(
@@ -22,13 +28,16 @@ def average_precision(
     """Compute `METRICS` in percent. A size class that has no people is left out.
 
     Args:
-        found: for each picture, joints (N, 17, 3) and scores (N,). As in COCO, the joints'
-            confidences are ignored, and only the 20 people with the highest scores count.
+        pictures: pictures of one annotation file.
+        found: for each picture, the (N, K, 3) keypoints of `scored_skeleton` and (N,) scores. As in
+            COCO, confidences are ignored, and only the 20 people with the highest scores count.
     """
+    skeleton = scored_skeleton(pictures[0]) if pictures else COCO
     truths: list[dict[str, Any]] = []
     detections: list[dict[str, Any]] = []
     for number, (picture, (people, scores)) in enumerate(zip(pictures, found, strict=True)):
-        labels = zip(picture.joints, picture.boxes, picture.areas, picture.crowds, strict=True)
+        keypoints = picture.skeleton.select(picture.keypoints, skeleton.names)
+        labels = zip(keypoints, picture.boxes, picture.areas, picture.crowds, strict=True)
         for joints, box, area, crowd in labels:
             truths.append(
                 _annotation(number, joints, box, area)
@@ -43,6 +52,7 @@ def average_precision(
         evaluation = require("pycocotools.cocoeval", extra="coco").COCOeval(
             _coco_index(truths, len(pictures)), _coco_index(detections, len(pictures)), "keypoints"
         )
+        evaluation.params.kpt_oks_sigmas = np.array(skeleton.sigmas)
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()

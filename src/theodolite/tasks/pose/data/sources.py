@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import lru_cache
 from itertools import groupby
+from math import ceil, inf
 
 import cv2
 import numpy as np
@@ -57,10 +58,11 @@ class PoseSources:
         unseen = GeneratedPerson.first(min(200, 1 + count // 4), series=1, figures=config.figures)
         sets = [[*people] for _, people in groupby(real, lambda person: person.picture.source)]
         self.training: list[AnyPerson] = [*generated, *repeat_real(sets, count, config.real_share)]
-        self.validation = _labelled_people(held_out) or (unseen if count else [])
+        people = _labelled_people(held_out) or (unseen if count else [])
+        self.validation = people[:: ceil(len(people) / (config.max_validation or inf)) or 1]
         self.augment_strength = config.augment_strength
 
-        style = "scenes" if config.figures == "bodies" else "walls"
+        style = "scenes" if config.figures == "bodies" and count else "walls"
         large = [p for p in pictures if p.size is None or min(p.size) >= 0.75 * BACKGROUND_SIDE]
         self.scenes = GeneratedBackground.first(min(MAX_BACKGROUNDS, 4 + count // 50), style=style)
         self.photos = large[:MAX_BACKGROUNDS]
