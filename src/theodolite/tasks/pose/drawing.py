@@ -1,11 +1,22 @@
 """Draw skeletons: over a photo, or on black as ControlNet expects them."""
 
+from collections.abc import Sequence
+from colorsys import hsv_to_rgb
 from math import atan2, degrees, hypot
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from theodolite.tasks.pose.skeleton import LIMBS, TORCH_LIMB_ORDER, bounding_box, to_openpose
+from theodolite.tasks.pose.skeleton import (
+    JOINTS,
+    LIMBS,
+    TORCH_LIMB_ORDER,
+    Skeleton,
+    bounding_box,
+    to_openpose,
+)
+from theodolite.tasks.pose.whole_body import FACE, HAND_LIMBS, LEFT_HAND, RIGHT_HAND, is_human
 
 PALETTE = (
     *((255, 0, 0), (255, 85, 0), (255, 170, 0), (255, 255, 0), (170, 255, 0), (85, 255, 0)),
@@ -17,6 +28,25 @@ DRAWN_LIMBS = LIMBS[list(TORCH_LIMB_ORDER[:17])]
 
 _SHIFT = 4
 """Fractional bits of the coordinates that OpenCV draws with."""
+_WHITE, _BLUE = (255, 255, 255), (0, 0, 255)
+_BONE_COLOURS = [
+    tuple(round(255 * level) for level in hsv_to_rgb(bone / len(HAND_LIMBS), 1, 1))
+    for bone in range(len(HAND_LIMBS))
+]
+
+Colour = tuple[int, ...]
+
+
+class _Figure(NamedTuple):
+    """The limbs and the points to draw, by their indices in a person's array."""
+
+    limbs: Sequence[tuple[int, int, Colour]]
+    points: Sequence[tuple[int, Colour]]
+
+
+_BODY = _Figure(
+    [(a, b, PALETTE[n]) for n, (a, b) in enumerate(DRAWN_LIMBS.tolist())], [*enumerate(PALETTE)]
+)
 
 
 def draw_skeletons(
@@ -28,25 +58,21 @@ def draw_skeletons(
         joints: (N, 17, 3) or (N, 18, 3). A joint whose third number is 0 is left out.
         ids: a number to write above each person.
     """
-    canvas = np.array(image, order="C")
-    people = to_openpose(joints) if joints.shape[1] == 17 else joints
-    side = max(canvas.shape[:2])
-    for index, (person, box) in enumerate(zip(people, bounding_box(people), strict=True)):
-        size = hypot(*(box[2:] - box[:2]))
-        stroke = max(1, round(np.clip(size / 80, side / 500, side / 200)))
-        present = person[:, 2] > 0
-        points = np.rint(person[:, :2].clip(-side, 2 * side) * 2**_SHIFT).astype(int).tolist()
-        limbs = [(a, b, PALETTE[n]) for n, (a, b) in enumerate(DRAWN_LIMBS) if all(present[[a, b]])]
-        for a, b, _ in limbs:
-            cv2.line(canvas, points[a], points[b], (0, 0, 0), stroke + 1, cv2.LINE_AA, _SHIFT)
-        for a, b, colour in limbs:
-            cv2.line(canvas, points[a], points[b], colour, stroke, cv2.LINE_AA, _SHIFT)
-        for joint in np.flatnonzero(present):
-            radius = round((stroke + 0.5) * 2**_SHIFT)
-            cv2.circle(canvas, points[joint], radius, PALETTE[joint], -1, cv2.LINE_AA, _SHIFT)
-        if ids is not None and present.any():
-            _draw_label(canvas, str(ids[index]), (box[0] + box[2]) / 2, box[1] - 4 * stroke)
-    return canvas
+    return _overlay(image, to_openpose(joints) if joints.shape[1] == 17 else joints, [_BODY], ids)
+
+
+def draw_keypoints(
+    image: np.ndarray, keypoints: np.ndarray, skeleton: Skeleton, *, ids: np.ndarray | None = None
+) -> np.ndarray:
+    """Draw the (N, K, 3) keypoints of any skeleton, like `draw_skeletons`.
+
+    A person's body is drawn as OpenPose draws it, and any other skeleton by its own limbs.
+    """
+    if not is_human(skeleton):
+        return _overlay(image, keypoints, [_own_figure(skeleton)], ids)
+    # OpenPose's 18 joints follow the skeleton's own.
+    body = to_openpose(skeleton.select(keypoints, JOINTS))
+    return _overlay(image, np.concatenate([keypoints, body], axis=1), _human_figures(skeleton), ids)
 
 
 def draw_controlnet(
@@ -58,9 +84,9 @@ def draw_controlnet(
         stroke: half a limb's width, in pixels. By default 4 per 512 pixels of the short side.
     """
     canvas = np.zeros((*size, 3), np.uint8)
-    stroke = stroke or max(1, round(4 * min(size) / 512))
+    stroke = stroke or _controlnet_pixels(4, canvas)
     for person in joints.tolist():
-        for (a, b), colour in zip(DRAWN_LIMBS, PALETTE, strict=False):
+        for a, b, colour in _BODY.limbs:
             (xa, ya, has_a), (xb, yb, has_b) = person[a], person[b]
             if has_a > 0 and has_b > 0:
                 centre = int((xa + xb) / 2), int((ya + yb) / 2)
@@ -71,6 +97,82 @@ def draw_controlnet(
         for (x, y, present), colour in zip(person, PALETTE, strict=True):
             if present > 0:
                 cv2.circle(canvas, (int(x), int(y)), stroke, colour, -1)
+    return canvas
+
+
+def add_hands_and_faces(canvas: np.ndarray, keypoints: np.ndarray, skeleton: Skeleton) -> None:
+    """Add any hands and faces among (N, K, 3) keypoints to `draw_controlnet`'s canvas."""
+    limit = 2 * max(canvas.shape)
+    parts = (LEFT_HAND, HAND_LIMBS, _BLUE, 4), (RIGHT_HAND, HAND_LIMBS, _BLUE, 4)
+    for names, limbs, colour, radius in (*parts, (FACE, (), _WHITE, 3)):
+        for part in skeleton.select(keypoints, names):
+            points, present = part[:, :2].clip(-limit, limit).astype(int).tolist(), part[:, 2] > 0
+            for (a, b), hue in zip(limbs, _BONE_COLOURS, strict=False):
+                if present[a] and present[b]:
+                    cv2.line(canvas, points[a], points[b], hue, _controlnet_pixels(2, canvas))
+            for index in np.flatnonzero(present):
+                cv2.circle(canvas, points[index], _controlnet_pixels(radius, canvas), colour, -1)
+
+
+def _controlnet_pixels(at_512: int, canvas: np.ndarray) -> int:
+    return max(1, round(at_512 * min(canvas.shape[:2]) / 512))
+
+
+def _own_figure(skeleton: Skeleton) -> _Figure:
+    def colour(index: int, count: int) -> Colour:
+        return PALETTE[index * len(PALETTE) // count]
+
+    limbs = [(a, b, colour(n, len(skeleton.limbs))) for n, (a, b) in enumerate(skeleton.limbs)]
+    return _Figure(limbs, [(n, colour(n, len(skeleton))) for n in range(len(skeleton))])
+
+
+def _human_figures(skeleton: Skeleton) -> list[_Figure]:
+    """The body with any further limbs such as the feet, and then the hands and the face."""
+    names, count = skeleton.names, len(skeleton)
+    bones = {
+        hand[end]: colour
+        for hand in (LEFT_HAND, RIGHT_HAND)
+        for (_, end), colour in zip(HAND_LIMBS, _BONE_COLOURS, strict=True)
+    }
+    fine = {n for n, name in enumerate(names) if name in FACE + LEFT_HAND + RIGHT_HAND}
+    further = {n for n, name in enumerate(names) if name not in JOINTS} - fine
+
+    def colour(index: int) -> Colour:
+        """That of the ankle on the same side."""
+        return {"right": PALETTE[10], "left": PALETTE[13]}.get(names[index].split("_")[0], _WHITE)
+
+    limbs = [(a, b, colour(b)) for a, b in skeleton.limbs if {a, b} & further]
+    limbs += [(count + a, count + b, hue) for a, b, hue in _BODY.limbs]
+    points = [(n, colour(n)) for n in sorted(further)]
+    points += [(count + n, hue) for n, hue in _BODY.points]
+    fingers = [(a, b, bones.get(names[b], _WHITE)) for a, b in skeleton.limbs if {a, b} & fine]
+    return [_Figure(limbs, points), _Figure(fingers, [(n, _WHITE) for n in sorted(fine)])]
+
+
+def _overlay(
+    image: np.ndarray, people: np.ndarray, figures: Sequence[_Figure], ids: np.ndarray | None
+) -> np.ndarray:
+    """Draw the first figure with an outline, and any other one more thinly."""
+    canvas = np.array(image, order="C")
+    side = max(canvas.shape[:2])
+    for index, (person, box) in enumerate(zip(people, bounding_box(people), strict=True)):
+        size = hypot(*(box[2:] - box[:2]))
+        stroke = max(1, round(np.clip(size / 80, side / 500, side / 200)))
+        present = person[:, 2] > 0
+        points = np.rint(person[:, :2].clip(-side, 2 * side) * 2**_SHIFT).astype(int).tolist()
+        for thin, figure in enumerate(figures):
+            width = max(1, stroke // 3) if thin else stroke
+            radius = round((0.35 * stroke if thin else stroke + 0.5) * 2**_SHIFT)
+            limbs = [(a, b, colour) for a, b, colour in figure.limbs if present[a] and present[b]]
+            for a, b, _ in () if thin else limbs:
+                cv2.line(canvas, points[a], points[b], (0, 0, 0), width + 1, cv2.LINE_AA, _SHIFT)
+            for a, b, colour in limbs:
+                cv2.line(canvas, points[a], points[b], colour, width, cv2.LINE_AA, _SHIFT)
+            for point, colour in figure.points:
+                if present[point]:
+                    cv2.circle(canvas, points[point], radius, colour, -1, cv2.LINE_AA, _SHIFT)
+        if ids is not None and present.any():
+            _draw_label(canvas, str(ids[index]), (box[0] + box[2]) / 2, box[1] - 4 * stroke)
     return canvas
 
 

@@ -1,6 +1,7 @@
 """The people in an image, and the file formats that other programs read them from."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -10,8 +11,22 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
 from theodolite.io.images import encode_png
-from theodolite.tasks.pose.drawing import draw_controlnet, draw_skeletons
-from theodolite.tasks.pose.skeleton import COCO, JOINTS, NECK, Skeleton, to_body_25, to_openpose
+from theodolite.tasks.pose.drawing import (
+    add_hands_and_faces,
+    draw_controlnet,
+    draw_keypoints,
+    draw_skeletons,
+)
+from theodolite.tasks.pose.skeleton import (
+    COCO,
+    FEET,
+    JOINTS,
+    NECK,
+    Skeleton,
+    to_body_25,
+    to_openpose,
+)
+from theodolite.tasks.pose.whole_body import FACE, LEFT_HAND, RIGHT_HAND, STANDARD, is_human
 
 Format = Literal["overlay", "coco", "openpose", "controlnet", "json"]
 
@@ -21,10 +36,20 @@ _SUFFIXES = {
     "controlnet": ".png",
     **dict.fromkeys(("json", "coco", "openpose"), ".json"),
 }
-_EMPTY_LISTS = (
-    *(f"{part}_keypoints_2d" for part in ("face", "hand_left", "hand_right")),
-    *(f"{part}_keypoints_3d" for part in ("pose", "face", "hand_left", "hand_right")),
-)
+_OPENPOSE_PARTS = {
+    "face_keypoints_2d": (*FACE, "right_eye", "left_eye"),  # Its last two points are the pupils.
+    "hand_left_keypoints_2d": LEFT_HAND,
+    "hand_right_keypoints_2d": RIGHT_HAND,
+}
+_OPENPOSE_3D = [f"{part}_keypoints_3d" for part in ("pose", "face", "hand_left", "hand_right")]
+_COCO_PARTS = {
+    "keypoints": JOINTS,
+    "foot_kpts": FEET,
+    "face_kpts": FACE,
+    "lefthand_kpts": LEFT_HAND,
+    "righthand_kpts": RIGHT_HAND,
+}
+"""The lists of a COCO-WholeBody result."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -96,52 +121,72 @@ class PoseResult(People):
         """Return (N, 18, 3) or (N, 25, 3) joints in OpenPose's order. Missing joints are zeros."""
         if count not in (18, 25):
             raise TheodoliteError(f"OpenPose's files have 18 or 25 joints, not {count}.")
-        joints = to_openpose(np.where(self.joints[..., 2:] > 0, self.joints, 0))
+        joints = to_openpose(_visible(self.joints))
         if self.necks is not None:
             joints[:, NECK] = self.necks
-        return joints if count == 18 else to_body_25(joints)
+        if count == 25:
+            joints = to_body_25(joints)
+            joints[:, -len(FEET) :] = _visible(self.skeleton.select(self.keypoints, FEET))
+        return joints
 
     def picture(self) -> np.ndarray:
         """Draw the skeletons over the photo, as (H, W, 3) uint8 RGB."""
-        return draw_skeletons(self.image, self.openpose_joints(), ids=self.ids)
+        if self.skeleton == COCO:
+            return draw_skeletons(self.image, self.openpose_joints(), ids=self.ids)
+        return draw_keypoints(self.image, self.keypoints, self.skeleton, ids=self.ids)
 
     def controlnet(self) -> np.ndarray:
         """Draw the skeletons on black, as the RGB image that ControlNet takes."""
-        return draw_controlnet(self.openpose_joints(), self.image.shape[:2])
+        if not is_human(self.skeleton):
+            return draw_keypoints(np.zeros_like(self.image), self.keypoints, self.skeleton)
+        canvas = draw_controlnet(self.openpose_joints(), self.image.shape[:2])
+        add_hands_and_faces(canvas, self.keypoints, self.skeleton)
+        return canvas
 
     def to_openpose(self, *, joints: int = 18) -> dict[str, Any]:
-        """Convert to OpenPose's JSON, with the canvas size that ControlNet's editors need."""
+        """Convert to OpenPose's JSON, with the canvas size that ControlNet's editors need.
+
+        A skeleton that is not human keeps its own keypoints and their order.
+        """
         ids = [-1] * len(self) if self.ids is None else self.ids.tolist()
+        body = self.openpose_joints(joints)
+        lists = {"pose_keypoints_2d": body if is_human(self.skeleton) else self.keypoints}
+        lists |= self._parts(_OPENPOSE_PARTS)
         people: list[dict[str, list]] = [
-            {"person_id": [number], "pose_keypoints_2d": _rounded(person.ravel())}
-            | {name: [] for name in _EMPTY_LISTS}
-            for number, person in zip(ids, self.openpose_joints(joints), strict=True)
+            {"person_id": [number]}
+            | {name: [] for name in ("pose_keypoints_2d", *_OPENPOSE_PARTS, *_OPENPOSE_3D)}
+            | {name: _rounded(_visible(points[index]).ravel()) for name, points in lists.items()}
+            for index, number in enumerate(ids)
         ]
         height, width = self.image.shape[:2]
         return {"version": 1.3, "people": people, "canvas_width": width, "canvas_height": height}
 
     def to_coco(self, *, image_id: int = 0, file_name: str | None = None) -> list[dict[str, Any]]:
-        """Convert to COCO results. Missing joints keep their guessed positions, for scoring."""
+        """Convert to COCO results. Missing joints keep their guessed positions, for scoring.
+
+        Feet, faces and hands get COCO-WholeBody's lists, so that `keypoints` has COCO's 17 joints.
+        Any other skeleton is written whole, in its own order.
+        """
+        standard = any(self.skeleton.names == known.names for known in STANDARD)
+        lists = self._parts(_COCO_PARTS) if standard else {"keypoints": self.keypoints}
         file_name = file_name or "".join(source.name for source in self.sources[:1])
         shared = {"image_id": image_id, "file_name": file_name, "category_id": 1} | self._time()
         return [
             shared
-            | {"keypoints": _rounded(joints.ravel()), "score": float(score)}
+            | {name: _rounded(points[index].ravel()) for name, points in lists.items()}
+            | {"score": float(score)}
             | self._id(index)
-            for index, (joints, score) in enumerate(zip(self.joints, self.scores, strict=True))
+            for index, score in enumerate(self.scores)
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """Convert to our own JSON, which names each joint and leaves out the missing ones."""
+        """Convert to our own JSON, which names each keypoint and leaves out the missing ones."""
+        names = self.skeleton.names
         people = [
             self._id(index)
             | {"score": _rounded(self.scores[index]), "box": _rounded(self.boxes[index])}
-            | {
-                "joints": {
-                    name: _rounded(j) for name, j in zip(JOINTS, joints, strict=True) if j[2]
-                }
-            }
-            for index, joints in enumerate(self.joints)
+            | {"joints": {name: _rounded(j) for name, j in zip(names, points, strict=True) if j[2]}}
+            for index, points in enumerate(self.keypoints)
         ]
         height, width = self.image.shape[:2]
         header = {"format": FORMAT_VERSION, "width": width, "height": height}
@@ -161,6 +206,14 @@ class PoseResult(People):
         path = Path(path)
         refuse_overwriting([path], self.sources)
         write_atomically({path: self.encode(format_of(path, format), joints=joints)})
+
+    def _parts(self, parts: Mapping[str, Sequence[str]]) -> dict[str, np.ndarray]:
+        """The keypoints of each of those parts of the body that the skeleton has."""
+        return {
+            key: self.skeleton.select(self.keypoints, names)
+            for key, names in parts.items()
+            if set(names) <= set(self.skeleton.names)
+        }
 
     def _id(self, index: int) -> dict[str, int]:
         return {} if self.ids is None else {"person_id": int(self.ids[index])}
@@ -190,6 +243,10 @@ def format_of(path: Path, format: Format | None) -> Format:
     if path.suffix.lower() != suffix_of(format):
         raise TheodoliteError(f"cannot write {path}: {format} is a {suffix_of(format)} file.")
     return format
+
+
+def _visible(points: np.ndarray) -> np.ndarray:
+    return np.where(points[..., 2:] > 0, points, 0)
 
 
 def _rounded(values: np.ndarray) -> Any:
