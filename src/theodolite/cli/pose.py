@@ -15,7 +15,9 @@ def pose(
     format: Literal["overlay", "coco", "openpose", "controlnet", "json"] = "overlay",
     joints: Literal[18, 25] = 18,
     smooth: bool = False,
-    detect_every: Annotated[int, arg(metavar="N")] = 8,
+    min_score: Annotated[float, arg(metavar="S")] = 0.1,
+    max_people: options.Count = None,
+    detect_every: options.Count = None,
     skip_existing: bool = False,
     weights: options.Weights = None,
     detector: Annotated[str | None, options.shown_as("MODEL")] = None,
@@ -28,11 +30,13 @@ def pose(
         inputs: Photos, videos, or folders of them.
         output: A folder, or one input's .png, .json or .mp4 file. For coco, a .json file.
         format: overlay draws the skeletons on the input, and also writes OpenPose's JSON. openpose
-            writes only that JSON, controlnet skeletons on black, json each joint by its name, and
-            coco one list of COCO results.
+            writes only that JSON, controlnet skeletons on black (as a video, with -o NAME.mp4), json
+            each joint by its name, and coco one list of COCO results.
         joints: The number of joints in OpenPose's JSON. With 25, the feet are left empty.
         smooth: Smooth the joints over time in a video.
-        detect_every: In a video, run the person detector every N frames.
+        min_score: Leave out people with a lower score, from 0 to 1.
+        max_people: Keep only the N largest and clearest people. In a video this saves time.
+        detect_every: In a video, run the person detector every N frames, not only when needed.
         skip_existing: Skip inputs whose outputs exist, to resume a batch.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
         detector: Another person detector: a file or hf://OWNER/REPO.
@@ -46,5 +50,12 @@ def pose(
     tracking = {"smooth": smooth, "detect_every": detect_every}
     job = PoseJob(inputs, output, format, joints, tracking, skip_existing)
     settings = parse_assignments(assignments)
-    predictor = Pose(weights=weights, detector=detector, device=device, settings=settings)
+    predictor = Pose(
+        weights=weights,
+        detector=detector,
+        min_score=min_score,
+        max_people=max_people,
+        device=device,
+        settings=settings,
+    )
     return 1 if job.run(predictor, print).failed else 0

@@ -114,7 +114,7 @@ def test_nobody_is_no_error(cli, blocks, tmp_path):
 def test_people_keep_their_numbers_as_they_pass_in_a_phones_video(cli, blocks, tmp_path):
     frames = [scene((10 + 4 * n, 8), (130 - 4 * n, 52)) for n in range(24)]
     clip = save_video(tmp_path / "clip.mp4", frames, turned=True)
-    assert cli("pose", clip, "-o", tmp_path)[:2] == (0, f"{clip}: 2 people\n")
+    assert cli("pose", clip, "-o", tmp_path, "--detect-every", 8)[:2] == (0, f"{clip}: 2 people\n")
     for n in range(24):
         people = read(tmp_path / f"clip_{n:012}_keypoints.json")["people"]
         noses = {p["person_id"][0]: p["pose_keypoints_2d"][:2] - OFFSETS[0] for p in people}
@@ -175,7 +175,8 @@ def test_resuming_skips_a_finished_video_and_keeps_the_ids_of_an_unfinished_one(
     last.unlink()
     (out / "clip/000000.json").write_text("kept")
     resume()
-    assert [person["person_id"] for person in read(last)["people"]] == [1, 0]
+    people = sorted(read(last)["people"], key=lambda person: person["box"])
+    assert [person["person_id"] for person in people] == [1, 0]
     assert (out / "clip/000000.json").read_text() == "kept"
 
 

@@ -37,7 +37,7 @@ def crowd(rows, columns):
     return image, boxes
 
 
-def short_sighted(image, passes):
+def short_sighted(image, _, passes):
     """A detector that reports at most 25 rectangles, whole or cut off."""
     passes.append(image.shape)
     pixels = [np.argwhere(image == number)[:, ::-1] for number in np.unique(image)[1:26]]

@@ -2,8 +2,8 @@
 
 import fileinput
 import json
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import accumulate, chain
 from pathlib import Path
@@ -25,7 +25,7 @@ class PoseJob(FrameJob["Pose"]):
     """Writes the people in each photo and frame. `Pose.process` documents the arguments.
 
     Args:
-        tracking: keyword arguments for `Pose.tracker`.
+        tracking: keyword arguments for `Pose.buffered_tracker`.
     """
 
     def __init__(
@@ -46,22 +46,24 @@ class PoseJob(FrameJob["Pose"]):
             self._coco, output = CocoWriter(path, sources), path.parent
         suffixes = () if self._coco else (".json", ".png", ".mp4")
         super().__init__(sources, output, suffixes, skip_existing=skip_existing)
-        if self.file and (format != "overlay" or sources[0].video is None):
+        if self.file and (format not in ("overlay", "controlnet") or sources[0].video is None):
             format = format_of(self.file, None if format == "overlay" else format)
         self._format, self._joints, self._tracking = format, joints, tracking
         self._track_ids: dict[Source, set[int]] = defaultdict(set)
+        self._waiting: deque[Frame] = deque()
+        """The frames whose results the tracker still holds back."""
         if self._coco:
             self.check_outputs([self._coco.path])
         else:
             photos = [p for s in sources if s.video is None for p in self._files(s, None).values()]
-            self.check_outputs([*photos, *filter(None, map(self._overlay_video, sources))])
+            self.check_outputs([*photos, *filter(None, map(self._video_file, sources))])
 
     def items(self, ranks: Ranks) -> tuple[Iterable[tuple[str, Frame]], int]:
         """A finished video is one item, which is skipped without being decoded."""
         whole = [(source.name, Frame(source=source)) for source in ranks.share(self.sources)]
         done = dict(item for item in whole if self.skip_existing and self.is_done(*item))
         waiting = [item.source for name, item in whole if name not in done]
-        return chain(done.items(), frames(waiting)), count_frames(waiting)
+        return chain(done.items(), _marking_ends(frames(waiting))), count_frames(waiting)
 
     def is_done(self, name: str, item: Frame) -> bool:
         """No single frame is skipped: an unfinished video is tracked again, to keep its IDs."""
@@ -72,25 +74,32 @@ class PoseJob(FrameJob["Pose"]):
         source = item.source
         indices = [None] if source.video is None else range(count_frames([source]))
         paths = [path for index in indices for path in self._files(source, index).values()]
-        return [*paths, video] if indices and (video := self._overlay_video(source)) else paths
+        return [*paths, video] if indices and (video := self._video_file(source)) else paths
 
     def start(self, predictor: "Pose", ranks: Ranks, cleanup: ExitStack) -> None:
-        self._tracker = predictor.tracker(**self._tracking)  # This checks the arguments.
+        self._tracker = predictor.buffered_tracker(**self._tracking)  # This checks the arguments.
         if self._coco:
             refuse_overwriting([self._coco.path])
             self._coco.open(ranks, cleanup)
 
     def process(self, predictor: "Pose", name: str, item: Frame) -> Path:
-        source, image = item.source, item.picture
+        source = item.source
         if source.video is None:
-            path = self._save(item, result := predictor.predict(image))
+            self._save(item, result := predictor.predict(item.picture))
             self.log(f"{source.path}: {result.summary()}")
-            return path
-        if not item.index:
-            self._tracker = predictor.tracker(**self._tracking, rate=source.video.rate)
-        path = self._save(item, result := self._tracker(image))
-        self._track_ids[source].update(() if result.ids is None else result.ids)
-        return path
+            return self._main_file(item)
+        try:
+            image = item.picture
+            if not item.index:
+                self._tracker = predictor.buffered_tracker(**self._tracking, rate=source.video.rate)
+                self._waiting.clear()
+            results = self._tracker.push(image)
+            self._waiting.append(item)
+            self._save_waiting(results)
+        finally:
+            if isinstance(item, _LastFrame):
+                self._save_waiting(self._tracker.flush())
+        return self._main_file(item)
 
     def run(self, predictor: "Pose", log: Callable[[str], None] | None = None) -> BatchReport[Path]:
         report = super().run(predictor, log)
@@ -98,19 +107,31 @@ class PoseJob(FrameJob["Pose"]):
             self.log(f"{source.path}: {describe_count(len(ids))}")
         return report
 
-    def _save(self, frame: Frame, result: PoseResult) -> Path:
+    def _save_waiting(self, results: list[PoseResult]) -> None:
+        for frame, result in [(self._waiting.popleft(), result) for result in results]:
+            self._save(frame, result)
+            self._track_ids[frame.source].update(() if result.ids is None else result.ids)
+
+    def _save(self, frame: Frame, result: PoseResult) -> None:
         if self._coco:
             self._coco.write(frame, result)
-            return self._coco.path
-        if video := self._overlay_video(frame.source):
-            self.write_video_frame(video, frame, result.picture())
+            return
+        if video := self._video_file(frame.source):
+            picture = result.picture() if self._format == "overlay" else result.controlnet()
+            self.write_video_frame(video, frame, picture)
         paths = self._files(frame.source, frame.index)
         wanted = {kind: p for kind, p in paths.items() if not (self.skip_existing and identity(p))}
         self.write({p: result.encode(kind, joints=self._joints) for kind, p in wanted.items()})
-        return video or paths[self._format]
 
-    def _overlay_video(self, source: Source) -> Path | None:
-        if source.video is None or self._format != "overlay":
+    def _main_file(self, frame: Frame) -> Path:
+        if self._coco:
+            return self._coco.path
+        return (
+            self._video_file(frame.source) or self._files(frame.source, frame.index)[self._format]
+        )
+
+    def _video_file(self, source: Source) -> Path | None:
+        if source.video is None or not (self.file or self._format == "overlay"):
             return None
         return self.file or self.folder / f"{source.name}_rendered.mp4"
 
@@ -126,6 +147,19 @@ class PoseJob(FrameJob["Pose"]):
         if self._format == "overlay" and index is None:
             files["overlay"] = self.folder / f"{stem}_rendered.png"
         return files
+
+
+class _LastFrame(Frame):
+    """A video's last frame, or the error that ends it."""
+
+
+def _marking_ends(items: Iterable[tuple[str, Frame]]) -> Iterator[tuple[str, Frame]]:
+    waiting = iter(items)
+    following = next(waiting, None)
+    while following is not None:
+        (name, frame), following = following, next(waiting, None)
+        last = frame.index is not None and (following is None or not following[1].index)
+        yield name, _LastFrame(**vars(frame)) if last else frame
 
 
 class CocoWriter:

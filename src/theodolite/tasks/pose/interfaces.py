@@ -6,11 +6,11 @@ with a `Detector`. All of them take (H, W, 3) uint8 RGB images, and answer in th
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from theodolite.tasks.pose.result import People
+from theodolite.tasks.pose.result import People, PoseResult
 from theodolite.tasks.pose.skeleton import Skeleton
 
 Detections = tuple[np.ndarray, np.ndarray]
@@ -60,3 +60,10 @@ def take(people: SomePeople, indices: Sequence[int] | np.ndarray) -> SomePeople:
     values = {field.name: getattr(people, field.name) for field in fields(people)}
     rows = {name: v[indices] for name, v in values.items() if isinstance(v, np.ndarray)}
     return replace(people, **rows)
+
+
+def as_result(people: People, **more: Any) -> PoseResult:
+    """Add the image and the rest of a result's fields to the people."""
+    return PoseResult(
+        **{field.name: getattr(people, field.name) for field in fields(People)}, **more
+    )

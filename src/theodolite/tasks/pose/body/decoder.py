@@ -1,0 +1,216 @@
+"""Choose among the peaks of a person's heatmaps together: over the body, and along time.
+
+The left and the right keypoint of a pair are chosen at once, so a pair's state is one candidate
+for each. Costs are negative log-likelihoods. In a photo, the choice is the exact minimum over the
+tree of pairs. In a video, each pair in turn, from the root outwards, takes its cheapest path
+through time (Viterbi's algorithm), given its parent's path and what its children would cost.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from theodolite.tasks.pose.body.anatomy import anatomy_of, body_size
+from theodolite.tasks.pose.interfaces import PeopleWithPeaks
+from theodolite.tasks.pose.result import People
+from theodolite.tasks.pose.skeleton import Skeleton
+
+MIN_CONFIDENCE = 0.2
+"""A keypoint with a lower confidence is reported as not visible."""
+
+_SIDE_ERROR = 0.1
+"""The odds that a peak belongs to the keypoint of the other side."""
+_SHARING_COST = 2.0
+"""The cost of two limbs in one place."""
+_LONGER, _SHORTER = 0.25, 0.8
+"""How much a bone's length varies, relative to it. Bones that point at the camera look short."""
+_BONE_WEIGHT = 0.7
+_NOISE = 0.03
+"""The jitter in a keypoint's second difference from frame to frame, in body heights."""
+_ACCELERATION = 20.0
+"""A brisk acceleration of a hand or a foot, in body heights per second squared."""
+_INDEPENDENT_S = 0.1
+"""The network repeats its mistakes in frames that are closer than this, so they count for less."""
+_MAX_GAP_S = 0.25
+"""A path through time starts anew after a longer gap."""
+_NEAR = 0.5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Candidates:
+    """The C places that each keypoint of one person may take in one image, and their costs."""
+
+    points: np.ndarray
+    """(G, 2, C, 3) x, y and confidence, by pair and side as in `Anatomy.pairs`."""
+    costs: np.ndarray
+    """(G, C, C) of each state of a pair, with the best states of all its descendants."""
+    bones: np.ndarray
+    """(G, 2, C, C) of the bone from each of the parent's candidates to each of the pair's."""
+    size: float
+    """The person's height in pixels."""
+
+    @staticmethod
+    def of(peaks: np.ndarray, skeleton: Skeleton, box: np.ndarray) -> "Candidates":
+        """Weigh (K, P, 3) peaks, best first. The other side's best peak is a candidate too."""
+        anatomy, size = anatomy_of(skeleton), body_size(peaks[:, 0], skeleton, box)
+        own = peaks[anatomy.pairs]
+        other, single = own[:, ::-1], anatomy.pairs[:, 0] == anatomy.pairs[:, 1]
+        places = np.concatenate([own[..., :2], other[:, :, :1, :2]], axis=2)
+        # The OKS kernel's width, for a person whose area is a sixth of their height squared.
+        widths = 0.8 * size * np.array(skeleton.sigmas)[anatomy.pairs[:, :1, None, None]]
+
+        def nearness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return np.exp(-0.5 * (_distances(first, second) / (_NEAR * widths)) ** 2)
+
+        mine, theirs = (
+            (nearness(places, side) * side[:, :, None, :, 2]).max(3) for side in (own, other)
+        )
+        best = own[:, :, :1, 2]
+        unary = -np.log(mine + _SIDE_ERROR * theirs + 1e-3)
+        unary[..., :-1][own[..., 2] == 0] += 1e3
+        # A keypoint that is not in the picture takes no place, and stretches no bone.
+        visible = np.minimum(best / MIN_CONFIDENCE, 1)[..., None]
+        sharing = nearness(places[:, :1], places[:, 1:])[:, 0] * visible.prod(1)
+        costs = unary[:, 0, :, None] + unary[:, 1, None, :] + _SHARING_COST * sharing
+        diagonal = np.eye(places.shape[2], dtype=bool)
+        costs[single] = np.where(diagonal, unary[single, 0, :, None], 1e3)
+
+        ratios = _distances(places[anatomy.parents], places) / size
+        known = np.isfinite(anatomy.lengths)[:, None, None, None]
+        ratios = ratios / np.nan_to_num(anatomy.lengths, nan=0.3)[:, None, None, None] - 1
+        errors = np.where(ratios > 0, ratios / _LONGER, known * ratios / _SHORTER)
+        bones = _BONE_WEIGHT * np.log1p(errors**2) * visible * visible[anatomy.parents]
+        for pair in reversed(np.flatnonzero(anatomy.parents >= 0)):
+            left, right = bones[pair]
+            by_left = (left[:, :, None] + costs[pair]).min(1)
+            costs[anatomy.parents[pair]] += (by_left[:, None] + right).min(2)
+
+        # Once the sides are settled, either side's peak is evidence that a limb is there.
+        confidences = np.minimum(mine + theirs, best)
+        points = np.concatenate([places, confidences[..., None]], axis=3)
+        return Candidates(points=points, costs=costs, bones=bones, size=size)
+
+    def pick(self, chosen: np.ndarray) -> np.ndarray:
+        """The (G, 2, 3) keypoints that (G, 2) indices choose. Unsure ones get confidence 0."""
+        points = np.take_along_axis(self.points, chosen[..., None, None], axis=2)[:, :, 0]
+        points[points[..., 2] < MIN_CONFIDENCE, 2] = 0
+        return points
+
+
+def decode_people(
+    peaks: np.ndarray, skeleton: Skeleton, *, scores: np.ndarray, boxes: np.ndarray
+) -> PeopleWithPeaks:
+    """Choose the keypoints of each person in one image from their (N, K, P, 3) peaks."""
+    anatomy, keypoints = anatomy_of(skeleton), np.zeros((*peaks.shape[:2], 3), np.float32)
+    for person, own, box in zip(keypoints, peaks, boxes, strict=True):
+        candidates = Candidates.of(own, skeleton, box)
+        chosen = np.zeros(anatomy.pairs.shape, int)
+        for pair, parent in enumerate(anatomy.parents):
+            costs = candidates.costs[pair]
+            if parent >= 0:
+                left, right = candidates.bones[pair, [0, 1], chosen[parent]]
+                costs = costs + left[:, None] + right
+            chosen[pair] = divmod(costs.argmin(), len(costs))
+        person[anatomy.pairs] = candidates.pick(chosen)
+    people = People.of(keypoints, skeleton, scores=scores, boxes=boxes)
+    return PeopleWithPeaks(**vars(people), peaks=peaks)
+
+
+class PathDecoder:
+    """Chooses one person's keypoints through a video, a few frames at a time."""
+
+    def __init__(self, skeleton: Skeleton) -> None:
+        self._skeleton = skeleton
+        self._past: list[tuple[Candidates, float]] = []
+        """The last two frames that were returned, and their times."""
+        self._totals: dict[int, np.ndarray] = {}
+        """For each pair, the cost of the best path that ends in any two states of those frames."""
+
+    def decode(
+        self, frames: Sequence[Candidates], times_s: Sequence[float], count: int
+    ) -> np.ndarray:
+        """Return the (count, K, 3) keypoints of the next frames.
+
+        Args:
+            frames: the next frames in order. Those after the first `count` only inform the choice,
+                and are to be given again.
+            times_s: their increasing times.
+        """
+        anatomy, past = anatomy_of(self._skeleton), len(self._past)
+        timeline = [*self._past, *zip(frames, times_s, strict=True)]
+        motions = [
+            _motion_costs(timeline[max(t - 2, 0) : t + 1]) for t in range(past, len(timeline))
+        ]
+        steps_s = np.diff([time_s for _, time_s in timeline], prepend=-np.inf)[past:]
+        weights = np.minimum(steps_s / _INDEPENDENT_S, 1)[:, None, None]
+        costs, bones = np.stack([f.costs for f in frames]), np.stack([f.bones for f in frames])
+        every, choices = np.arange(len(frames)), costs.shape[2]
+
+        chosen = np.zeros((len(anatomy.pairs), 2, len(frames)), int)
+        for pair, parent in enumerate(anatomy.parents):
+            local = costs[:, pair]
+            if parent >= 0:
+                left, right = (bones[every, pair, side, chosen[parent, side]] for side in (0, 1))
+                local = local + left[:, :, None] + right[:, None, :]
+            start = self._totals.get(pair, np.zeros((1, 1)))
+            turns = [None if motion is None else motion[pair] for motion in motions]
+            states, totals = _viterbi(start, (weights * local).reshape(len(frames), -1), turns)
+            self._totals[pair] = totals[count - 1] - totals[count - 1].min()
+            chosen[pair] = np.divmod(states, choices)
+        self._past = timeline[: past + count][-2:]
+
+        keypoints = np.zeros((count, len(self._skeleton), 3), np.float32)
+        for t, frame in enumerate(frames[:count]):
+            keypoints[t, anatomy.pairs] = frame.pick(chosen[..., t])
+        return keypoints
+
+
+def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The (..., A, B) distances between (..., A, 2 or 3) and (..., B, 2 or 3) points."""
+    x, y = (first[..., :, None, axis] - second[..., None, :, axis] for axis in (0, 1))
+    return np.hypot(x, y)
+
+
+def _motion_costs(three: Sequence[tuple[Candidates, float]]) -> np.ndarray | None:
+    """The (G, 2, C, C, C) costs of each keypoint's acceleration through three frames."""
+    steps_s = np.diff([time_s for _, time_s in three])
+    if len(three) < 3 or steps_s.max() > _MAX_GAP_S:
+        return None
+    first, second, third = (frame.points[..., 0] + 1j * frame.points[..., 1] for frame, _ in three)
+    ratio, size = steps_s[1] / steps_s[0], np.median([frame.size for frame, _ in three])
+    expected = (1 + ratio) * second[:, :, None, :] - ratio * first[:, :, :, None]
+    misses = third[:, :, None, None, :] - expected[..., None]
+    # What all keypoints miss by is the camera's jerk.
+    misses -= np.median(misses[..., 0, 0, 0].real) + 1j * np.median(misses[..., 0, 0, 0].imag)
+    spread = np.hypot(_NOISE * (1 + ratio) / 2, _ACCELERATION * steps_s[1] * steps_s.mean())
+    return np.log1p(np.abs(misses / (size * spread)) ** 2).astype(np.float32)
+
+
+def _viterbi(
+    start: np.ndarray, costs: np.ndarray, motions: Sequence[np.ndarray | None]
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Find the cheapest path through S states, where each step's cost depends on the last two.
+
+    Args:
+        start: costs that broadcast to (S, S), of the states of the two frames before.
+        costs: (T, S) of each state in each frame.
+        motions: for each frame, one pair's part of `_motion_costs`.
+
+    Returns:
+        The (T,) states, and for each frame the (S, S) totals that would be the next `start`.
+    """
+    states = costs.shape[1]
+    totals, steps = [np.broadcast_to(start, (states, states))], []
+    for cost, motion in zip(costs.astype(np.float32), motions, strict=True):
+        step = totals[-1][:, :, None]
+        if motion is not None:
+            left, right = motion
+            both = left[:, None, :, None, :, None] + right[None, :, None, :, None, :]
+            step = step + both.reshape(states, states, states)
+        steps.append(step)
+        totals.append(step.min(0) + cost)
+    path = [*np.unravel_index(totals[-1].argmin(), (states, states))][::-1]
+    for step in steps[:1:-1]:
+        path.append(step[:, path[-1], path[-2] % step.shape[2]].argmin())
+    return np.array(path[: len(costs)][::-1]), totals[1:]

@@ -1,0 +1,1 @@
+"""Track people through a video: follow them, keep their IDs, and choose their joints along time."""

@@ -1,0 +1,112 @@
+"""One person in one frame, and what is remembered of them from frame to frame."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from theodolite.tasks.pose.body.anatomy import body_size
+from theodolite.tasks.pose.body.decoder import PathDecoder
+from theodolite.tasks.pose.result import People
+from theodolite.tasks.pose.top_down.views import View
+from theodolite.tasks.pose.tracking.looks import blend_looks, look_difference, look_of
+from theodolite.tasks.pose.tracking.smoothing import OneEuroFilter
+
+MAX_COST = 4.0
+"""A sighting that costs a track more than this is someone else."""
+_LOOK_SPREAD = 12.0
+"""A `look_difference` that is still usual for one person."""
+_MEMORY_S = 0.3
+"""The time over which a person's look, size and score are averaged."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sighting:
+    """One person in one frame, who has at least one visible keypoint."""
+
+    person: People
+    """As the model gave them, with N = 1."""
+    size: float
+    look: np.ndarray
+    probability: float | None = None
+    """The detector's probability, or None for someone who was only followed from frame to frame."""
+
+    @staticmethod
+    def of(image: np.ndarray, person: People, probability: float | None = None) -> "Sighting":
+        [keypoints], [box], skeleton = person.keypoints, person.boxes, person.skeleton
+        size, look = body_size(keypoints, skeleton, box), look_of(image, keypoints, skeleton)
+        return Sighting(person=person, size=size, look=look, probability=probability)
+
+    @property
+    def keypoints(self) -> np.ndarray:
+        return self.person.keypoints[0]
+
+    @property
+    def box(self) -> np.ndarray:
+        return self.person.boxes[0]
+
+    @property
+    def score(self) -> float:
+        return float(self.person.scores[0])
+
+
+class Track:
+    """A person's last sighting, motion and look. Time may also run backwards.
+
+    Attributes:
+        score: their recent scores, without the detector's probability.
+        doubts: how many searches in a row have not found them where they are followed.
+    """
+
+    def __init__(self, id: int, sighting: Sighting, time_s: float) -> None:
+        self.id, self.last, self.seen_s = id, sighting, time_s
+        self.size, self.look, self.score = sighting.size, sighting.look, sighting.score
+        self.probability, self.doubts = sighting.probability or 1.0, 0
+        self.velocity: np.ndarray | None = None
+        self.decoder, self.filter = PathDecoder(sighting.person.skeleton), OneEuroFilter()
+
+    def shift(self, time_s: float) -> np.ndarray:
+        """How far the person has probably moved since they were last seen, as (2,) pixels."""
+        elapsed_s = np.clip(time_s - self.seen_s, -0.5, 0.5)
+        return np.zeros(2) if self.velocity is None else self.velocity * elapsed_s
+
+    def view(self, time_s: float) -> View:
+        """Where to look for the person."""
+        view = View.of_person(self.last.keypoints, self.last.person.skeleton, self.size)
+        return replace(view, corners=view.corners + self.shift(time_s))
+
+    def cost(self, sighting: Sighting, time_s: float, *, unbroken: bool) -> float:
+        """How unlike this person a sighting is, in place, size and look.
+
+        Args:
+            unbroken: they were seen in the last frame, so another look may be just another light.
+        """
+        before, now = self.last.keypoints, sighting.keypoints
+        gaps = np.linalg.norm(now[:, :2] - before[:, :2] - self.shift(time_s), axis=1)
+        distance = np.average(gaps, weights=before[:, 2] * now[:, 2] + 1e-4)
+        spread = self.size * (0.1 + 1.5 * abs(time_s - self.seen_s) ** 0.5)
+        look = (look_difference(self.look, sighting.look) / _LOOK_SPREAD) ** 2
+        if unbroken:
+            look = look / (1 + look / (0.8 * MAX_COST))
+        return float(
+            (distance / spread) ** 2 + (np.log(sighting.size / self.size) / 0.7) ** 2 + look
+        )
+
+    def update(self, sighting: Sighting, time_s: float, *, alone: bool) -> None:
+        """Take a new sighting.
+
+        Args:
+            alone: nobody overlaps the person, so their look is their own and their motion is sure.
+        """
+        elapsed_s, before, now = time_s - self.seen_s, self.last.keypoints, sighting.keypoints
+        share = 1 - np.exp(-abs(elapsed_s) / _MEMORY_S)
+        if (both := before[:, 2] * now[:, 2] > 0).any():
+            velocity = np.median((now - before)[both, :2], axis=0) / elapsed_s
+            old = velocity if self.velocity is None else self.velocity
+            self.velocity = old + max(share, 0.6 if alone else 0.15) * (velocity - old)
+        if alone:
+            self.look = blend_looks(self.look, sighting.look, share)
+        self.size += min(2 * share, 1) * (sighting.size - self.size)
+        self.score += share * (sighting.score - self.score)
+        self.last, self.seen_s = sighting, time_s
+        if sighting.probability is not None:
+            self.probability, self.doubts = sighting.probability, 0

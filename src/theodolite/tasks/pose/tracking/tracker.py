@@ -1,0 +1,200 @@
+"""Find the people in each frame of a video, and tell who is who."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import count
+
+import cv2
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from theodolite.tasks.pose.interfaces import take
+from theodolite.tasks.pose.result import People
+from theodolite.tasks.pose.selection import Selection, prominence
+from theodolite.tasks.pose.top_down.detector import ZOOM_PIXELS, box_iou
+from theodolite.tasks.pose.top_down.runner import TopDownRunner, are_same
+from theodolite.tasks.pose.top_down.views import View, estimate_view
+from theodolite.tasks.pose.tracking.schedule import IDLE_S, SearchSchedule
+from theodolite.tasks.pose.tracking.track import MAX_COST, Sighting, Track
+
+Sightings = dict[Track, Sighting]
+"""The people in one frame."""
+
+MAX_AGE_S = 1.0
+"""A person who is hidden for at most this many seconds keeps their ID."""
+_KEEP_RATIO, _REGAIN_RATIO = 0.5, 0.75
+"""The fraction of their recent score that a person needs to be followed, and to be found again."""
+_SURE_SCORE = 0.35
+"""Someone with a lower score is only followed while the detector confirms them."""
+_TAKEOVER = 1.5
+"""When `max_people` are followed, a newcomer replaces someone who is this much less prominent."""
+
+
+class Tracker:
+    """Tracks people through a video's frames, which it takes in order.
+
+    A top-down model looks for each person where their motion leads, and runs its detector rarely.
+    Any other model runs on every whole frame.
+    """
+
+    def __init__(
+        self, runner: Callable[[np.ndarray], People], selection: Selection, detect_every: int | None
+    ) -> None:
+        self._runner, self._selection = runner, selection
+        self._schedule, self._ids = SearchSchedule(detect_every), count()
+        self._tracks: list[Track] = []
+        self._previous_s = self._zoomed_s = -np.inf
+
+    def update(self, image: np.ndarray, time_s: float) -> Sightings:
+        """Find the people in the next frame, whose time is later than the last one's."""
+        cut = self._schedule.is_cut(image)
+        if isinstance(self._runner, TopDownRunner):
+            found = self._follow_and_search(self._runner, image, time_s, cut=cut)
+        else:
+            people = self._runner(image)
+            visible = np.flatnonzero(people.keypoints[..., 2].any(1))
+            found = [Sighting.of(image, take(people, [index]), 1.0) for index in visible]
+        matched = self._match(found, time_s, cut=cut)
+        for track, sighting in matched.items():
+            alone = (box_iou(sighting.box, [other.box for other in found]) > 0.1).sum() <= 1
+            track.update(sighting, time_s, alone=alone)
+        self._tracks = [t for t in self._tracks if time_s - t.seen_s < MAX_AGE_S + 1e-3]
+        if cut and self._selection.max_people:
+            self._tracks = [*matched]
+        unknown = [s for s in found if s.probability is not None and s not in matched.values()]
+        for sighting in sorted(unknown, key=lambda s: -prominence(s.box, s.score)):
+            if self._admit(sighting):
+                self._tracks.append(Track(next(self._ids), sighting, time_s))
+                matched[self._tracks[-1]] = sighting
+        self._previous_s = time_s
+        return {track: sighting for track, sighting in matched.items() if track in self._tracks}
+
+    def trace_back(
+        self, track: Track, earlier: Iterable[tuple[np.ndarray, float, Sightings]]
+    ) -> None:
+        """Follow someone who was just detected back in time, and add them to those frames.
+
+        Args:
+            earlier: each frame's image, time and people, from the last to the first.
+        """
+        ghost = Track(track.id, track.last, track.seen_s)
+        for image, time_s, others in earlier if isinstance(self._runner, TopDownRunner) else ():
+            if track in others or len(others) == self._selection.max_people:
+                return
+            sighting = self._follow(ghost, image, time_s, _KEEP_RATIO)
+            if (
+                sighting is None
+                or ghost.cost(sighting, time_s, unbroken=False) > MAX_COST
+                or any(are_same(other.person, sighting.person) for other in others.values())
+            ):
+                return
+            ghost.update(sighting, time_s, alone=True)
+            others[track] = sighting
+
+    def _follow_and_search(
+        self, runner: TopDownRunner, image: np.ndarray, time_s: float, *, cut: bool
+    ) -> list[Sighting]:
+        followed: Sightings = {}
+        lost = False
+        for track in [] if cut else sorted(self._tracks, key=lambda track: -track.seen_s):
+            recent = track.seen_s == self._previous_s
+            ratio = _KEEP_RATIO if recent else _REGAIN_RATIO
+            if sighting := self._follow(track, image, time_s, ratio):
+                followed[track] = sighting
+            else:
+                lost |= recent and track.score > _SURE_SCORE
+        found = _distinct(followed.values())
+        missing, full = len(found) < len(self._tracks), len(found) == self._selection.max_people
+        known = [sighting.box for sighting in found]
+        if not (cut or lost or self._schedule.is_due(time_s, known, missing=missing, full=full)):
+            return found
+
+        boxes, probabilities = self._detect(runner, image, time_s, cut=cut)
+        fresh = np.ones(len(boxes), bool)
+        for track, sighting in followed.items():
+            if sighting in found:
+                overlaps = box_iou(sighting.box, boxes)
+                track.doubts = 0 if (overlaps > 0.3).any() else track.doubts + 1
+                if track.doubts >= 2 and track.score < _SURE_SCORE:
+                    found.remove(sighting)
+                    self._tracks.remove(track)
+                elif (overlaps > 0.6).any():
+                    fresh[overlaps.argmax()] = False
+        order = np.argsort(-prominence(boxes, probabilities))
+        limit = self._selection.max_people
+        chosen = order[fresh[order]][: limit and 2 * limit + 1]
+        people = runner.estimate(image, boxes[chosen])
+        for index in np.flatnonzero(people.keypoints[..., 2].any(1)):
+            probability = float(probabilities[chosen[index]])
+            found.append(Sighting.of(image, take(people, [index]), probability))
+        found = _distinct(found)
+        self._schedule.note_search(time_s, [sighting.box for sighting in found])
+        return found
+
+    def _detect(
+        self, runner: TopDownRunner, image: np.ndarray, time_s: float, *, cut: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Run the detector. Most searches see a frame that is too small for it to zoom into."""
+        size = np.array(image.shape[1::-1])
+        scale = (ZOOM_PIXELS / 2 / size.prod()) ** 0.5
+        if cut or size.prod() < ZOOM_PIXELS or time_s - self._zoomed_s > IDLE_S - 1e-3:
+            self._zoomed_s = time_s
+            return runner.detector(image)
+        smaller = np.ceil(scale * size).astype(int)
+        boxes, probabilities = runner.detector(
+            cv2.resize(image, smaller, interpolation=cv2.INTER_AREA)
+        )
+        return boxes * np.tile(size / smaller, 2), probabilities
+
+    def _follow(
+        self, track: Track, image: np.ndarray, time_s: float, ratio: float
+    ) -> Sighting | None:
+        """Look for a person where they should be, and again if they turn out to be beside that."""
+        assert isinstance(self._runner, TopDownRunner)
+        view, best = track.view(time_s).within(image), None
+        for _ in range(2):
+            if (view.box[2:] - view.box[:2] < 0.05 * track.size).any():
+                break
+            person = estimate_view(self._runner.estimator, image, view)
+            if not person.keypoints[..., 2].any():
+                break
+            used, view = view, View.of_person(person.keypoints[0], person.skeleton, track.size)
+            view = view.within(image)
+            if best is None or person.scores[0] > best.scores[0]:
+                best = replace(person, boxes=np.float32([view.box]))
+            if box_iou(used.box, view.box)[0] > 0.55:
+                break
+        if best is None or best.scores[0] < ratio * track.score:
+            return None
+        return Sighting.of(image, best)
+
+    def _match(self, found: Sequence[Sighting], time_s: float, *, cut: bool) -> Sightings:
+        """Assign sightings to tracks by Hungarian matching."""
+        costs = np.zeros((len(self._tracks), len(found)))
+        for row, track in zip(costs, self._tracks, strict=True):
+            unbroken = track.seen_s == self._previous_s and not cut
+            row[:] = [track.cost(sighting, time_s, unbroken=unbroken) for sighting in found]
+        pairs = zip(*linear_sum_assignment(costs.clip(max=MAX_COST)), strict=True)
+        return {self._tracks[t]: found[s] for t, s in pairs if costs[t, s] < MAX_COST}
+
+    def _admit(self, sighting: Sighting) -> bool:
+        """Tell whether a newcomer gets a track, and make room for it."""
+        score = sighting.score * (sighting.probability or 1)
+        if not self._selection.accepts(replace(sighting.person, scores=np.array([score])))[0]:
+            return False
+        if len(self._tracks) != self._selection.max_people:
+            return True
+        ranks = [prominence(track.last.box, track.score) for track in self._tracks]
+        if prominence(sighting.box, score) < _TAKEOVER * min(ranks):
+            return False
+        del self._tracks[int(np.argmin(ranks))]
+        return True
+
+
+def _distinct(sightings: Iterable[Sighting]) -> list[Sighting]:
+    """Keep the best of the sightings that show the same person."""
+    kept: list[Sighting] = []
+    for sighting in sorted(sightings, key=lambda sighting: -sighting.score):
+        if not any(are_same(other.person, sighting.person) for other in kept):
+            kept.append(sighting)
+    return kept
