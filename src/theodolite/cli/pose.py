@@ -30,8 +30,8 @@ def pose(
         inputs: Photos, videos, or folders of them.
         output: A folder, or one input's .png, .json or .mp4 file. For coco, a .json file.
         format: overlay draws the skeletons on the input, and also writes OpenPose's JSON. openpose
-            writes only that JSON, controlnet skeletons on black (as a video, with -o NAME.mp4), json
-            each joint by its name, and coco one list of COCO results.
+            writes only that JSON, controlnet skeletons on black (as a video, with -o NAME.mp4),
+            json each joint by its name, and coco one list of COCO results.
         joints: The number of joints in OpenPose's JSON. With 25, the feet are left empty.
         smooth: Smooth the joints over time in a video.
         min_score: Leave out people with a lower score, from 0 to 1.
