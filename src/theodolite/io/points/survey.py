@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from theodolite.core.optional import require
 from theodolite.geometry.cloud import PointCloud
@@ -127,6 +126,8 @@ def _read_e57_scan(libe57: Any, file: Any, header: Any) -> _Scan:
         if not (header.has_pose() and header["pose"].isDefined(part)):
             return np.zeros(len(names))
         return np.array([header["pose"][part][name].value() for name in names], float)
+
+    from scipy.spatial.transform import Rotation
 
     quaternion, station = pose("rotation", "xyzw"), pose("translation", "xyz")
     rotation = Rotation.from_quat(quaternion).as_matrix() if quaternion.any() else np.eye(3)

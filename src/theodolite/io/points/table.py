@@ -8,10 +8,10 @@ import csv
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, islice, zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
@@ -33,7 +33,9 @@ from theodolite.io.points.units import degrees_error, in_one_unit, unit_of
 
 SNIFF_LINES = 200
 """How many lines are used to detect the layout."""
-CHUNK_LINES = 50_000
+CHUNK_CHARACTERS = 1 << 20
+MIN_COMPILED_BYTES = 8 << 20
+"""A smaller file is read too quickly to repay compiling `parse_decimals`."""
 _MAX_USUAL_COLUMNS = 12
 """A wider table without a header may be a raster."""
 
@@ -91,8 +93,7 @@ def read_table(path: Path, columns: Columns | None = None) -> PointCloud:
     check_lines(path)
     counts: list[int] = []
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = _lines(file, counts, path)
-        opening = list(islice(lines, SNIFF_LINES))
+        opening = list(islice(_lines(file, 1, counts, path), SNIFF_LINES))
         layout = _find_layout([line for _, line in opening], path)
         matches = match_headers(layout.headers)
         axes, doubt = _axes_by_name(layout, matches, columns, path)
@@ -102,8 +103,21 @@ def read_table(path: Path, columns: Columns | None = None) -> PointCloud:
         wanted = sorted(set(named.values()) if by_name else {*axes, *layout.numeric[:MAX_COLUMNS]})
         # The first of four columns may turn out to number the points, and some may have names.
         strict = axes or (layout.numeric[1:3] if len(layout.numeric) > 3 else layout.numeric)
-        lines = chain(opening[layout.start :], lines)
-        rows = _parse_all(lines, layout.dialect, wanted, strict, path)
+        chunks = [_parse(opening[layout.start :], layout.dialect, wanted, strict, path)]
+        first, large = opening[-1][0] + 1, path.stat().st_size >= MIN_COMPILED_BYTES
+        while text := file.read(CHUNK_CHARACTERS) + file.readline():
+            # Most chunks hold nothing but rows of numbers, so Python need not look at each line.
+            if (rows := _parse_whole(text, layout.dialect, wanted, compiled=large)) is not None:
+                first += len(rows)
+            else:
+                lines = list(_lines(text.split("\n"), first, counts, path))
+                rows = _parse(lines, layout.dialect, wanted, strict, path)
+                first += text.count("\n")
+            chunks.append(rows)
+            check_count(sum(map(len, chunks)), path)
+    rows = np.concatenate(chunks)
+    del chunks
+    check_count(len(rows), path)
     _check_counts(len(rows), sum(counts), path)
 
     if not axes:
@@ -155,9 +169,12 @@ def _axes_by_position(
     return numeric[:3], bool(whole[0] or may_be_time or unusual)
 
 
-def _lines(file: TextIO, counts: list[int], path: Path) -> Iterator[Line]:
-    """Yield the lines that are not empty. A lone number, which begins a PTS scan, is a count."""
-    for number, line in enumerate(file, start=1):
+def _lines(texts: Iterable[str], first: int, counts: list[int], path: Path) -> Iterator[Line]:
+    """Yield the lines that are not empty, numbered from `first`.
+
+    A lone number, which begins a PTS scan, is added to the `counts`.
+    """
+    for number, line in enumerate(texts, start=first):
         if line.strip().isdecimal():
             counts.append(int(line))
             if path.suffix.lower() == ".pts":
@@ -178,6 +195,8 @@ def _find_dialect(lines: list[str], path: Path) -> _Dialect:
     """Find the separator that splits most lines into three or more numbers. Commas come last."""
     lines = [line for line in lines if not _is_comment(line)]
     for separator in (";", "\t", "|", None, ","):
+        if separator is not None and not any(separator in line for line in lines):
+            continue
         rows = [line for line in lines if len(_Dialect(separator, ",").numbers_in(line)) >= 3]
         rows += [line for line in lines if len(_Dialect(separator).numbers_in(line)) >= 3]
         cells = [c.strip(' "\n') for row in rows for c in _Dialect(separator).split(row)]
@@ -237,27 +256,35 @@ def _header_cells(line: str, dialect: _Dialect) -> list[str]:
     return [cell.strip().strip('"') for cell in dialect.split(line)]
 
 
-def _parse_all(
-    lines: Iterator[Line], dialect: _Dialect, indices: list[int], strict: Sequence[int], path: Path
+def _parse_whole(
+    text: str, dialect: _Dialect, indices: list[int], *, compiled: bool
+) -> np.ndarray | None:
+    """Do as `_parse_quickly` does, for a text of whole lines."""
+    if compiled:
+        from theodolite.io.points.decimals import parse_decimals
+
+        rows = parse_decimals(text, dialect.separator, dialect.decimal, max(indices) + 1)
+        if rows is not None:
+            return rows if rows.shape[1] == len(indices) else rows[:, indices]
+    return _parse_quickly(text.removesuffix("\n").split("\n"), dialect, indices)
+
+
+def _parse(
+    lines: list[Line], dialect: _Dialect, indices: list[int], strict: Sequence[int], path: Path
 ) -> np.ndarray:
     """Read the columns at `indices`. Text is an error in the `strict` ones, and NaN in others."""
-    chunks = []
-    while chunk := list(islice(lines, CHUNK_LINES)):
-        try:
-            chunks.append(_parse_quickly(chunk, dialect, indices))
-        except ValueError:
-            rows = (_parse_line(line, dialect, indices, strict, path) for line in chunk)
-            chunks.append(np.array([row for row in rows if row]).reshape(-1, len(indices)))
-        check_count(sum(map(len, chunks)), path)
-    return np.concatenate(chunks)
+    if (rows := _parse_quickly([text for _, text in lines], dialect, indices)) is not None:
+        return rows
+    parsed = (_parse_line(line, dialect, indices, strict, path) for line in lines)
+    return np.array([row for row in parsed if row]).reshape(-1, len(indices))
 
 
-def _parse_quickly(chunk: list[Line], dialect: _Dialect, indices: list[int]) -> np.ndarray:
-    texts: Iterable[str] = (line for _, line in chunk)
+def _parse_quickly(texts: list[str], dialect: _Dialect, indices: list[int]) -> np.ndarray | None:
+    """Read the columns at `indices`, or return None unless every line has plain numbers there."""
     if dialect.decimal != ".":  # Any point is then a thousands mark, so use the slow path.
-        texts = (text.replace(".", "_").replace(",", ".") for text in texts)
-    with warnings.catch_warnings(action="ignore"):
-        return np.loadtxt(
+        texts = [text.replace(".", "_").replace(",", ".") for text in texts]
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+        rows = np.loadtxt(
             texts,
             delimiter=dialect.separator,
             usecols=indices,
@@ -265,6 +292,8 @@ def _parse_quickly(chunk: list[Line], dialect: _Dialect, indices: list[int]) -> 
             quotechar='"',
             ndmin=2,
         )
+        return rows if len(rows) == len(texts) else None
+    return None
 
 
 def _parse_line(
