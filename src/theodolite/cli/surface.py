@@ -1,5 +1,10 @@
 """`theodolite surface`."""
 
+import atexit
+import gc
+import sys
+from contextlib import suppress
+from importlib import import_module
 from json import dumps
 from pathlib import Path
 from typing import Annotated, Literal
@@ -47,13 +52,19 @@ def surface(
         device: auto, cpu, cuda, cuda:N or mps.
         assignments: Change a setting of fit or network, such as resolution=256.
     """
+    _shorten_start_and_exit()
     from theodolite.core.files import refuse_overwriting
-    from theodolite.core.settings import parse_assignments
+    from theodolite.core.threads import together
     from theodolite.io.meshes import check_mesh_path
     from theodolite.tasks.surface.predictor import Surface
 
     check_mesh_path(output)
     refuse_overwriting([output], [cloud])
+    settings = None
+    if assignments:  # Its parser is slow to import.
+        from theodolite.core.settings import parse_assignments
+
+        settings = parse_assignments(assignments)
     result = Surface(
         method=method,
         trim=trim,
@@ -62,11 +73,24 @@ def surface(
         max_faces=max_faces,
         weights=weights,
         device=device,
-        settings=parse_assignments(assignments),
+        settings=settings,
         viewpoint=viewpoint,
         up=up,
         columns=columns,
     ).predict(cloud)
-    result.save(output, picture=picture)
-    print(dumps(result.figures()) if json else f"{output}\n{result.summary()}")
+    _, figures = together(lambda: result.save(output, picture=picture), result.figures)
+    print(dumps(figures) if json else f"{output}\n{result.summary()}")
     return 0
+
+
+def _shorten_start_and_exit() -> None:
+    """Avoid two costs of numba, which together are a tenth of the time for a million points."""
+    atexit.register(gc.freeze)  # Python's last collection would take all of numba apart.
+    # This module imports scipy.linalg only to learn if `np.convolve` may use BLAS in a kernel.
+    if (blas := "scipy.linalg.cython_blas") not in sys.modules:
+        sys.modules[blas] = None  # type: ignore[assignment]
+        try:
+            with suppress(ImportError):
+                import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[blas]

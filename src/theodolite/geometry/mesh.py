@@ -58,7 +58,7 @@ class Mesh:
 
     def signed_volume(self) -> float:
         """Compute the volume of a closed mesh. It is negative if the mesh is inside out."""
-        corners = self.vertices[self.faces[:, 0]] - self.vertices[:1]
+        corners = (self.vertices - self.vertices[:1]).take(self.faces[:, 0], axis=0)
         return float(np.einsum("ij,ij->", corners, self.area_vectors, dtype=float)) / 3
 
     def gather(self, of_faces: np.ndarray) -> np.ndarray:

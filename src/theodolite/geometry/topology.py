@@ -1,16 +1,27 @@
 """Compiled loops over the faces of a triangle mesh. Each runs in linear time."""
 
+from functools import partial
+
 import numpy as np
 from numba import njit
+
+from theodolite.core.threads import thread_map
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 """Compiles a function with numba. It releases the GIL, and divides by zero as NumPy does."""
 
+VERTICES_PER_TASK = 50_000
 
-@kernel
+
 def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """Compute each face's (F, 3) normal times its area."""
     out = np.empty((len(faces), 3), vertices.dtype)
+    _area_vectors(vertices, faces, out)
+    return out
+
+
+@kernel
+def _area_vectors(vertices: np.ndarray, faces: np.ndarray, out: np.ndarray) -> None:
     for f in range(len(faces)):
         a, b, c = faces[f, 0], faces[f, 1], faces[f, 2]
         for k in range(3):
@@ -19,18 +30,22 @@ def area_vectors(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
                 (vertices[b, i] - vertices[a, i]) * (vertices[c, j] - vertices[a, j])
                 - (vertices[b, j] - vertices[a, j]) * (vertices[c, i] - vertices[a, i])
             )
+
+
+def sum_at_vertices(faces: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """Sum (F, C) face values over the faces around each of `count` vertices."""
+    out = np.zeros((count, values.shape[1]), values.dtype)
+    _sum_at_vertices(faces, values, out)
     return out
 
 
 @kernel
-def sum_at_vertices(faces: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """Sum (F, C) face values over the faces around each of `count` vertices."""
-    out = np.zeros((count, values.shape[1]), values.dtype)
-    for f in range(len(faces)):
-        for corner in range(3):
-            for k in range(values.shape[1]):
-                out[faces[f, corner], k] += values[f, k]
-    return out
+def _sum_at_vertices(faces: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    for k in range(values.shape[1]):
+        for f in range(len(faces)):
+            value = values[f, k]
+            for corner in range(3):
+                out[np.uint32(faces[f, corner]), k] += value
 
 
 @kernel
@@ -102,19 +117,32 @@ def _root(parent: np.ndarray, vertex: int) -> int:
     return vertex
 
 
-@kernel
 def diffuse(values: np.ndarray, starts: np.ndarray, ends: np.ndarray, rounds: int) -> np.ndarray:
     """Smooth (V, C) vertex values by averaging each with its neighbours, `rounds` times."""
-    values, out = values.copy(), np.empty_like(values)
+    values = np.ascontiguousarray(values) if rounds else values.copy()
+    firsts = range(0, len(values), VERTICES_PER_TASK)
     for _ in range(rounds):
-        for vertex in range(len(values)):
-            for k in range(values.shape[1]):
-                total = values[vertex, k]
-                for edge in range(starts[vertex], starts[vertex + 1]):
-                    total += values[ends[edge], k]
-                out[vertex, k] = total / (1 + starts[vertex + 1] - starts[vertex])
-        values, out = out, values
+        out = np.empty_like(values)
+        thread_map(partial(_average, values, starts, ends, out), firsts, at_most=len(firsts))
+        values = out
     return values
+
+
+@kernel
+def _average(
+    values: np.ndarray, starts: np.ndarray, ends: np.ndarray, out: np.ndarray, first: int
+) -> None:
+    """Average one task's vertices with their neighbours, three channels at a time."""
+    last = values.shape[1] - 1
+    for i in range(0, last + 1, 3):
+        j, k = min(i + 1, last), min(i + 2, last)
+        for vertex in range(first, min(first + VERTICES_PER_TASK, len(values))):
+            a, b, c = values[vertex, i], values[vertex, j], values[vertex, k]
+            for edge in range(starts[vertex], starts[vertex + 1]):
+                other = np.uint32(ends[np.uint32(edge)])  # Unsigned indices need no test for < 0.
+                a, b, c = a + values[other, i], b + values[other, j], c + values[other, k]
+            count = 1 + starts[vertex + 1] - starts[vertex]
+            out[vertex, i], out[vertex, j], out[vertex, k] = a / count, b / count, c / count
 
 
 @kernel

@@ -24,7 +24,7 @@ def check_mesh_path(path: Path) -> None:
 def encode_mesh(mesh: Mesh, path: Path, *, up: Up | None = None) -> bytes:
     """Encode a mesh in the format of `path`, in its own units. Only GLB is rotated, to y up."""
     check_mesh_path(path)
-    suffix, size = path.suffix.lower(), float(np.ptp(mesh.vertices, axis=0).max())
+    suffix, size = path.suffix.lower(), float(max(map(np.ptp, mesh.vertices.T)))
     largest = float(np.abs(mesh.vertices).max())
     # True if rounding to float32 loses under a millionth of the size, and under 0.0005 units.
     float32_is_enough = largest < min(16 * size, 8192)

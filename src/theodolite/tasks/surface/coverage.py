@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from theodolite.geometry.cutting import cut
+from theodolite.geometry.kdtree import NeighbourSearch
 from theodolite.geometry.mesh import Mesh, dots, lengths, unit
 from theodolite.geometry.topology import label_parts
-from theodolite.tasks.surface.neighbours import NeighbourSearch
 from theodolite.tasks.surface.sampling import find_outliers
 from theodolite.tasks.surface.scan import MIN_SHARE, PreparedScan
 
@@ -40,7 +40,7 @@ def drop_unsupported_parts(mesh: Mesh, points: np.ndarray, share: float = MIN_SH
 def trim(mesh: Mesh, scan: PreparedScan, cell: float) -> Mesh:
     """Cut away the regions that are far from the points. Gaps of a few spacings stay filled."""
     points = scan.downsample(cell)[0].positions
-    distances, near = NeighbourSearch(points).query(points, 9)
+    distances, near = NeighbourSearch(points).neighbours(9)
     kept = ~find_outliers(points, distances, near)
     spacing = np.median(distances[:, -1][near], axis=1)[kept] * np.sqrt(np.pi / 8)
     reach = 1.2 * spacing + scan.sample.noise + cell / 2
@@ -103,7 +103,7 @@ def distances_to_mesh(points: np.ndarray, mesh: Mesh) -> np.ndarray:
     owners = np.repeat(np.flatnonzero(extra > 1), extra[extra > 1])
     shares = rng.dirichlet(np.ones(3), len(owners))
     markers = [
-        sum(mesh.vertices[corner] for corner in mesh.faces.T) / 3,
+        sum(mesh.vertices.take(corner, axis=0) for corner in mesh.faces.T) / 3,
         np.einsum("ij,ijk->ik", shares, mesh.vertices[mesh.faces[owners]]),
     ]
     near = NeighbourSearch(np.concatenate(markers)).query(points, 8)[1]

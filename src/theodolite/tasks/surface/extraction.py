@@ -16,7 +16,8 @@ def level_set(field: np.ndarray) -> Mesh:
     outside = -np.abs(field[0]).max() - 1e-6
     for axis in range(3):
         np.moveaxis(field, axis, 0)[[0, -1]] = outside
-    crossed = _mark_crossed(field)
+    crossed = np.zeros(field.shape, bool)
+    _mark_crossed(field, crossed)
     if not crossed.any():
         raise TheodoliteError("no surface was found: the points enclose nothing.")
     vertices, faces, _, _ = marching_cubes(field, 0, gradient_direction="ascent", mask=crossed)
@@ -24,12 +25,16 @@ def level_set(field: np.ndarray) -> Mesh:
 
 
 @kernel
-def _mark_crossed(field: np.ndarray) -> np.ndarray:
+def _mark_crossed(field: np.ndarray, crossed: np.ndarray) -> None:
     """Mark the cells that the surface crosses. scikit-image indexes a cell by its last corner."""
-    crossed = np.zeros(field.shape, np.bool_)
     for x in range(1, field.shape[0]):
         for y in range(1, field.shape[1]):
             a, b, c, d = field[x - 1, y - 1], field[x - 1, y], field[x, y - 1], field[x, y]
+            positive = False
+            for z in range(field.shape[2]):  # Most rows miss the shape. This loop is vectorised.
+                positive |= (a[z] > 0) | (b[z] > 0) | (c[z] > 0) | (d[z] > 0)
+            if not positive:
+                continue
             before = 0
             for z in range(field.shape[2]):
                 inside = int(a[z] > 0) + int(b[z] > 0) + int(c[z] > 0) + int(d[z] > 0)
@@ -37,7 +42,6 @@ def _mark_crossed(field: np.ndarray) -> np.ndarray:
                     crossed[x, y, z] = True
                     _keep_clear(field, x, y, z)
                 before = inside
-    return crossed
 
 
 @kernel

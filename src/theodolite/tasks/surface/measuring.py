@@ -1,9 +1,11 @@
 """Turn finished meshes into a `SurfaceResult`, with measurements of how well they fit the cloud."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from theodolite.core.threads import together
 from theodolite.geometry.cloud import PointCloud
 from theodolite.geometry.mesh import Mesh
 from theodolite.tasks.surface import coverage
@@ -33,18 +35,21 @@ def measure_pieces(pieces: list[Piece], cloud: PointCloud) -> SurfaceResult:
     tested, tolerances = coverage.probes_and_tolerances(
         np.vstack(raised) if raised else cloud.positions
     )
-    meshes, distances, missed = [], [], np.ones(len(tested), bool)
+    meshes, distances, missed, closed = [], [], np.ones(len(tested), bool), True
     area = volume = gap_area = gap_volume = noise_volume = used = 0.0
     for piece in pieces:
         scan, sample, mesh = piece.scan, piece.scan.sample, piece.mesh
-        meshes.append(coverage.transfer_colours(mesh, scan, piece.cell))
         probes = piece.points[:: len(piece.points) // coverage.PROBES + 1]
         both = np.vstack([probes, (tested - scan.centre) / scan.size])
-        lengths = coverage.distances_to_mesh(both, mesh) * scan.size
+        lengths, (coloured, is_closed, enclosed) = together(
+            partial(coverage.distances_to_mesh, both, mesh), partial(_finish, piece)
+        )
+        lengths, closed = lengths * scan.size, closed and is_closed
+        meshes.append(coloured)
         distances.append(lengths[: len(probes)])
         missed &= lengths[len(probes) :] > tolerances
         area += mesh.area * scan.size**2
-        volume += mesh.signed_volume() * scan.size**3
+        volume += enclosed * scan.size**3
         gap_area += piece.unsupported[0] * scan.size**2
         gap_volume += piece.unsupported[1] * scan.size**3
         typical = float(np.median(distances[-1])) / scan.size
@@ -54,7 +59,7 @@ def measure_pieces(pieces: list[Piece], cloud: PointCloud) -> SurfaceResult:
 
     unsupported, uncertainty = min(gap_area / area, 1), noise_volume + gap_volume
     has_gaps = unsupported > 0.1 or (unsupported > 0.02 and gap_volume > 0.02 * volume)
-    known = all(mesh.closed for mesh in meshes) and not has_gaps and uncertainty < 0.5 * volume
+    known = closed and not has_gaps and uncertainty < 0.5 * volume
     starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)]).tolist()
     colours = [mesh.colours for mesh in meshes if mesh.colours is not None]
     median, high = np.percentile(np.concatenate(distances), [50, 95]).tolist()
@@ -76,6 +81,16 @@ def measure_pieces(pieces: list[Piece], cloud: PointCloud) -> SurfaceResult:
         missed=float(missed.mean()),
         cut=cut,
         fill=fill,
+    )
+
+
+def _finish(piece: Piece) -> tuple[Mesh, bool, float]:
+    """Colour a piece's mesh. Also find whether it is closed, and its volume."""
+    mesh = piece.mesh
+    return (
+        coverage.transfer_colours(mesh, piece.scan, piece.cell),
+        mesh.closed,
+        mesh.signed_volume(),
     )
 
 

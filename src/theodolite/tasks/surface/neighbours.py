@@ -1,45 +1,8 @@
-"""Nearest-neighbour search, local plane fits and voxel downsampling."""
+"""Bounding boxes, local plane fits and voxel downsampling."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from theodolite.core.threads import core_count
 from theodolite.geometry.topology import kernel
-
-CHUNK = 200_000
-
-
-class NeighbourSearch:
-    """A k-d tree of (N, 3) points."""
-
-    def __init__(self, points: np.ndarray) -> None:
-        self._tree = KDTree(points, leafsize=24, balanced_tree=False, compact_nodes=False)
-
-    def query(
-        self, queries: np.ndarray, count: int = 1, *, within: float = np.inf, eps: float = 0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Find the (Q, count) float32 distances and int32 indices of the nearest points, in order.
-
-        If a neighbour is not `within` range, its distance is infinite and its index is N. With
-        `eps`, the search is much faster but may return a point up to 1 + `eps` times as far away.
-        """
-        count = min(count, self._tree.n)
-        distances = np.empty((len(queries), count), np.float32)
-        found = np.empty((len(queries), count), np.int32)
-        for start in range(0, len(queries), CHUNK):
-            rows = np.s_[start : start + CHUNK]
-            distances[rows], found[rows] = self._tree.query(
-                queries[rows],
-                range(1, count + 1),
-                eps=eps,
-                distance_upper_bound=within,
-                workers=core_count(),
-            )
-        return distances, found
-
-    def reach(self, queries: np.ndarray, count: int) -> np.ndarray:
-        """Measure the (Q,) distances to the `count`-th nearest point."""
-        return self._tree.query(queries, [min(count, self._tree.n)], workers=core_count())[0][:, 0]
 
 
 def bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

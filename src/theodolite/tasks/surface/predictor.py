@@ -126,7 +126,7 @@ class Surface:
         cloud = read_cloud(cloud, columns=self._columns)
         if sources and self._method == "fit":
             cloud = _sampled_if_mesh(sources[0]) or cloud
-        finite = np.isfinite(cloud.positions).all(axis=1)
+        finite = np.logical_and.reduce([np.isfinite(column) for column in cloud.positions.T])
         cloud = cloud if finite.all() else cloud.select(finite)
         viewpoint = _merged(cloud.viewpoint) if self._viewpoint is None else self._viewpoint
         cloud = replace(cloud, viewpoint=viewpoint, up=self._up or cloud.up)

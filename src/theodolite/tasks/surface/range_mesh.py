@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import ConvexHull
 
 from theodolite.geometry.cloud import PointCloud
+from theodolite.geometry.kdtree import NeighbourSearch
 from theodolite.geometry.mesh import Mesh, dots, lengths, unit
 from theodolite.geometry.topology import diffuse, next_on_border, outgoing_edges
 from theodolite.tasks.surface.coverage import draw_probes
-from theodolite.tasks.surface.neighbours import NeighbourSearch, one_per_voxel
+from theodolite.tasks.surface.neighbours import one_per_voxel
 from theodolite.tasks.surface.sampling import MIN_POINTS, SEED
 from theodolite.tasks.surface.scan_lines import line_gap
 
@@ -151,6 +151,8 @@ class _Triangulation:
     @cached_property
     def faces(self) -> np.ndarray:
         """(F, 3) triangles, wound to face the sensor. They are the directions' convex hull."""
+        from scipy.spatial import ConvexHull
+
         # Qhull is slow on a regular lattice, and imprecise on a narrow view unless it is whitened.
         jitter = np.random.default_rng(0).normal(0, 0.01 * self.step, self.points.shape)
         directions = unit(self.directions + jitter)

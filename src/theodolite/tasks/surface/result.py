@@ -9,7 +9,6 @@ import numpy as np
 from theodolite.core.files import PathLike, refuse_overwriting, write_atomically
 from theodolite.geometry.cloud import Up
 from theodolite.geometry.mesh import Mesh
-from theodolite.io.images import encode_png
 from theodolite.io.meshes import encode_mesh
 from theodolite.render.meshes import draw_mesh
 
@@ -101,9 +100,11 @@ class SurfaceResult(Mesh):
         path = Path(path)
         files = {path: encode_mesh(self, path, up=self.up)}
         if picture:
-            files[path.with_name(f"{path.stem}-picture.png")] = encode_png(self.picture())
+            files[path.with_name(f"{path.stem}-picture.png")] = self._repr_png_()
         refuse_overwriting(files, self.sources)
         write_atomically(files)
 
     def _repr_png_(self) -> bytes:
+        from theodolite.io.images import encode_png
+
         return encode_png(self.picture())

@@ -1,12 +1,14 @@
 """Draw an even sample of a cloud without its outliers, and estimate its spacing and noise."""
 
 from dataclasses import dataclass
+from functools import partial
 
+import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from theodolite.core.errors import TheodoliteError
-from theodolite.tasks.surface.neighbours import NeighbourSearch, bounds, fit_planes, one_per_voxel
+from theodolite.geometry.kdtree import NeighbourSearch
+from theodolite.tasks.surface.neighbours import bounds, fit_planes, one_per_voxel
 from theodolite.tasks.surface.scan_lines import line_gap
 from theodolite.tasks.surface.spectral.grid import PoissonGrid
 
@@ -54,13 +56,11 @@ def sample_cloud(points: np.ndarray) -> CloudSample:
     rng, indices = np.random.default_rng(SEED), np.arange(len(points))
     if len(points) > MAX_EXAMINED:
         indices = np.sort(rng.choice(len(points), MAX_EXAMINED, replace=False))
-    rows = np.ascontiguousarray(points[indices]).view("V12").ravel()
-    indices = indices[np.unique(rows, return_index=True)[1]]
-    indices.sort()
+    indices = indices[_distinct(points[indices])]
     check_count(len(indices))
     sample = points[indices]
     search = NeighbourSearch(sample)
-    distances, near = search.query(sample, 13)
+    distances, near = search.neighbours(13)
     outlier = find_outliers(sample, distances, near)
     indices = indices[~outlier]
     if (gap := line_gap(points[indices])) is not None:
@@ -72,7 +72,7 @@ def sample_cloud(points: np.ndarray) -> CloudSample:
     if len(indices) < len(sample):
         sample = points[indices]
         search = NeighbourSearch(sample)
-        distances, near = search.query(sample, 13)
+        distances, near = search.neighbours(13)
 
     reach, patches = search.query(sample[:: len(sample) // 1000 + 1], min(64, len(sample) // 4 + 8))
     spacing = float(np.median(reach[:, -1]) * np.sqrt(np.pi / reach.shape[1]))
@@ -113,12 +113,27 @@ def find_outliers(points: np.ndarray, distances: np.ndarray, near: np.ndarray) -
     return outlier
 
 
+def _distinct(points: np.ndarray) -> np.ndarray:
+    """Mark the first of each set of equal (N, 3) float32 points."""
+    # Whole rows are slow to sort, so compare only those that have the same hash as another.
+    hashes = points.view(np.uint32) @ np.array([1, 1 << 32, 0x9E3779B97F4A7C15], np.uint64)
+    _, groups, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    distinct = counts[groups] == 1
+    shared = np.flatnonzero(~distinct)
+    distinct[shared[np.unique(points[shared].view("V12").ravel(), return_index=True)[1]]] = True
+    return distinct
+
+
 def _spread_evenly(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Choose `MAX_SAMPLED` points, preferring those in regions of low density."""
     low, high = bounds(points)
     grid = PoissonGrid(low, high, (high - low).max() / 96, 0)
     coords = grid.to_indices(points)
-    counts = gaussian_filter(grid.splat(coords, np.ones(len(points), np.float32)), 1, truncate=2)
+    counts = grid.splat(coords, np.ones(len(points), np.float32))
+    # OpenCV blurs in 2D: each plane, and then across the planes. It loads faster than SciPy.
+    blur = partial(cv2.GaussianBlur, sigmaX=1, borderType=cv2.BORDER_REFLECT)
+    across = np.stack([blur(plane, (5, 5)).ravel() for plane in counts])
+    counts = blur(across, (1, 5)).reshape(grid.shape)
     keys = rng.random(len(points)) * grid.interpolate(counts, coords)
     return np.sort(np.argpartition(keys, MAX_SAMPLED)[:MAX_SAMPLED])
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.cloud import PointCloud
-from theodolite.tasks.surface.neighbours import NeighbourSearch, bounds, voxel_means
+from theodolite.geometry.kdtree import NeighbourSearch
+from theodolite.tasks.surface.neighbours import bounds, voxel_means
 from theodolite.tasks.surface.sampling import MIN_POINTS, CloudSample, check_count, sample_cloud
 from theodolite.tasks.surface.scan_lines import MAX_WIDTH
 
@@ -76,7 +77,17 @@ class PreparedScan:
         """Downsample to voxels of side `cell`. Also return the number of points in each voxel.
 
         Voxels outside the sample's box are dropped. A scan that is not `dense` returns its inliers.
+        The result is cached, so do not change it.
         """
+        if cell not in self._downsampled:
+            self._downsampled[cell] = self._downsample(cell)
+        return self._downsampled[cell]
+
+    @cached_property
+    def _downsampled(self) -> dict[float, tuple[PointCloud, np.ndarray]]:
+        return {}
+
+    def _downsample(self, cell: float) -> tuple[PointCloud, np.ndarray]:
         if not self.dense:
             inliers = self.cloud.select(self.sample.inliers)
             return inliers, np.ones(len(inliers), np.float32)

@@ -6,8 +6,8 @@ nor the size of the holes to fill, so the lines have to be thinned until the nei
 
 import numpy as np
 
+from theodolite.geometry.kdtree import NeighbourSearch
 from theodolite.geometry.mesh import lengths
-from theodolite.tasks.surface.neighbours import NeighbourSearch
 
 NEIGHBOURS = 16
 PROBES = 300

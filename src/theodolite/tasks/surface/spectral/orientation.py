@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from theodolite.geometry.kdtree import NeighbourSearch
 from theodolite.geometry.mesh import dots, lengths, unit
 from theodolite.geometry.topology import kernel
-from theodolite.tasks.surface.neighbours import NeighbourSearch, bounds, fit_planes
+from theodolite.tasks.surface.neighbours import bounds, fit_planes
 from theodolite.tasks.surface.sampling import CloudSample
-from theodolite.tasks.surface.spectral.grid import PoissonGrid, cell_for
+from theodolite.tasks.surface.spectral.grid import PoissonGrid, add_scaled, cell_for
 
 PADDING = 0.08
 COARSE_CELL = 1 / 48
@@ -43,8 +44,8 @@ def orient(sample: CloudSample) -> tuple[np.ndarray, Callable[[np.ndarray], np.n
             grid.add_to_boundary(source, float((winding - 0.5).sum()))
             direction = grid.negative_gradient(grid.solve(source, width), coords)
             change, effect = _winding(grid, coords, direction, width)
-            step = np.square(direction).sum() / np.square(effect).sum()
-            field += step * change
+            step = float(np.square(direction).sum() / np.square(effect).sum())
+            add_scaled(field, change, step)
             areas = lengths(moments + step * direction)
             moments = unit(grid.negative_gradient(field, coords)) * areas[:, None]
     return moments, lambda points: grid.negative_gradient(field, grid.to_indices(points))

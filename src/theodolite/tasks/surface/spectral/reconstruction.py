@@ -10,15 +10,18 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.limits import MAX_FACES
-from theodolite.geometry.mesh import Mesh, lengths, unit
+from theodolite.core.threads import together
+from theodolite.geometry.cloud import PointCloud
+from theodolite.geometry.kdtree import NeighbourSearch
+from theodolite.geometry.mesh import Mesh, dots, lengths, unit
 from theodolite.tasks.surface.coverage import drop_unsupported_parts, trim
 from theodolite.tasks.surface.extraction import level_set
-from theodolite.tasks.surface.neighbours import NeighbourSearch, bounds
+from theodolite.tasks.surface.neighbours import bounds
 from theodolite.tasks.surface.range_mesh import mesh_from_viewpoint, seen_from
 from theodolite.tasks.surface.sampling import CloudSample, find_outliers
 from theodolite.tasks.surface.scan import PreparedScan
 from theodolite.tasks.surface.spectral import orientation
-from theodolite.tasks.surface.spectral.grid import PoissonGrid, cell_for
+from theodolite.tasks.surface.spectral.grid import PoissonGrid, add_scaled, cell_for
 from theodolite.tasks.surface.spectral.orientation import fitted_normals
 from theodolite.tasks.surface.spectral.refinement import refine, subdivide
 
@@ -37,7 +40,7 @@ def reconstruct(scan: PreparedScan, cell: float | None = None) -> tuple[Mesh, fl
     """Make a closed mesh. Also return its cell size, which is automatic if `cell` is None."""
     sample = scan.sample
     coarse, subdivisions = _choose_cells(scan, cell)
-    points, moments, spacing = _oriented_points(scan, coarse)
+    points, moments, spacing = _oriented_points(scan, coarse, coarse / 2**subdivisions)
     noise = sample.noise if spacing == sample.spacing else 0.0
     mesh = _solve(points, moments, cell=coarse, spacing=spacing, noise=noise)
     mesh = drop_unsupported_parts(mesh, sample.points)
@@ -102,8 +105,13 @@ def _choose_cells(scan: PreparedScan, wanted: float | None) -> tuple[float, int]
     return cell, max(0, floor(log2(cell / detail)))
 
 
-def _oriented_points(scan: PreparedScan, cell: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """Choose the points to solve with. Return them, their normals times areas, and the spacing."""
+def _oriented_points(
+    scan: PreparedScan, cell: float, final_cell: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Choose the points to solve with. Return them, their normals times areas, and the spacing.
+
+    The scan's voxels of side `final_cell` are cached meanwhile, as there is a core to spare.
+    """
     sample, given = scan.sample, scan.cloud.normals
     sign = 0 if given is None else orientation.normals_sign(sample, given[sample.indices])
     viewpoint = None if sign else orientation.find_viewpoint(sample, -scan.centre / scan.size)
@@ -122,20 +130,26 @@ def _oriented_points(scan: PreparedScan, cell: float) -> tuple[np.ndarray, np.nd
         return points, unit(normals) * areas[:, None], sample.spacing
 
     # The cloud has more detail than its sample, so use one point for each voxel.
-    cloud, counts = scan.downsample(cell)
+    def examine_voxels() -> tuple[PointCloud, np.ndarray, np.ndarray, np.ndarray]:
+        scan.downsample(final_cell)
+        cloud, counts = scan.downsample(cell)
+        distances, near = NeighbourSearch(cloud.positions).neighbours(10)
+        areas = counts * np.pi * distances[:, -1] ** 2 / counts[near].sum(axis=1)
+        return cloud, near, areas, ~find_outliers(cloud.positions, distances, near)
+
+    oriented = bool(sign) or scan.stations is not None or viewpoint is not None
+    outwards_at, (cloud, near, areas, kept) = together(
+        lambda: None if oriented else orientation.orient(sample)[1], examine_voxels
+    )
     points = cloud.positions
-    distances, near = NeighbourSearch(points).query(points, 10)
-    areas = counts * np.pi * distances[:, -1] ** 2 / counts[near].sum(axis=1)
-    if cloud.normals is not None and sign:
-        normals = sign * unit(np.nan_to_num(cloud.normals, posinf=0, neginf=0))
-    elif cloud.viewpoint is not None:
-        normals = _facing(points, near, cloud.viewpoint)
-    elif viewpoint is not None:
-        normals = _facing(points, near, viewpoint)
-    else:
-        _, outwards_at = orientation.orient(sample)
+    if outwards_at is not None:
         normals = fitted_normals(points, near, outwards_at(points))
-    kept = ~find_outliers(points, distances, near)
+    elif cloud.normals is not None and sign:
+        normals = sign * unit(np.nan_to_num(cloud.normals, posinf=0, neginf=0))
+    else:
+        sensor = viewpoint if cloud.viewpoint is None else cloud.viewpoint
+        assert sensor is not None
+        normals = _facing(points, near, sensor)
     return points[kept], (normals * areas[:, None])[kept], float(np.median(areas)) ** 0.5
 
 
@@ -171,18 +185,19 @@ def _solve(
     scales = np.sqrt(areas / areas.mean())
     weights, ridge = areas / areas.sum(), (0.3 + 8 * noise / spacing) / spacing
     values = grid.interpolate(field, coords)
-    level = float(weights @ values)
+    level = float(dots(weights, values))  # Unlike `@`, it leaves no BLAS threads spinning.
     residual = direction = scales * (level - values)
     for _ in range(SCREENING_STEPS):
         change = grid.solve(grid.splat(coords, (scales * direction).astype(np.float32)), width)
         values = grid.interpolate(change, coords)
-        effect = scales * (values - weights @ values) + ridge * direction
-        step = float(residual @ residual / (direction @ effect + 1e-30))
-        change *= step
-        field += change
-        level += step * float(weights @ values)
-        before, residual = residual, residual - step * effect
-        direction = residual + (residual @ residual) / (before @ before + 1e-30) * direction
+        mean, before = dots(weights, values), dots(residual, residual)
+        effect = scales * (values - mean) + ridge * direction
+        step = float(before / (dots(direction, effect) + 1e-30))
+        add_scaled(field, change, step)
+        del change  # Frees a grid before the next one is made.
+        level += step * float(mean)
+        residual = residual - step * effect
+        direction = residual + dots(residual, residual) / (before + 1e-30) * direction
     field -= level
     mesh = level_set(field)
     return Mesh(vertices=mesh.vertices * np.float32(cell) + grid.origin, faces=mesh.faces)

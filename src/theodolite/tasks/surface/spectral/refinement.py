@@ -8,13 +8,16 @@ Smoothing the offsets, and not the positions, keeps the mesh from shrinking.
 
 import numpy as np
 
-from theodolite.geometry.mesh import Mesh, unit
+from theodolite.core.threads import together
+from theodolite.geometry.kdtree import NeighbourSearch
+from theodolite.geometry.mesh import Mesh, lengths, unit
 from theodolite.geometry.topology import diffuse, kernel, outgoing_edges, split_faces
-from theodolite.tasks.surface.neighbours import NeighbourSearch
 
 VARIANCE_PER_ROUND = 0.3
 """The variance of the blur, in square cells, from one round of averaging with neighbours."""
 MAX_ROUNDS = 60
+
+Edges = tuple[np.ndarray, np.ndarray]
 
 
 def refine(
@@ -23,16 +26,23 @@ def refine(
     """Move the vertices towards (N, 3) points, which each represent `counts` measurements."""
     assigned = int(np.clip(20 * (noise / cell) ** 2, 1, 24))
     reach = 2 * cell + spacing + 3 * noise
-    near = NeighbourSearch(mesh.vertices).query(points, assigned, within=reach)[1]
-    edges = outgoing_edges(mesh.faces, len(mesh.vertices))
-    mesh = _smooth(mesh, edges, _rounds((2 * noise * max(noise, spacing)) ** 0.5, cell))
+
+    def smooth() -> tuple[Edges, Mesh, tuple[np.ndarray, np.ndarray]]:
+        edges = outgoing_edges(mesh.faces, len(mesh.vertices))
+        smoothed = _smooth(mesh, edges, _rounds((2 * noise * max(noise, spacing)) ** 0.5, cell))
+        return edges, smoothed, _normals_and_areas(smoothed, edges)
+
+    near, (edges, mesh, (normals, areas)) = together(
+        lambda: NeighbourSearch(mesh.vertices).query(points, assigned, within=reach)[1], smooth
+    )
     # Noise is averaged over a hundred points or so, however close they are.
     rounds = max(1, _rounds(max(0.7 * spacing, min(2.3 * noise, 4 * spacing)), cell))
     limit = cell + noise / 2
-    for _ in range(2 if assigned == 1 else 4):
-        normals = unit(diffuse(mesh.vertex_normals, *edges, 1))
-        areas = mesh.gather(mesh.face_areas[:, None])[:, 0]
-        sums = _offsets(mesh.vertices, normals, areas, points, counts, near, 1.1 * noise + 1e-9)
+    for step in range(2 if assigned == 1 else 4):
+        if step:
+            normals, areas = _normals_and_areas(mesh, edges)
+        sums = np.zeros((len(normals), 2), np.float32)
+        _offsets(mesh.vertices, normals, areas, points, counts, near, 1.1 * noise + 1e-9, sums)
         offsets, weights = diffuse(sums, *edges, rounds).T
         damping = 0.1 * np.median(weights[weights > 0]) if weights.any() else 1
         steps = (offsets / (weights + damping)).clip(-limit, limit)
@@ -40,11 +50,20 @@ def refine(
     return mesh
 
 
+def _normals_and_areas(mesh: Mesh, edges: Edges) -> tuple[np.ndarray, np.ndarray]:
+    """Compute each vertex's smoothed normal, and the area of the faces around it."""
+    vectors = mesh.area_vectors
+    normals, areas = together(
+        lambda: unit(mesh.gather(vectors)), lambda: mesh.gather(lengths(vectors)[:, None])[:, 0]
+    )
+    return unit(diffuse(normals, *edges, 1)), areas
+
+
 def _rounds(width: float, cell: float) -> int:
     return min(round((width / cell) ** 2 / VARIANCE_PER_ROUND), MAX_ROUNDS)
 
 
-def _smooth(mesh: Mesh, edges: tuple[np.ndarray, np.ndarray], rounds: int) -> Mesh:
+def _smooth(mesh: Mesh, edges: Edges, rounds: int) -> Mesh:
     """Smooth a mesh, then add back the smoothed residual so that the mesh does not shrink."""
     if not rounds:
         return mesh
@@ -56,14 +75,18 @@ def _smooth(mesh: Mesh, edges: tuple[np.ndarray, np.ndarray], rounds: int) -> Me
 
 def subdivide(mesh: Mesh) -> Mesh:
     """Split each face in four. New vertices follow the curvature that the normals imply."""
-    faces, parents = split_faces(mesh.faces, len(mesh.vertices))
-    midpoints = _midpoints(mesh.vertices, mesh.vertex_normals, parents)
+    (faces, parents), normals = together(
+        lambda: split_faces(mesh.faces, len(mesh.vertices)), lambda: mesh.vertex_normals
+    )
+    midpoints = np.empty((len(parents), 3), np.float32)
+    _midpoints(mesh.vertices, normals, parents, midpoints)
     return Mesh(vertices=np.concatenate([mesh.vertices, midpoints]), faces=faces)
 
 
 @kernel
-def _midpoints(vertices: np.ndarray, normals: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    midpoints = np.empty((len(parents), 3), np.float32)
+def _midpoints(
+    vertices: np.ndarray, normals: np.ndarray, parents: np.ndarray, midpoints: np.ndarray
+) -> None:
     for row in range(len(parents)):
         a, b, bend = parents[row, 0], parents[row, 1], 0.0
         for k in range(3):
@@ -71,7 +94,6 @@ def _midpoints(vertices: np.ndarray, normals: np.ndarray, parents: np.ndarray) -
         for k in range(3):
             rise = bend * (normals[a, k] + normals[b, k]) / 16
             midpoints[row, k] = (vertices[a, k] + vertices[b, k]) / 2 + rise
-    return midpoints
 
 
 @kernel
@@ -83,9 +105,9 @@ def _offsets(
     counts: np.ndarray,
     near: np.ndarray,
     noise: float,
-) -> np.ndarray:
+    sums: np.ndarray,
+) -> None:
     """For each vertex, sum its points' weighted offsets along the normal, and their weights."""
-    sums = np.zeros((len(vertices), 2), np.float32)
     squares, heights = np.empty(near.shape[1]), np.empty(near.shape[1])
     for point in range(len(points)):
         found, least = 0, np.inf
@@ -104,4 +126,3 @@ def _offsets(
             share = counts[point] * squares[at] / total
             sums[near[point, at], 0] += share * heights[at]
             sums[near[point, at], 1] += share
-    return sums
