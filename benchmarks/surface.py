@@ -4,6 +4,7 @@ The shapes are those in `data/surface/meshes` under `THEODOLITE_REFERENCE`.
 """
 
 import argparse
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -23,7 +24,7 @@ from theodolite.tasks.surface import solve_poisson, surface_errors
 from theodolite.tasks.surface.coverage import distances_to_mesh
 
 METHODS = ("ours", "pymeshlab", "open3d")
-PARTS = "accuracy", "scans", "small", "large", "growth", "solver", "network", "fit"
+PARTS = "accuracy", "scans", "small", "large", "files", "growth", "solver", "network", "fit"
 ALONE_COLUMNS = "seconds", "peak MB", "distance x 1000", "closed"
 CASES = {
     "clean": (0, 0),
@@ -73,6 +74,10 @@ def first_hits(mesh, points):
         ranges = heights[hit] / (mesh.area_vectors[hit] @ ray)
         signs.append(np.sign(heights[hit[ranges.argmin()]]) if len(hit) else 0)
     return np.mean(np.less(signs, 0)), np.mean(np.greater(signs, 0))
+
+
+def run_program(arguments):
+    subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL)
 
 
 class Bench:
@@ -174,6 +179,31 @@ class Bench:
             for name, method in product(("armadillo", "skull"), METHODS)
         ]
         print_table("1,000,000 points", ("shape", "method", *ALONE_COLUMNS), rows)
+
+    def files(self, count=1_000_000, turns=3):
+        """Time whole processes, from an XYZ file to a PLY file, in turns."""
+        source, out = self.folder / "cloud.xyz", self.folder / "mesh.ply"
+        script = Path(__file__).with_name("surface_contestant.py")
+        programs = {
+            "ours": [Path(sys.executable).with_name("theodolite"), "surface", source, "-o", out],
+            "pymeshlab": [self.peer_python, script, "pymeshlab", source, out],
+        }
+        meshes, rows = dict(shapes()), []
+        for name in ("armadillo", "skull"):
+            np.savetxt(source, cloud(meshes[name], count), fmt="%.6f")
+            if not rows:  # Compile our kernels, as the first run after installing does.
+                run_program(programs["ours"])
+            seconds, errors = {method: [] for method in programs}, {}
+            for turn, (method, program) in product(range(turns), programs.items()):
+                seconds[method].append(timed(run_program, program)[1])
+                if turn == 0:
+                    errors[method] = to_triangles(read_mesh(out), meshes[name])
+            for method, times in seconds.items():
+                ratio = median(np.divide(times, seconds["pymeshlab"]))
+                figures = f"{median(times):.1f}", f"{ratio:.2f}", f"{errors[method]:.3f}"
+                rows.append((name, method, *figures))
+        columns = "shape", "method", "seconds", "against PyMeshLab", "distance x 1000"
+        print_table(f"{count:,} points, from XYZ to PLY, start to exit", columns, rows)
 
     def growth(self):
         shape, counts = dict(shapes())["armadillo"], (100_000, 1_000_000, 10_000_000)

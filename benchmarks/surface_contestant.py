@@ -1,4 +1,7 @@
-"""Run one meshing method in its own process: `ours`, `pymeshlab` or `open3d`."""
+"""Run one meshing method in its own process: `ours`, `pymeshlab` or `open3d`.
+
+`pymeshlab CLOUD MESH` meshes one file and exits.
+"""
 
 import os
 import sys
@@ -20,9 +23,22 @@ def pymeshlab(points, neighbours, depth):
 
     meshes = pymeshlab.MeshSet()
     meshes.add_mesh(pymeshlab.Mesh(points))
+    screened_poisson(meshes, neighbours, depth)
+    return meshes.current_mesh().vertex_matrix(), meshes.current_mesh().face_matrix()
+
+
+def pymeshlab_files(source, out):
+    import pymeshlab
+
+    meshes = pymeshlab.MeshSet()
+    meshes.load_new_mesh(source)
+    screened_poisson(meshes, neighbours=10, depth=8)
+    meshes.save_current_mesh(out)
+
+
+def screened_poisson(meshes, neighbours, depth):
     meshes.compute_normal_for_point_clouds(k=neighbours)
     meshes.generate_surface_reconstruction_screened_poisson(depth=depth, threads=os.cpu_count())
-    return meshes.current_mesh().vertex_matrix(), meshes.current_mesh().face_matrix()
 
 
 def open3d(points, neighbours, depth):
@@ -60,4 +76,7 @@ def main(method):
 
 
 if __name__ == "__main__":
-    main({method.__name__: method for method in (ours, pymeshlab, open3d)}[sys.argv[1]])
+    if len(sys.argv) == 4:
+        pymeshlab_files(*sys.argv[2:])
+    else:
+        main({method.__name__: method for method in (ours, pymeshlab, open3d)}[sys.argv[1]])
