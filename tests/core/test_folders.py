@@ -19,7 +19,7 @@ from theodolite.core.cache import cache_folder
 from theodolite.geometry import topology
 import matplotlib
 print(topology.__file__, cache_folder("any"), matplotlib.get_cachedir(), sep="\\n")
-print(topology.area_vectors.stats.cache_path)
+print(topology.is_closed.stats.cache_path)
 """
 
 
