@@ -8,7 +8,7 @@ LOWEST := .venv-lowest
 # What pytest is given, as in: make test PYTEST="tests/io -x"
 PYTEST ?= --numprocesses logical --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-lowest lint docs bench
+.PHONY: demo test test-lowest lint docs bench graph
 
 demo: $(VENV)/installed
 	$(BIN)/theodolite demo
@@ -28,6 +28,10 @@ lint: $(VENV)/installed-dev
 
 docs: $(VENV)/installed-dev
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
+# Remakes the shipped ONNX graph of one default network, as in: make graph NETWORK=joints
+graph: $(VENV)/installed-dev
+	$(BIN)/python tools/make_graph.py $(NETWORK)
 
 bench: $(VENV)/installed-dev $(PEERS)/installed
 	$(BIN)/python benchmarks/stereo.py --peer-python $(PEERS)/bin/python

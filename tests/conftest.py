@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime themselves.
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

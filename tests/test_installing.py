@@ -37,7 +37,7 @@ def test_an_installed_wheel_runs_all_five_tasks_from_fetched_models(cli, tmp_pat
     (home := tmp_path / "Zoë's résumé").mkdir()
     python("-m", "pip", "install", "--quiet", "--no-deps", "--target", home / "site", ROOT)
     source = ROOT / "src/theodolite"
-    for pattern in "*.pyi", "py.typed", "*.html", "*.safetensors":
+    for pattern in "*.pyi", "py.typed", "*.html", "*.safetensors", "*.onnx", "*.json":
         own, shipped = (
             {p.relative_to(top) for p in top.rglob(pattern)}
             for top in (source, home / "site/theodolite")
@@ -84,7 +84,7 @@ def test_the_demo_is_one_call(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("module", "extra", "command"),
     [
-        ("onnxruntime", "onnx", "export normals -o out"),
+        ("onnxscript", "onnx", "export normals -o out"),
         ("OpenEXR", "exr", "normals a.png -o out --format exr"),
         ("laspy", "lidar", "surface a.las -o out.ply"),
         ("pycocotools", "coco", "eval pose --data ."),

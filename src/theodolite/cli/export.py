@@ -30,7 +30,7 @@ def export(
     from theodolite.inference.export import write_onnx
 
     check_folder(output)
-    require("onnxruntime", extra="onnx")
+    require("onnxscript", extra="onnx")
     if head_model is not None and task != "face":
         raise TheodoliteError(f"--head-model is for face, not for {task}.")
     load_graphs = import_module(f"theodolite.tasks.{task}.loading").load_graphs

@@ -17,7 +17,8 @@ from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import refuse_overwriting, write_atomically
 from theodolite.core.optional import require
 from theodolite.inference.graph import Graph
-from theodolite.inference.runtime import OnnxRuntime
+from theodolite.inference.runtime import OnnxRuntime, Runtime, TorchRuntime
+from theodolite.inference.stored import StoredNetwork, shapes_of
 
 FORMAT_VERSION = 1
 OPSET = 20
@@ -39,14 +40,10 @@ def convert(graph: Graph) -> Converted:
     module, (traced, other) = graph.module().cpu(), graph.examples()
     with torch.no_grad():
         first, expected = module(*traced), module(*other)
-        model = _export(module, graph, traced, _free_axes(traced, other))
+        model = serialise(_export(module, graph, traced, _free_axes(traced, other)))
     found = OnnxRuntime(model)(*(tensor.numpy() for tensor in other))
     difference = max(_difference(a, b.numpy()) for a, b in zip(found, expected, strict=True))
-    if not difference <= TOLERANCE:
-        raise TheodoliteError(
-            f"the export of {graph.name} differs from PyTorch by {difference:.2g}, and is not "
-            "kept; try the versions of torch and onnxruntime in constraints.txt."
-        )
+    _require_agreement(graph, difference)
 
     def describe(texts: Any, *examples: Sequence[Tensor]) -> dict[str, Any]:
         return {
@@ -66,6 +63,66 @@ def convert(graph: Graph) -> Converted:
         "difference_from_pytorch": difference,
     }
     return Converted(model, description)
+
+
+def write_weightless(network: StoredNetwork) -> float:
+    """Write the shipped graph of `network`. Return its difference from PyTorch."""
+    optimizer = require("onnxscript.optimizer", extra="onnx")
+    graph, weights = network.graph(), network.weights()
+    assert weights is not None
+    assert network.file is not None
+    module, (traced, other) = graph.module().cpu(), graph.examples()
+    with torch.no_grad():
+        model = _export(module, graph, traced, _free_axes(traced, other), optimize=False)
+
+    # The optimiser folds constants. It leaves the weights alone only while they are inputs.
+    stored = {name: model.graph.initializers.pop(f"network.{name}", None) for name in weights}
+    values = {name: value for name, value in stored.items() if value is not None and value.uses()}
+    for name, value in values.items():
+        value.name, value.const_value = name, None
+        model.graph.inputs.append(value)
+    parameters = {f"network.{name}" for name, _ in graph.network.named_parameters()}
+    if left := parameters & model.graph.initializers.keys():
+        raise TheodoliteError(f"the stored weights of {graph.name} lack {min(left)}.")
+    optimizer.optimize(model)
+    del model.graph.inputs[len(graph.inputs) :]
+    used = {name: weights[name] for name, value in values.items() if value.uses()}
+    for name, array in used.items():
+        values[name].const_value = external_tensor(name, array)
+        model.graph.register_initializer(values[name])
+
+    encoded = serialise(model)
+    difference = difference_from_pytorch(graph, OnnxRuntime(encoded, lambda: used))
+    _require_agreement(graph, difference)
+    record: dict[str, Any] = {"settings": network.settings, "shapes": shapes_of(weights)}
+    if unused := sorted(weights.keys() - used.keys()):
+        record["unused"] = unused
+    text = json.dumps(record, indent=1) + "\n"
+    write_atomically({network.file: encoded, network.file.with_suffix(".json"): text.encode()})
+    return difference
+
+
+def difference_from_pytorch(graph: Graph, runtime: Runtime) -> float:
+    """The largest relative mean difference of an output, on the example that is not traced."""
+    inputs = [tensor.numpy() for tensor in graph.examples()[1]]
+    pairs = zip(runtime(*inputs), TorchRuntime(graph, "cpu")(*inputs), strict=True)
+    return max(_difference(found, expected) for found, expected in pairs)
+
+
+def external_tensor(name: str, like: np.ndarray) -> Any:
+    """An initialiser with no data, which `OnnxRuntime` fills from its `weights`."""
+    ir = require("onnx_ir", extra="onnx")
+    dtype, shape = ir.DataType.from_numpy(like.dtype), ir.Shape(like.shape)
+    return ir.ExternalTensor("weights", 0, like.nbytes, dtype, shape=shape, name=name)
+
+
+def serialise(model: Any) -> bytes:
+    """Encode an `onnx_ir` model without its stack traces, which hold this computer's paths."""
+    model.graph.metadata_props.clear()
+    for node in model.graph.all_nodes():
+        for item in node, *filter(None, node.inputs), *node.outputs:
+            item.metadata_props.clear()
+    return require("onnx_ir", extra="onnx").to_proto(model).SerializeToString()
 
 
 def write_onnx(graph: Graph, folder: Path) -> tuple[Path, float]:
@@ -92,7 +149,22 @@ def _free_axes(first: Sequence[Tensor], second: Sequence[Tensor]) -> tuple[dict[
     )
 
 
-def _export(module: torch.nn.Module, graph: Graph, example: tuple[Tensor, ...], axes: Any) -> bytes:
+def _require_agreement(graph: Graph, difference: float) -> None:
+    if not difference <= TOLERANCE:
+        raise TheodoliteError(
+            f"the export of {graph.name} differs from PyTorch by {difference:.2g}, and is not "
+            "kept; try the versions of torch and onnxruntime in constraints.txt."
+        )
+
+
+def _export(
+    module: torch.nn.Module,
+    graph: Graph,
+    example: tuple[Tensor, ...],
+    axes: Any,
+    *,
+    optimize: bool = True,
+) -> Any:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It warns that torchvision is absent.
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
@@ -102,12 +174,11 @@ def _export(module: torch.nn.Module, graph: Graph, example: tuple[Tensor, ...], 
             output_names=[*graph.outputs],
             dynamic_shapes=(axes,),
             opset_version=OPSET,
+            optimize=optimize,
             verbose=False,
         )
     assert program is not None
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # Stack traces, with the paths of this computer.
-    return program.model_proto.SerializeToString()
+    return program.model
 
 
 def _difference(found: np.ndarray, expected: np.ndarray) -> float:

@@ -1,16 +1,23 @@
-"""Runtimes run a `Graph` on NumPy arrays. This is the only module that picks one."""
+"""Runtimes run a network on NumPy arrays: in PyTorch on any device, or in ONNX Runtime."""
 
+import ctypes
 import os
-from typing import TYPE_CHECKING, Protocol
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from theodolite.core.devices import is_cpu
 from theodolite.core.errors import TheodoliteError
-from theodolite.core.optional import require
+from theodolite.core.files import PathLike
 from theodolite.core.threads import core_count
 
 if TYPE_CHECKING:
     from theodolite.inference.graph import Graph
+
+Arrays = Mapping[str, np.ndarray]
 
 
 class Runtime(Protocol):
@@ -19,20 +26,29 @@ class Runtime(Protocol):
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]: ...
 
 
-def open_runtime(graph: "Graph", device: str) -> Runtime:
-    """Prepare `graph` to run on `device`, in the runtime that `THEODOLITE_RUNTIME` names."""
-    match os.environ.get("THEODOLITE_RUNTIME", "").lower() or "torch":
+def chosen_runtime(device: str) -> str | None:
+    """The runtime that `THEODOLITE_RUNTIME` or a GPU requires: "torch", "onnx", or None for any."""
+    match os.environ.get("THEODOLITE_RUNTIME", "").lower() or "auto":
+        case "auto":
+            return None if is_cpu(device) else "torch"
         case "torch":
-            return TorchRuntime(graph, device)
+            return "torch"
         case "onnx" if device in ("auto", "cpu"):
-            from theodolite.inference.export import convert
-
-            return OnnxRuntime(convert(graph).model)
+            return "onnx"
         case name:
             raise TheodoliteError(
                 f"THEODOLITE_RUNTIME={name} cannot run on the device {device}; choose torch, or "
                 "onnx on the CPU."
             )
+
+
+def open_runtime(graph: "Graph", device: str) -> Runtime:
+    """Run `graph` in PyTorch on `device`, or with `THEODOLITE_RUNTIME=onnx` convert it first."""
+    if chosen_runtime(device) == "onnx":
+        from theodolite.inference.export import convert
+
+        return OnnxRuntime(convert(graph).model)
+    return TorchRuntime(graph, device)
 
 
 class TorchRuntime:
@@ -53,14 +69,74 @@ class TorchRuntime:
 
 
 class OnnxRuntime:
-    """Runs a serialised ONNX model in ONNX Runtime, on the CPU."""
+    """Runs an ONNX model in ONNX Runtime, on the CPU.
 
-    def __init__(self, model: bytes) -> None:
-        onnxruntime = require("onnxruntime", extra="onnx")
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level, options.intra_op_num_threads = 3, core_count()  # 3 is errors.
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        self._names = [port.name for port in self._session.get_inputs()]
+    It is thread-safe. In a pickled copy or a forked process, it starts a session of its own.
+
+    Args:
+        model: a serialised model, or the path of one.
+        weights: returns the initialisers that the model marks as external, by name. It is called
+            for each new session, so that no second copy of the weights stays in memory.
+    """
+
+    def __init__(
+        self, model: bytes | PathLike, weights: Callable[[], Arrays] | None = None
+    ) -> None:
+        self._model = model if isinstance(model, bytes) else os.path.abspath(model)  # noqa: PTH100
+        self._weights, self._lock = weights, threading.Lock()
+        self._session = self._start()
+        _OPEN.add(self)
+
+    @property
+    def session(self) -> Any:
+        """The `onnxruntime.InferenceSession`, which describes the model's inputs and outputs."""
+        with self._lock:
+            if self._session is None:
+                self._session = self._start()
+            return self._session
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        return self._session.run(None, dict(zip(self._names, inputs, strict=True)))
+        session = self.session
+        names = [port.name for port in session.get_inputs()]
+        return session.run(None, dict(zip(names, inputs, strict=True)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._model, self._weights)
+
+    def _start(self) -> Any:
+        # Otherwise the library reports its use to Microsoft, and a forked process hangs.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # Errors are raised, and need not be printed too.
+        options.intra_op_num_threads = core_count()
+        # Idle threads would spin after a run, on the cores that our other work needs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # A memory pattern is one more block for each size of input, which is never freed.
+        options.enable_mem_pattern = False
+        arrays = {} if self._weights is None else self._weights()
+        arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in arrays.values()]
+        if values:
+            options.add_external_initializers([*arrays], values)
+        return onnxruntime.InferenceSession(
+            self._model, options, ["CPUExecutionProvider"], enable_fallback=False
+        )
+
+    def _abandon_session(self) -> None:
+        """Leak the session. Its threads do not survive a fork, and its destructor awaits them."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))
+        self._session, self._lock = None, threading.Lock()
+
+
+_OPEN: weakref.WeakSet[OnnxRuntime] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for runtime in _OPEN:
+        runtime._abandon_session()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -11,6 +11,7 @@ from theodolite.core.folders import fallback_folder, is_writable
 _ADDRESS = re.compile(
     r"hf://(?P<repository>[^/@]+/[^/@]+)(?:@(?P<revision>refs/pr/\d+|[^/]+))?/(?P<file>.+)"
 )
+_COMMIT = re.compile("[0-9a-f]{40}")
 
 
 def download_address(address: str) -> Path:
@@ -31,7 +32,15 @@ def download_address(address: str) -> Path:
 
 def download(repository: str, file: str, revision: str | None) -> Path:
     """Return a file's path in the hub's cache. A read-only cache is used, but is not added to."""
-    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants
+
+    # A commit's files never change. Finding them by the cache's documented layout saves importing
+    # the hub's client, which takes as long as a network's first result.
+    snapshots = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}/snapshots")
+    if revision and _COMMIT.fullmatch(revision) and os.path.isfile(snapshots / revision / file):  # noqa: PTH113
+        return snapshots / revision / file
+
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if is_writable(Path(constants.HF_HUB_CACHE)):
         return Path(hf_hub_download(repository, file, revision=revision))

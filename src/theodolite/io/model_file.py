@@ -8,6 +8,7 @@ writes them in random order, and equal models would not be equal files.) A tenso
 from __future__ import annotations
 
 import json
+from collections import UserDict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -26,6 +27,15 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 """Version 1 differs only in the old names of settings, which `core.renamed` lists."""
 METADATA_KEY = "theodolite"
+
+
+class LazyTensors(UserDict[str, Any]):
+    """A state dict that holds NumPy arrays in `data`, and imports torch once a tensor is taken."""
+
+    def __getitem__(self, name: str) -> Tensor:
+        import torch
+
+        return torch.as_tensor(self.data[name])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,11 +75,20 @@ class ModelFile:
     """Where the weights came from: the step, and for best weights the score."""
 
     @classmethod
-    def read(cls, path: PathLike, *, task: str | None = None) -> ModelFile:
-        """Read a model file or a checkpoint, which must be for `task` if one is given."""
+    def read(cls, path: PathLike, *, task: str | None = None, lazy: bool = False) -> ModelFile:
+        """Read a model file or a checkpoint, which must be for `task` if one is given.
+
+        Args:
+            path: The file.
+            task: The name of the task that the weights must be for.
+            lazy: Import torch only when a tensor is used, if NumPy has the weights' types.
+        """
         path = Path(path)
         failures = SafetensorError, ValueError, KeyError, TypeError, AttributeError
-        with reading(path, "a model file", *failures), safe_open(path, "pt") as file:
+        with (
+            reading(path, "a model file", *failures),
+            safe_open(path, "np" if lazy else "pt") as file,
+        ):
             if METADATA_KEY not in (file.metadata() or {}):
                 raise TheodoliteError(
                     f"{path} is not a Theodolite model file: it does not say what it holds."
@@ -83,8 +102,10 @@ class ModelFile:
             parts, stored = {}, file.keys()
             for name, description in header["parts"].items():
                 keys = [key for key in stored if key.startswith(f"{name}/")]
+                if lazy and any(file.get_slice(key).get_dtype() == "BF16" for key in keys):
+                    return cls.read(path, task=task)
                 weights = {key.removeprefix(f"{name}/"): file.get_tensor(key) for key in keys}
-                parts[name] = Part(weights=weights, **description)
+                parts[name] = Part(weights=LazyTensors(weights) if lazy else weights, **description)
             return cls(task=header["task"], parts=parts, notes=header["notes"])
 
     def halved(self) -> ModelFile:

@@ -9,26 +9,24 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.io.model_file import Part, load_exactly
+from theodolite.networks.arrays import dinov2_arrays
 from theodolite.networks.config import STRIDE, BackboneConfig
-from theodolite.networks.dinov2 import Dinov2, convert_hub_weights, random_weights
-from theodolite.networks.hub import DINOV2, read_hub_model
+from theodolite.networks.dinov2 import Dinov2, random_weights
+from theodolite.networks.hub import DINOV2
 
 
 def build_backbone(config: BackboneConfig, out_layers: Sequence[int]) -> Dinov2:
     """Build the default backbone. Its pretrained weights are downloaded on first use."""
     if config.random_init:
         return Dinov2(config, out_layers, random_weights(config.depth))
-    try:
-        return Dinov2(config, out_layers, convert_hub_weights(read_hub_model(DINOV2), config.depth))
-    except (KeyError, RuntimeError) as error:
-        raise TheodoliteError(
-            f"the file given as {DINOV2.id} holds another model ({error}); replace it."
-        ) from error
+    weights = {name: torch.from_numpy(x) for name, x in dinov2_arrays(config.depth).items()}
+    return Dinov2(config, out_layers, weights)
 
 
 def out_channels(backbone: object) -> int:

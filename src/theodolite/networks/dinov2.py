@@ -28,7 +28,7 @@ class Dinov2(nn.Module):
 
     Args:
         out_layers: the blocks whose outputs are concatenated, counted from 1.
-        weights: the pretrained weights, from `convert_hub_weights` or `random_weights`.
+        weights: the pretrained weights, from `dinov2_arrays` or `random_weights`.
     """
 
     class_token: Tensor
@@ -67,7 +67,7 @@ class Dinov2(nn.Module):
         patches = self.patch(imagenet.normalise(images))
         grid = patches.shape[2:]
         patches = patches if added is None else patches + added
-        tokens = (patches + F.interpolate(self.positions, grid, mode="bicubic")).flatten(2).mT
+        tokens = (patches + self._resized_positions(grid)).flatten(2).mT
         tokens = torch.cat([self.class_token.expand(tokens.shape[0], -1, -1), tokens], dim=1)
 
         outputs, tuned = [], self._tuned_weights()
@@ -86,6 +86,16 @@ class Dinov2(nn.Module):
                 block.get_submodule(name).weight = weight
         self.down, self.up = nn.ParameterDict(), nn.ParameterDict()
         return self
+
+    def _resized_positions(self, grid: torch.Size) -> Tensor:
+        if not torch.compiler.is_exporting():
+            return F.interpolate(self.positions, grid, mode="bicubic")
+        # ONNX Runtime's bicubic resizing is slow. It is linear and separable, so two products
+        # with resized identity matrices give the same.
+        side = self.positions.shape[2]
+        identity = torch.eye(side)[None, None]
+        rows, columns = (F.interpolate(identity, (n, side), mode="bicubic")[0, 0] for n in grid)
+        return rows @ (self.positions @ columns.T)
 
     def _tuned_weights(self) -> list[dict[str, Tensor]]:
         """For each block, the matrices that have a LoRA update, with that update added."""
@@ -132,31 +142,6 @@ def _parameters_to_buffers(network: nn.Module) -> None:
         for name, parameter in list(module.named_parameters(recurse=False)):
             delattr(module, name)
             module.register_buffer(name, parameter.detach(), persistent=False)
-
-
-def convert_hub_weights(stored: Mapping[str, Tensor], depth: int) -> dict[str, Tensor]:
-    """Rename the tensors of `facebook/dinov2-small` for a `Dinov2` of its first `depth` blocks."""
-    layers = {"patch": ["embeddings.patch_embeddings.projection"], "norm": ["layernorm"]}
-    table = stored["embeddings.position_embeddings"]
-    weights = {
-        "class_token": stored["embeddings.cls_token"] + table[:, :1],
-        "positions": table[:, 1:].mT.unflatten(2, (37, 37)).contiguous(),
-    }
-    for index in range(depth):
-        ours, theirs = f"blocks.{index}.", f"encoder.layer.{index}."
-        layers |= {
-            f"{ours}qkv": [f"{theirs}attention.attention.{x}" for x in ("query", "key", "value")],
-            f"{ours}out": [f"{theirs}attention.output.dense"],
-            f"{ours}widen": [f"{theirs}mlp.fc1"],
-            f"{ours}narrow": [f"{theirs}mlp.fc2"],
-        }
-        for n in 1, 2:
-            layers[f"{ours}norm{n}"] = [f"{theirs}norm{n}"]
-            weights[f"{ours}scale{n}"] = stored[f"{theirs}layer_scale{n}.lambda1"].clone()
-    for name, parts in layers.items():
-        for kind in "weight", "bias":  # `cat` copies, so the file does not stay mapped.
-            weights[f"{name}.{kind}"] = torch.cat([stored[f"{part}.{kind}"] for part in parts])
-    return {name: tensor.float() for name, tensor in weights.items()}
 
 
 def random_weights(depth: int) -> dict[str, Tensor]:

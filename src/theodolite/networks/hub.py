@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
+from safetensors.numpy import load_file
 
 from theodolite.core.errors import TheodoliteError, reading
 from theodolite.io.hub import download
@@ -31,10 +31,10 @@ DINOV2 = HubModel(id="facebook/dinov2-small", revision="ed25f3a31f01632728cabb09
 DETR = HubModel(id="facebook/detr-resnet-50", revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b")
 
 
-def read_hub_model(model: HubModel) -> dict[str, Tensor]:
+def read_hub_arrays(model: HubModel) -> dict[str, np.ndarray]:
     """Read the model's state dict, with its original keys."""
     path = locate_hub_model(model)
-    with reading(path, f"the weights of {model.id}", SafetensorError):
+    with reading(path, f"the weights of {model.id}", SafetensorError, TypeError):
         return load_file(path)
 
 

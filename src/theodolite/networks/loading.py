@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 from theodolite.core.errors import TheodoliteError
@@ -28,7 +29,7 @@ class WeightsReader:
         else:
             path = self.default
         if is_model_file(path):
-            return ModelFile.read(path, task=self.task).parts
+            return ModelFile.read(path, task=self.task, lazy=True).parts
         return self.read_published(path)
 
     def network(self, source: PathLike | None, name: str = "network") -> Part:
@@ -38,6 +39,11 @@ class WeightsReader:
         if self.default is None:
             raise TheodoliteError(f"{source} holds no {name}.")
         return self.parts(None)[name]
+
+
+def reader_in(module: str) -> Callable[[Path], Mapping[str, Part]]:
+    """The `read_published` of `module`. That needs torch, so it is imported on first use."""
+    return lambda path: import_module(module).read_published(path)
 
 
 def unknown_network(part: Part, source: object) -> TheodoliteError:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from theodolite.core.devices import choose_device
+from theodolite.core.devices import is_cpu
 from theodolite.core.errors import TheodoliteError, enough_memory
 from theodolite.core.files import PathLike, write_atomically
 from theodolite.pipelines.demo import STEPS
@@ -25,7 +25,7 @@ def demo(
         device: auto, cpu, cuda, cuda:N or mps.
         log: Takes each line of progress, as `print` does.
     """
-    choose_device(device)
+    is_cpu(device)  # This refuses an unknown device before any work is done.
     folder, log = Path(output), log or (lambda _: None)
     sections, left_out = [], {}
     for number, (name, make) in enumerate(STEPS.items(), start=1):

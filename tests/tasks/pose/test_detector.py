@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from theodolite.inference.runtime import TorchRuntime
 from theodolite.networks import imagenet
-from theodolite.networks.hub import DETR, read_hub_model
+from theodolite.networks.hub import DETR, read_hub_arrays
 from theodolite.tasks.pose.data.datasets import find_pictures
 from theodolite.tasks.pose.top_down.detector import detect_people, run_detr
 from theodolite.tasks.pose.top_down.detr import PERSON, Detr
@@ -19,7 +19,7 @@ from theodolite.tasks.pose.top_down.graphs import detector_graph
 
 @pytest.fixture(scope="module")
 def detr():
-    return Detr.from_hub_weights(read_hub_model(DETR))
+    return Detr.from_hub_weights(read_hub_arrays(DETR))
 
 
 @pytest.fixture
@@ -104,7 +104,8 @@ TRANSFORMERS_NAMES = {
 def test_detr_matches_the_transformers_library(detr):
     from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
 
-    weights = {k: v for k, v in read_hub_model(DETR).items() if "num_batches" not in k}
+    arrays = read_hub_arrays(DETR)
+    weights = {k: torch.from_numpy(v) for k, v in arrays.items() if "num_batches" not in k}
     for old, new in TRANSFORMERS_NAMES.items():
         weights = {re.sub(old, new, key): value for key, value in weights.items()}
     config = DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), num_labels=91)

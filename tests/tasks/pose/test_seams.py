@@ -57,7 +57,7 @@ def test_the_detector_is_not_read_until_it_is_needed(tiny_run, monkeypatch):
     def offline(model):
         raise TheodoliteError(f"{model.id} cannot be downloaded")
 
-    monkeypatch.setattr(loading, "read_hub_model", offline)
+    monkeypatch.setattr(loading, "read_hub_arrays", offline)
     pose = Pose(weights=tiny_run("pose"))
     assert len(pose.predict(data.astronaut(), boxes=BOXES)) == len(BOXES)
     with pytest.raises(TheodoliteError, match="detr-resnet-50"):

@@ -1,37 +1,45 @@
-"""Load the detector, the mapper and the head model that `--weights` or `--init` names."""
+"""Load the detector, the mapper and the head model that `--weights` or `--init` names.
+
+Only building a module imports torch.
+"""
+
+from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
-
-from torch import Tensor, nn
+from typing import TYPE_CHECKING, Any, cast
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
 from theodolite.core.settings import override
-from theodolite.inference.graph import Graph
 from theodolite.inference.runtime import open_runtime
+from theodolite.inference.stored import StoredNetwork
 from theodolite.io.model_file import Part, load_exactly
-from theodolite.networks.backbone import backbone_for, load_for_inference
-from theodolite.networks.loading import WeightsReader, unknown_network
+from theodolite.networks.arrays import arrays_with_backbone
+from theodolite.networks.loading import WeightsReader, reader_in, unknown_network
 from theodolite.tasks.face.alignment import SIDE
 from theodolite.tasks.face.config import DetectorConfig, MapperConfig
-from theodolite.tasks.face.graph import detector_graph, mapper_graph
 from theodolite.tasks.face.head_models import default, mannequin
 from theodolite.tasks.face.head_models.linear import HeadModel, read_head_model
-from theodolite.tasks.face.mica import checkpoint
 from theodolite.tasks.face.mica.config import MicaConfig
-from theodolite.tasks.face.mica.network import Mica
 from theodolite.tasks.face.mica.runner import MicaRunner
-from theodolite.tasks.face.token_mapper.detector import DetectorNetwork
-from theodolite.tasks.face.token_mapper.network import TokenMapper
 from theodolite.tasks.face.token_mapper.runner import MAPPER_ZOOM, FaceDetector, TokenMapperRunner
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from theodolite.inference.graph import Graph
+    from theodolite.tasks.face.mica.network import Mica
+    from theodolite.tasks.face.token_mapper.network import TokenMapper
 
 DEFAULT_WEIGHTS = Path(__file__).parent / "token_mapper/default.safetensors"
 WEIGHTS = WeightsReader(
-    task="face", default=DEFAULT_WEIGHTS, read_published=checkpoint.read_published
+    task="face",
+    default=DEFAULT_WEIGHTS,
+    read_published=reader_in("theodolite.tasks.face.mica.checkpoint"),
 )
 """In a model file the detector is the part "finder", and the mapper is the part "mapper"."""
 
@@ -65,21 +73,21 @@ def load_model(
     backbone: nn.Module | None = None,
 ) -> FaceModel:
     """Load the networks in `source` into runtimes. A missing one comes from the shipped model."""
-    graph, detector, head = _load(source, head_model, backbone)
-    runtime, network = open_runtime(graph, device), graph.network
+    parts, head, label = _read(source, head_model)
     mapper: TokenMapperRunner | MicaRunner
-    if isinstance(network, TokenMapper):
-        mapper = TokenMapperRunner(runtime, network.config)
+    if (part := parts["mapper"]).name == "mica":
+        graph = _mica(part, head, backbone, label)
+        mapper = MicaRunner(open_runtime(graph, device), cast("Mica", graph.network))
     else:
-        mapper = MicaRunner(runtime, cast(Mica, network))
-    return FaceModel(
-        detector=FaceDetector(open_runtime(detector, device)), mapper=mapper, head=head
-    )
+        runtime = _stored_mapper(part, head, backbone, label).open(device)
+        mapper = TokenMapperRunner(runtime, _mapper_config(part, label))
+    detector = FaceDetector(_stored_detector(parts["finder"], label).open(device))
+    return FaceModel(detector=detector, mapper=mapper, head=head)
 
 
 def load_detector(device: str) -> FaceDetector:
     """Load the shipped face detector alone."""
-    return FaceDetector(open_runtime(_detector(WEIGHTS.network(None, "finder"), None), device))
+    return FaceDetector(_stored_detector(WEIGHTS.network(None, "finder"), None).open(device))
 
 
 def load_graphs(
@@ -88,12 +96,23 @@ def load_graphs(
     """The graphs that `theodolite export` writes: the mapper's and the detector's."""
     if settings:
         raise TheodoliteError(f"these networks have no setting {min(settings)}.")
-    return [*_load(source, head_model, None)[:2]]
+    parts, head, label = _read(source, head_model)
+    build = _mica if parts["mapper"].name == "mica" else _token_mapper
+    detector = _stored_detector(parts["finder"], label)
+    return [build(parts["mapper"], head, None, label), detector.graph()]
 
 
-def _load(
-    source: PathLike | None, head_model: PathLike | HeadModel | None, backbone: nn.Module | None
-) -> tuple[Graph, Graph, HeadModel]:
+def default_networks() -> list[StoredNetwork]:
+    """The networks whose graphs are shipped."""
+    parts, head, label = _read(None, None)
+    mapper = _stored_mapper(parts["mapper"], head, None, label)
+    return [mapper, _stored_detector(parts["finder"], label)]
+
+
+def _read(
+    source: PathLike | None, head_model: PathLike | HeadModel | None
+) -> tuple[Mapping[str, Part], HeadModel, object]:
+    """The parts in `source`, the mapper's head model, and what messages call `source`."""
     parts, label = WEIGHTS.parts(source), source or "the default model"
     if "encoder" in parts:
         raise TheodoliteError(
@@ -102,24 +121,62 @@ def _load(
         )
     if not {"finder", "mapper"} <= parts.keys():
         parts = {**WEIGHTS.parts(None), **parts}
-    head = _choose_head(parts, head_model, label)
-    build = _mica if parts["mapper"].name == "mica" else _token_mapper
-    return build(parts["mapper"], head, backbone, label), _detector(parts["finder"], label), head
+    return parts, _choose_head(parts, head_model, label), label
 
 
-def _detector(part: Part, source: object) -> Graph:
+def _stored_detector(part: Part, source: object) -> StoredNetwork:
     if part.name != "point_finder":
         raise unknown_network(part, source)
     config = override(DetectorConfig(), part.architecture["settings"])
+    return StoredNetwork(
+        file=DEFAULT_WEIGHTS.with_name("faces.onnx"),
+        settings={"out_layers": config.out_layers, "width": config.width, "blocks": config.blocks},
+        weights=partial(arrays_with_backbone, part, config.backbone),
+        graph=partial(_detector, part, config, source),
+    )
+
+
+def _detector(part: Part, config: DetectorConfig, source: object) -> Graph:
+    from theodolite.networks.backbone import backbone_for, load_for_inference
+    from theodolite.tasks.face.graph import detector_graph
+    from theodolite.tasks.face.token_mapper.detector import DetectorNetwork
+
     network = DetectorNetwork(backbone_for(part, config.backbone, config.out_layers), config)
     load_for_inference(network, part, source)
     return detector_graph(network)
 
 
-def _token_mapper(part: Part, head: HeadModel, backbone: nn.Module | None, source: object) -> Graph:
+def _mapper_config(part: Part, source: object) -> MapperConfig:
     if part.name != "token_mapper":
         raise unknown_network(part, source)
-    config = override(MapperConfig(), part.architecture["settings"])
+    return override(MapperConfig(), part.architecture["settings"])
+
+
+def _stored_mapper(
+    part: Part, head: HeadModel, backbone: nn.Module | None, source: object
+) -> StoredNetwork:
+    """The mapper with its first output alone, so that the shipped graph holds no head model."""
+    config = _mapper_config(part, source)
+
+    def build() -> Graph:
+        graph = _token_mapper(part, head, backbone, source)
+        outputs = {"identity": graph.outputs["identity"]}
+        return replace(graph, forward=_identity_alone, outputs=outputs)
+
+    return StoredNetwork(
+        file=DEFAULT_WEIGHTS.with_name("head.onnx") if backbone is None else None,
+        settings={"out_layers": config.out_layers, "side": config.side, "trust": config.trust},
+        weights=partial(arrays_with_backbone, part, config.backbone),
+        graph=build,
+    )
+
+
+def _token_mapper(part: Part, head: HeadModel, backbone: nn.Module | None, source: object) -> Graph:
+    from theodolite.networks.backbone import backbone_for, load_for_inference
+    from theodolite.tasks.face.graph import mapper_graph
+    from theodolite.tasks.face.token_mapper.network import TokenMapper
+
+    config = _mapper_config(part, source)
     backbone = backbone_for(part, config.backbone, config.out_layers, backbone)
     network = TokenMapper(backbone, config, part.architecture["modes"])
     load_for_inference(network, part, source)
@@ -130,7 +187,14 @@ def _token_mapper_identity(network: TokenMapper, crops: Tensor) -> Tensor:
     return network.config.trust * network(network.tokens(crops))
 
 
+def _identity_alone(network: TokenMapper, crops: Tensor) -> tuple[Tensor]:
+    return (_token_mapper_identity(network, crops),)
+
+
 def _mica(part: Part, head: HeadModel, backbone: nn.Module | None, source: object) -> Graph:
+    from theodolite.tasks.face.graph import mapper_graph
+    from theodolite.tasks.face.mica.network import Mica
+
     if backbone is not None:
         raise TheodoliteError("MICA has an encoder of its own; leave out the backbone.")
     settings = {key: value for key, value in part.settings.items() if key != "head_model"}
@@ -148,7 +212,11 @@ def _choose_head(
 ) -> HeadModel:
     """The head model that the mapper was trained for. Any other is refused."""
     record: Mapping[str, Any] = parts["mapper"].architecture["head_model"]
-    contained = checkpoint.unpack_head(parts["head_model"]) if "head_model" in parts else None
+    contained = None
+    if "head_model" in parts:
+        from theodolite.tasks.face.mica.checkpoint import unpack_head
+
+        contained = unpack_head(parts["head_model"])
     if wanted is None:
         if contained is not None:
             return contained

@@ -1,34 +1,36 @@
-"""Load the network that `--weights` or `--init` names."""
+"""Load the network that `--weights` or `--init` names. Only building a module imports torch."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
-
-import torch
-from torch import nn
+from typing import TYPE_CHECKING, Any, cast
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.core.settings import override
-from theodolite.inference.graph import Graph
 from theodolite.inference.runtime import open_runtime
+from theodolite.inference.stored import StoredNetwork
 from theodolite.io.model_file import Part, load_exactly
-from theodolite.networks.backbone import backbone_for, load_for_inference
+from theodolite.networks.arrays import arrays_with_backbone
 from theodolite.networks.config import STRIDE, BackboneConfig
-from theodolite.networks.loading import WeightsReader, unknown_network
-from theodolite.tasks.normals.dsine import checkpoint
-from theodolite.tasks.normals.dsine import network as dsine
+from theodolite.networks.loading import WeightsReader, reader_in, unknown_network
 from theodolite.tasks.normals.dsine.config import DsineConfig
 from theodolite.tasks.normals.dsine.runner import DsineRunner
-from theodolite.tasks.normals.graph import normals_graph
 from theodolite.tasks.normals.ray_head.config import MULTIPLE, RayHeadConfig
-from theodolite.tasks.normals.ray_head.network import RayNetwork
 from theodolite.tasks.normals.ray_head.runner import RayHeadRunner
 
+if TYPE_CHECKING:
+    from torch import nn
+
+    from theodolite.inference.graph import Graph
+
+DEFAULT_WEIGHTS = Path(__file__).parent / "ray_head/default.safetensors"
 WEIGHTS = WeightsReader(
     task="normals",
-    default=Path(__file__).parent / "ray_head/default.safetensors",
-    read_published=checkpoint.read_published,
+    default=DEFAULT_WEIGHTS,
+    read_published=reader_in("theodolite.tasks.normals.dsine.checkpoint"),
 )
 
 
@@ -36,12 +38,13 @@ def load_runner(
     source: PathLike | None, device: str, settings: Mapping[str, Any], backbone: nn.Module | None
 ) -> RayHeadRunner | DsineRunner:
     """Load the network in `source`, with `settings` changed, into a runtime."""
-    [graph] = load_graphs(source, settings, backbone)
-    runtime, config = open_runtime(graph, device), graph.network.config
-    if isinstance(config, DsineConfig):
-        return DsineRunner(runtime, config, dsine.STRIDE)
-    assert isinstance(config, RayHeadConfig)
-    return RayHeadRunner(runtime, config)
+    part = WEIGHTS.network(source)
+    if part.name == "ray_head":
+        stored, config = _ray_head(part, settings, backbone, source)
+        return RayHeadRunner(stored.open(device), config)
+    graph = _dsine(part, settings, backbone, source)
+    dsine_config = cast(DsineConfig, graph.network.config)
+    return DsineRunner(open_runtime(graph, device), dsine_config, graph.notes["multiple"])
 
 
 def load_graphs(
@@ -50,34 +53,61 @@ def load_graphs(
     """The graphs that `theodolite export` writes. This task has one."""
     part = WEIGHTS.network(source)
     if part.name == "ray_head":
-        return [_ray_head(part, settings, backbone, source)]
-    if part.name != "dsine":
-        raise unknown_network(part, source)
-    if backbone is not None:
-        raise TheodoliteError("DSINE has an encoder of its own; leave out the backbone.")
-    return [_dsine(part, settings, source)]
+        return [_ray_head(part, settings, backbone, source)[0].graph()]
+    return [_dsine(part, settings, backbone, source)]
+
+
+def default_networks() -> list[StoredNetwork]:
+    """The networks whose graphs are shipped."""
+    return [_ray_head(WEIGHTS.network(None), {}, None, None)[0]]
 
 
 def _ray_head(
     part: Part, settings: Mapping[str, Any], backbone: nn.Module | None, source: object
-) -> Graph:
+) -> tuple[StoredNetwork, RayHeadConfig]:
     if unknown := settings.keys() - {"tokens"}:
         raise TheodoliteError(f"this network has no setting {min(unknown)}, only tokens.")
     stored = part.settings
     backbone_config = override(BackboneConfig(), stored.pop("backbone"))
     config = override(RayHeadConfig(), stored, settings)
-    network = RayNetwork(backbone_for(part, backbone_config, config.out_layers, backbone), config)
-    load_for_inference(network, part, source)
-    return normals_graph(
-        network,
-        has_kappa=True,
-        multiple=MULTIPLE,
-        pixels=config.tokens * STRIDE**2,
-        preprocessing="Resize to an area of about `pixels`. Sides are multiples of `multiple`.",
+
+    def build() -> Graph:
+        from theodolite.networks.backbone import backbone_for, load_for_inference
+        from theodolite.tasks.normals.graph import normals_graph
+        from theodolite.tasks.normals.ray_head.network import RayNetwork
+
+        features = backbone_for(part, backbone_config, config.out_layers, backbone)
+        load_for_inference(network := RayNetwork(features, config), part, source)
+        return normals_graph(
+            network,
+            has_kappa=True,
+            multiple=MULTIPLE,
+            pixels=config.tokens * STRIDE**2,
+            preprocessing="Resize to an area of about `pixels`. Sides are multiples of `multiple`.",
+        )
+
+    network = StoredNetwork(
+        file=DEFAULT_WEIGHTS.with_name("normals.onnx") if backbone is None else None,
+        settings={"out_layers": config.out_layers, "widths": config.widths},
+        weights=partial(arrays_with_backbone, part, backbone_config),
+        graph=build,
     )
+    return network, config
 
 
-def _dsine(part: Part, settings: Mapping[str, Any], source: object) -> Graph:
+def _dsine(
+    part: Part, settings: Mapping[str, Any], backbone: nn.Module | None, source: object
+) -> Graph:
+    import torch
+
+    from theodolite.tasks.normals.dsine import checkpoint
+    from theodolite.tasks.normals.dsine import network as dsine
+    from theodolite.tasks.normals.graph import normals_graph
+
+    if part.name != "dsine":
+        raise unknown_network(part, source)
+    if backbone is not None:
+        raise TheodoliteError("DSINE has an encoder of its own; leave out the backbone.")
     stored = part.settings or checkpoint.variant(part.weights, source)
     with torch.device("meta"):
         network = dsine.Dsine(override(DsineConfig(), stored, settings))

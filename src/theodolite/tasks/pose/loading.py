@@ -1,42 +1,46 @@
-"""Load whatever `--weights` or `--init` names, for prediction or for export."""
+"""Load whatever `--weights` or `--init` names. Only building a module imports torch."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import torch
-from torch import nn
+from typing import TYPE_CHECKING, Any
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.core.settings import override
-from theodolite.inference.graph import Graph
-from theodolite.inference.runtime import Runtime, open_runtime
-from theodolite.io.model_file import load_exactly
-from theodolite.networks.backbone import backbone_for, load_for_inference
+from theodolite.inference.runtime import Arrays, Runtime, open_runtime
+from theodolite.inference.stored import StoredNetwork
+from theodolite.io.model_file import Part, load_exactly
+from theodolite.networks.arrays import arrays_with_backbone
 from theodolite.networks.config import BackboneConfig
-from theodolite.networks.hub import DETR, read_hub_model
-from theodolite.networks.loading import WeightsReader, unknown_network
+from theodolite.networks.hub import DETR, read_hub_arrays
+from theodolite.networks.loading import WeightsReader, reader_in, unknown_network
 from theodolite.tasks.pose.config import JointHeadConfig
 from theodolite.tasks.pose.interfaces import Detector, Runner
-from theodolite.tasks.pose.openpose.checkpoint import read_published
 from theodolite.tasks.pose.openpose.config import OpenPoseConfig
-from theodolite.tasks.pose.openpose.network import OpenPose, openpose_graph
 from theodolite.tasks.pose.openpose.runner import OpenPoseRunner
 from theodolite.tasks.pose.skeleton import stored_skeleton
 from theodolite.tasks.pose.top_down import crops
 from theodolite.tasks.pose.top_down.detector import DetrDetector
-from theodolite.tasks.pose.top_down.detr import Detr
+from theodolite.tasks.pose.top_down.detr_weights import convert_hub_weights
 from theodolite.tasks.pose.top_down.estimator import JointEstimator
-from theodolite.tasks.pose.top_down.graphs import detector_graph, heatmaps_graph, joints_graph
-from theodolite.tasks.pose.top_down.network import JointNetwork
 from theodolite.tasks.pose.top_down.runner import TopDownRunner
 
+if TYPE_CHECKING:
+    from torch import nn
+
+    from theodolite.inference.graph import Graph
+    from theodolite.tasks.pose.openpose.network import OpenPose
+    from theodolite.tasks.pose.top_down.network import JointNetwork
+
+DEFAULT_WEIGHTS = Path(__file__).parent / "top_down/default.safetensors"
 WEIGHTS = WeightsReader(
     task="pose",
-    default=Path(__file__).parent / "top_down/default.safetensors",
-    read_published=read_published,
+    default=DEFAULT_WEIGHTS,
+    read_published=reader_in("theodolite.tasks.pose.openpose.checkpoint"),
 )
 
 
@@ -48,13 +52,17 @@ def load_runner(
     detector: PathLike | Detector | None = None,
 ) -> Runner:
     """Load the network in `source`, with `settings` changed, into a runtime."""
-    network = load_network(source, settings, backbone)
-    if isinstance(network, OpenPose):
+    part = WEIGHTS.network(source)
+    if part.name == "openpose":
+        from theodolite.tasks.pose.openpose.network import openpose_graph
+
         if detector is not None:
             raise TheodoliteError("OpenPose finds people by itself; leave out the detector.")
+        network = _openpose(part, settings, backbone, source)
         return OpenPoseRunner(open_runtime(openpose_graph(network), device), network.config)
-    joints, config = open_runtime(heatmaps_graph(network), device), network.config
-    estimator = JointEstimator(joints, network.skeleton, config.crop, config.small_crop)
+    config, _ = _joint_configs(part, settings, source)
+    joints, skeleton = _stored_joints(part, backbone, source), stored_skeleton(part.settings)
+    estimator = JointEstimator(joints.open(device), skeleton, config.crop, config.small_crop)
     return TopDownRunner(estimator, load_detector(detector, device))
 
 
@@ -69,41 +77,104 @@ def load_detector(source: PathLike | Detector | None, device: str) -> Detector:
 
 def load_graphs(source: PathLike | None, settings: Mapping[str, Any]) -> list[Graph]:
     """The graphs that `theodolite export` writes: OpenPose, or the joint network and DETR."""
+    from theodolite.tasks.pose.openpose.network import OpenPose, openpose_graph
+    from theodolite.tasks.pose.top_down.graphs import joints_graph
+
     network = load_network(source, settings)
     if isinstance(network, OpenPose):
         return [openpose_graph(network)]
-    return [joints_graph(network), _load_detector()]
+    return [joints_graph(network), _detector_graph()]
 
 
 def load_network(
     source: PathLike | None, settings: Mapping[str, Any], backbone: nn.Module | None = None
 ) -> JointNetwork | OpenPose:
-    """Build the network that `source` describes, and load its weights."""
+    """Build the network that `source` describes in PyTorch, and load its weights."""
     part = WEIGHTS.network(source)
-    stored = part.settings
-    if part.name == "openpose":
-        if backbone is not None:
-            raise TheodoliteError("OpenPose has VGG layers of its own; leave out the backbone.")
-        with torch.device("meta"):
-            openpose = OpenPose(override(OpenPoseConfig(), stored, settings))
-        load_exactly(openpose.to_empty(device="cpu"), part.weights, source)
-        return openpose
+    build = _openpose if part.name == "openpose" else _joint_network
+    return build(part, settings, backbone, source)
+
+
+def default_networks() -> list[StoredNetwork]:
+    """The networks whose graphs are shipped."""
+    return [_stored_joints(WEIGHTS.network(None), None, None), _stored_detector()]
+
+
+def _openpose(
+    part: Part, settings: Mapping[str, Any], backbone: nn.Module | None, source: object
+) -> OpenPose:
+    import torch
+
+    from theodolite.tasks.pose.openpose.network import OpenPose
+
+    if backbone is not None:
+        raise TheodoliteError("OpenPose has VGG layers of its own; leave out the backbone.")
+    with torch.device("meta"):
+        network = OpenPose(override(OpenPoseConfig(), part.settings, settings))
+    load_exactly(network.to_empty(device="cpu"), part.weights, source)
+    return network
+
+
+def _joint_configs(
+    part: Part, settings: Mapping[str, Any], source: object
+) -> tuple[JointHeadConfig, BackboneConfig]:
     if settings:
         raise TheodoliteError(f"this network has no setting {min(settings)}; only OpenPose does.")
     if part.name != "joint_head" or part.preprocessing.get("crops") != crops.VERSION:
         raise unknown_network(part, source)
+    stored = part.settings
+    stored.pop("skeleton", None)
     backbone_config = override(BackboneConfig(), stored.pop("backbone", {}))
-    skeleton = stored_skeleton({"skeleton": stored.pop("skeleton", None)})
-    config = override(JointHeadConfig(), stored)
+    return override(JointHeadConfig(), stored), backbone_config
+
+
+def _joint_network(
+    part: Part, settings: Mapping[str, Any], backbone: nn.Module | None, source: object
+) -> JointNetwork:
+    from theodolite.networks.backbone import backbone_for, load_for_inference
+    from theodolite.tasks.pose.top_down.network import JointNetwork
+
+    config, backbone_config = _joint_configs(part, settings, source)
     backbone = backbone_for(part, backbone_config, config.out_layers, backbone)
-    network = JointNetwork(backbone, config, skeleton)
+    network = JointNetwork(backbone, config, stored_skeleton(part.settings))
     load_for_inference(network, part, source)
     return network
 
 
-def _load_detector() -> Graph:
-    return detector_graph(Detr.from_hub_weights(read_hub_model(DETR)))
+def _stored_joints(part: Part, backbone: nn.Module | None, source: object) -> StoredNetwork:
+    """The joint network, for any number of crops of any size."""
+    config, backbone_config = _joint_configs(part, {}, source)
+    crop_sizes = "crop", "small_scale"
+    settings = {name: value for name, value in asdict(config).items() if name not in crop_sizes}
+
+    def build() -> Graph:
+        from theodolite.tasks.pose.top_down.graphs import heatmaps_graph
+
+        return heatmaps_graph(_joint_network(part, {}, backbone, source))
+
+    return StoredNetwork(
+        file=DEFAULT_WEIGHTS.with_name("joints.onnx") if backbone is None else None,
+        settings=settings | {"joints": stored_skeleton(part.settings).names},
+        weights=partial(arrays_with_backbone, part, backbone_config),
+        graph=build,
+    )
+
+
+def _stored_detector() -> StoredNetwork:
+    file = DEFAULT_WEIGHTS.with_name("people.onnx")
+    return StoredNetwork(file=file, settings={}, weights=_detector_arrays, graph=_detector_graph)
+
+
+def _detector_arrays() -> Arrays:
+    return convert_hub_weights(read_hub_arrays(DETR))
+
+
+def _detector_graph() -> Graph:
+    from theodolite.tasks.pose.top_down.detr import Detr
+    from theodolite.tasks.pose.top_down.graphs import detector_graph
+
+    return detector_graph(Detr.from_hub_weights(read_hub_arrays(DETR)))
 
 
 def _open_detector(device: str) -> Runtime:
-    return open_runtime(_load_detector(), device)
+    return _stored_detector().open(device)

@@ -16,7 +16,6 @@ from theodolite.core.console import progress_bar
 from theodolite.tasks.stereo.config import published_kitti
 from theodolite.tasks.stereo.crd_fusion.loss import self_supervised_loss
 from theodolite.tasks.stereo.crd_fusion.runner import CrdFusionRunner, pair_inputs
-from theodolite.tasks.stereo.loading import Runner
 from theodolite.tasks.stereo.pair import Pair
 from theodolite.tasks.stereo.selector.augment import random_crop, training_sample
 from theodolite.tasks.stereo.selector.consensus import pseudo_labels, with_labels
@@ -35,7 +34,12 @@ CropLoss = Callable[[np.random.Generator], dict[str, Tensor]]
 """Computes the terms of the loss on a random crop of one pair."""
 
 
-def adapt(network: nn.Module, runner: Runner, pairs: Sequence[Pair], steps: int | None) -> None:
+def adapt(
+    network: nn.Module,
+    runner: SelectorRunner | CrdFusionRunner,
+    pairs: Sequence[Pair],
+    steps: int | None,
+) -> None:
     """Change the weights in place. The network stays in evaluation mode: batch norm is frozen."""
     steps = steps or STEPS + MORE_STEPS * (len(pairs) - 1)
     config = SELECTOR if isinstance(runner, SelectorRunner) else CRD_FUSION

@@ -1,68 +1,75 @@
-"""Load the network that `--weights` or `--init` names, and prepare it to run."""
+"""Load the network that `--weights` or `--init` names. Only building a module imports torch."""
+
+from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import partial
 from math import lcm
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.core.settings import override
-from theodolite.inference.graph import Graph
 from theodolite.inference.runtime import open_runtime
-from theodolite.io.model_file import load_exactly
-from theodolite.networks.loading import WeightsReader, unknown_network
+from theodolite.inference.stored import StoredNetwork
+from theodolite.io.model_file import Part, load_exactly
+from theodolite.networks.arrays import part_arrays
+from theodolite.networks.loading import WeightsReader, reader_in, unknown_network
 from theodolite.tasks.stereo.config import SelectorConfig
-from theodolite.tasks.stereo.crd_fusion.checkpoint import read_published
 from theodolite.tasks.stereo.crd_fusion.config import CrdFusionConfig
-from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
-from theodolite.tasks.stereo.crd_fusion.runner import CrdFusionRunner, crd_fusion_graph
 from theodolite.tasks.stereo.selector import inputs
-from theodolite.tasks.stereo.selector.graph import selector_graph
-from theodolite.tasks.stereo.selector.network import Selector
 from theodolite.tasks.stereo.selector.runner import SelectorRunner
 
-Network = Selector | CrdFusion
-Runner = SelectorRunner | CrdFusionRunner
+if TYPE_CHECKING:
+    from theodolite.inference.graph import Graph
+    from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
+    from theodolite.tasks.stereo.crd_fusion.runner import CrdFusionRunner
+    from theodolite.tasks.stereo.selector.network import Selector
+
+    Network = Selector | CrdFusion
+    Runner = SelectorRunner | CrdFusionRunner
 
 DEFAULT_WEIGHTS = Path(__file__).parent / "selector/default.safetensors"
-WEIGHTS = WeightsReader(task="stereo", default=DEFAULT_WEIGHTS, read_published=read_published)
+WEIGHTS = WeightsReader(
+    task="stereo",
+    default=DEFAULT_WEIGHTS,
+    read_published=reader_in("theodolite.tasks.stereo.crd_fusion.checkpoint"),
+)
 LAYER_SETTINGS = "baseline", "feature_downscale", "multi_step_upsample"
 """The settings of CRD-Fusion that decide its layers."""
 
 
+def load_shipped(
+    source: PathLike | Network | None, settings: Mapping[str, Any], device: str
+) -> tuple[SelectorRunner | None, Callable[[], Network]]:
+    """Load the network in `source` without torch, if the shipped graph fits it.
+
+    Returns:
+        Its runner, or else None; and a function that builds it in PyTorch.
+    """
+    if not isinstance(source, str | os.PathLike | None):
+        return None, partial(_copy_with, source, settings)
+    part, runtime = WEIGHTS.network(source), None
+    if _is_selector(part):
+        runtime = _stored_selector(part, settings, source).open_shipped(device)
+    return runtime and SelectorRunner(runtime), partial(_build, part, dict(settings), source)
+
+
 def load_network(source: PathLike | Network | None, settings: Mapping[str, Any]) -> Network:
-    """Load the network in `source`, with `settings` changed. A given network is copied."""
-    if isinstance(source, Network):
-        return _copy_with(source, settings)
-    part = WEIGHTS.network(source)
-    network: Network
-    if part.name == "crd_fusion":
-        network = CrdFusion(override(CrdFusionConfig(), {**part.settings, **settings}))
-    elif part.name == "selector" and part.preprocessing.get("guides") == inputs.VERSION:
-        network = Selector(override(SelectorConfig(), {**part.settings, **settings}))
-    else:
-        raise unknown_network(part, source)
-    load_exactly(network, part.weights, source or "default")
-    return network
-
-
-def _copy_with(source: Network, settings: Mapping[str, Any]) -> Network:
-    """Copy a network that is already built. Settings that would change its layers are refused."""
-    network, built = copy.deepcopy(source), source.config
-    config: Any = override(built, settings)
-    fixed = LAYER_SETTINGS if isinstance(source, CrdFusion) else ("widths", "blocks")
-    if changed := [name for name in fixed if getattr(config, name) != getattr(built, name)]:
-        raise TheodoliteError(
-            f"{changed[0]} decides a network's layers, so it cannot change in one that is built."
-        )
-    network.config = config
-    return network
+    """Load the network in `source` in PyTorch, with `settings` changed. A module is copied."""
+    if isinstance(source, str | os.PathLike | None):
+        return _build(WEIGHTS.network(source), settings, source)
+    return _copy_with(source, settings)
 
 
 def limit_range(network: Network, low: int | None, high: int | None) -> None:
     """Make CRD-Fusion search the user's range. The default network takes the matcher's."""
+    from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
+
     if isinstance(network, CrdFusion):
         if low:
             raise TheodoliteError(f"CRD-Fusion searches from 0, not from {low}; use the default.")
@@ -73,13 +80,69 @@ def limit_range(network: Network, low: int | None, high: int | None) -> None:
 
 def open_runner(network: Network, device: str) -> Runner:
     """Put `network` into a runtime on `device`, with its pre- and post-processing."""
+    from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
+    from theodolite.tasks.stereo.crd_fusion.runner import CrdFusionRunner, crd_fusion_graph
+
     if isinstance(network, CrdFusion):
         graph = crd_fusion_graph(network, with_confidence=True)
         return CrdFusionRunner(open_runtime(graph, device), network.config)
-    return SelectorRunner(open_runtime(selector_graph(network), device))
+    return SelectorRunner(open_runtime(_graph(network), device))
 
 
 def load_graphs(source: PathLike | None, settings: Mapping[str, Any]) -> list[Graph]:
     """The graphs that `theodolite export` writes. This task has one."""
-    network = load_network(source, settings)
-    return [selector_graph(network) if isinstance(network, Selector) else crd_fusion_graph(network)]
+    return [_graph(load_network(source, settings))]
+
+
+def default_networks() -> list[StoredNetwork]:
+    """The networks whose graphs are shipped."""
+    return [_stored_selector(WEIGHTS.network(None), {}, None)]
+
+
+def _is_selector(part: Part) -> bool:
+    return part.name == "selector" and part.preprocessing.get("guides") == inputs.VERSION
+
+
+def _stored_selector(part: Part, settings: Mapping[str, Any], source: object) -> StoredNetwork:
+    return StoredNetwork(
+        file=DEFAULT_WEIGHTS.with_name("stereo.onnx"),
+        settings=asdict(override(SelectorConfig(), {**part.settings, **settings})),
+        weights=partial(part_arrays, part),
+        graph=lambda: _graph(_build(part, settings, source)),
+    )
+
+
+def _build(part: Part, settings: Mapping[str, Any], source: object) -> Network:
+    from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
+    from theodolite.tasks.stereo.selector.network import Selector
+
+    network: Network
+    if part.name == "crd_fusion":
+        network = CrdFusion(override(CrdFusionConfig(), {**part.settings, **settings}))
+    elif _is_selector(part):
+        network = Selector(override(SelectorConfig(), {**part.settings, **settings}))
+    else:
+        raise unknown_network(part, source)
+    load_exactly(network, part.weights, source or "default")
+    return network
+
+
+def _graph(network: Network) -> Graph:
+    from theodolite.tasks.stereo.crd_fusion.runner import crd_fusion_graph
+    from theodolite.tasks.stereo.selector.graph import selector_graph
+    from theodolite.tasks.stereo.selector.network import Selector
+
+    return selector_graph(network) if isinstance(network, Selector) else crd_fusion_graph(network)
+
+
+def _copy_with(source: Network, settings: Mapping[str, Any]) -> Network:
+    """Copy a network that is already built. Settings that would change its layers are refused."""
+    network, built = copy.deepcopy(source), source.config
+    config: Any = override(built, settings)
+    fixed = LAYER_SETTINGS if isinstance(built, CrdFusionConfig) else ("widths", "blocks")
+    if changed := [name for name in fixed if getattr(config, name) != getattr(built, name)]:
+        raise TheodoliteError(
+            f"{changed[0]} decides a network's layers, so it cannot change in one that is built."
+        )
+    network.config = config
+    return network

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from math import ceil, floor
 from pathlib import Path
@@ -112,18 +112,26 @@ class Stereo:
         self._device, self._consensus = device, consensus
         self._network: Network | None = None
         self._runner: Runner | None = None
+        self._build_network: Callable[[], Network] | None = None
         if method == "network":
-            from theodolite.tasks.stereo.loading import limit_range, load_network
+            from theodolite.tasks.stereo.loading import limit_range, load_shipped
 
-            network = load_network(weights, settings or {})
-            limit_range(network, min_disparity, max_disparity and ceil(max_disparity * scale))
-            self.network = network
+            self._runner, self._build_network = load_shipped(weights, settings or {}, device)
+            if self._runner is None:
+                network = self._build_network()
+                limit_range(network, min_disparity, max_disparity and ceil(max_disparity * scale))
+                self.network = network
         if consensus and not isinstance(self._runner, SelectorRunner):
             raise TheodoliteError("only the default kind of network can predict by consensus.")
 
     @property
     def network(self) -> "Network | None":
-        """The PyTorch module, which `adapt` tunes in place. None for the method "matcher"."""
+        """The PyTorch module, which `adapt` tunes in place. None for the method "matcher".
+
+        Once it has been asked for, this module makes the predictions, in place of ONNX Runtime.
+        """
+        if self._build_network is not None:
+            self.network = self._build_network()
         return self._network
 
     @network.setter
@@ -131,7 +139,7 @@ class Stereo:
         from theodolite.tasks.stereo.loading import open_runner
 
         self._runner = None if network is None else open_runner(network, self._device)
-        self._network = network
+        self._network, self._build_network = network, None
 
     def predict(
         self,
@@ -238,7 +246,7 @@ class Stereo:
             raw_depths: a depth camera's map for each pair, as `predict` takes it.
             steps: how many updates to make. Unset: 40, and 20 for each further pair.
         """
-        if self._network is None or self._runner is None:
+        if (network := self.network) is None or self._runner is None:
             raise TheodoliteError("the matcher has nothing to adapt; use the method network.")
         from theodolite.tasks.stereo import adaptation
 
@@ -251,8 +259,8 @@ class Stereo:
             )
         read = [self._reader.read(*views, raw) for views, raw in zip(pairs, depths, strict=True)]
         read = [shrink_pair(pair, self._scale) for pair in read]
-        adaptation.adapt(self._network, self._runner, read, steps)
-        self.network = self._network  # A runtime other than PyTorch holds a copy of the weights.
+        adaptation.adapt(network, self._runner, read, steps)
+        self.network = network  # A runtime other than PyTorch holds a copy of the weights.
         if self._consensus is None:
             self._consensus = isinstance(self._runner, SelectorRunner)
 

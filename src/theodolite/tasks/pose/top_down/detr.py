@@ -5,10 +5,12 @@ from collections.abc import Mapping
 
 import torch
 import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from theodolite.networks import imagenet
 from theodolite.networks.blocks import linear
+from theodolite.tasks.pose.top_down.detr_weights import convert_hub_weights
 
 WIDTH = 256
 HEADS = 8
@@ -16,8 +18,6 @@ LAYERS = 6
 QUERIES = 100
 PERSON = 1
 """Index of the person class among COCO's 91. The class after those means "no object"."""
-
-_RESNET = "backbone.conv_encoder.model."
 
 
 class Detr(nn.Module):
@@ -37,11 +37,12 @@ class Detr(nn.Module):
         self.bbox_predictor = nn.ModuleList(nn.Linear(WIDTH, size) for size in (WIDTH, WIDTH, 4))
 
     @classmethod
-    def from_hub_weights(cls, weights: Mapping[str, Tensor]) -> "Detr":
+    def from_hub_weights(cls, weights: Mapping[str, ArrayLike]) -> "Detr":
         """Build the network from the tensors of `facebook/detr-resnet-50`."""
         with torch.device("meta"):
             network = cls()
-        network.load_state_dict(_convert(weights), assign=True)
+        state = {name: torch.from_numpy(x) for name, x in convert_hub_weights(weights).items()}
+        network.load_state_dict(state, assign=True)
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return network.eval().requires_grad_(False)
 
@@ -147,21 +148,3 @@ class _TransformerLayer(nn.Module):
             x = self.encoder_attn_layer_norm(x + attended)
         hidden = linear(x, self.fc1.weight, self.fc1.bias).relu()
         return self.final_layer_norm(x + linear(hidden, self.fc2.weight, self.fc2.bias))
-
-
-def _convert(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Rename the hub's tensors, and fold each batch norm into its convolution."""
-    weights = {key.removeprefix("model."): value.float() for key, value in weights.items()}
-    state = {}
-    for key, value in weights.items():
-        if not key.startswith(_RESNET):
-            name = key.replace(".layers.", ".").replace("decoder.layernorm", "layernorm")
-            state[name] = value
-        elif value.ndim == 4:
-            name = key.removeprefix(_RESNET).removesuffix(".weight")
-            norm = _RESNET + name.replace("conv", "bn").replace("downsample.0", "downsample.1")
-            gain = weights[f"{norm}.weight"] * (weights[f"{norm}.running_var"] + 1e-5).rsqrt()
-            shift = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
-            state[f"resnet.{name}.weight"] = value * gain[:, None, None, None]
-            state[f"resnet.{name}.bias"] = shift
-    return state
