@@ -21,8 +21,8 @@ MIN_CONFIDENCE = 0.2
 
 _SIDE_ERROR = 0.1
 """The odds that a peak belongs to the keypoint of the other side."""
-_SHARING_COST = 2.0
-"""The cost of two limbs in one place."""
+_SHARING_COST, _SHARING_COST_IN_VIDEO = 2.0, 3.5
+"""The cost of two limbs in one place. A video can trust fainter peaks, as they must also last."""
 _LONGER, _SHORTER = 0.25, 0.8
 """How much a bone's length varies, relative to it. Bones that point at the camera look short."""
 _BONE_WEIGHT = 0.7
@@ -51,7 +51,7 @@ class Candidates:
     """The person's height in pixels."""
 
     @staticmethod
-    def of(peaks: np.ndarray, skeleton: Skeleton, box: np.ndarray) -> "Candidates":
+    def of(peaks: np.ndarray, skeleton: Skeleton, box: np.ndarray, *, video: bool) -> "Candidates":
         """Weigh (K, P, 3) peaks, best first. The other side's best peak is a candidate too."""
         anatomy, size = anatomy_of(skeleton), body_size(peaks[:, 0], skeleton, box)
         own = peaks[anatomy.pairs]
@@ -72,7 +72,8 @@ class Candidates:
         # A keypoint that is not in the picture takes no place, and stretches no bone.
         visible = np.minimum(best / MIN_CONFIDENCE, 1)[..., None]
         sharing = nearness(places[:, :1], places[:, 1:])[:, 0] * visible.prod(1)
-        costs = unary[:, 0, :, None] + unary[:, 1, None, :] + _SHARING_COST * sharing
+        sharing *= _SHARING_COST_IN_VIDEO if video else _SHARING_COST
+        costs = unary[:, 0, :, None] + unary[:, 1, None, :] + sharing
         diagonal = np.eye(places.shape[2], dtype=bool)
         costs[single] = np.where(diagonal, unary[single, 0, :, None], 1e3)
 
@@ -104,7 +105,7 @@ def decode_people(
     """Choose the keypoints of each person in one image from their (N, K, P, 3) peaks."""
     anatomy, keypoints = anatomy_of(skeleton), np.zeros((*peaks.shape[:2], 3), np.float32)
     for person, own, box in zip(keypoints, peaks, boxes, strict=True):
-        candidates = Candidates.of(own, skeleton, box)
+        candidates = Candidates.of(own, skeleton, box, video=False)
         chosen = np.zeros(anatomy.pairs.shape, int)
         for pair, parent in enumerate(anatomy.parents):
             costs = candidates.costs[pair]

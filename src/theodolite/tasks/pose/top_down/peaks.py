@@ -8,8 +8,9 @@ PERSON_SCALE = 0.5
 """The square root of a typical person's area, as a fraction of the crop's height."""
 PEAKS = 3
 """How many peaks of each heatmap are kept."""
-_NARROW = 0.7
-"""Peaks are found with the OKS kernel at this width, which keeps two close feet apart."""
+_NARROW, _WIDE = 0.25, 0.8
+"""Widths of the OKS kernel. The first tells two close feet apart; the second places a lone peak."""
+_RIVAL = 0.2
 
 
 def find_peaks(heatmaps: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:
@@ -33,19 +34,24 @@ def find_peaks(heatmaps: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:
     around = np.maximum(np.maximum(around[..., :-2], around[..., 1:-1]), around[..., 2:])
     heights = (blurred * (blurred == around)).reshape(count, -1)
     every = np.arange(count)
-    cells, found = np.zeros((count, PEAKS), int), np.ones((count, PEAKS), bool)
+    cells, tops = np.zeros((count, PEAKS), int), np.zeros((count, PEAKS), np.float32)
     for rank in range(PEAKS):
         cells[:, rank] = best = heights.argmax(1)
-        found[:, rank] = heights[every, best] > (1e-3 if rank else 0)
+        tops[:, rank] = heights[every, best]
         heights[every, best] = 0
 
     y, x = (2 * index.astype(np.float32) + 0.5 for index in np.divmod(cells, width // 2))
+    # A peak's kernel stays clear of any rival, so that the two do not drift together.
+    gaps = np.hypot(x[..., None] - x[:, None], y[..., None] - y[:, None])
+    rivals = (tops[:, None] > _RIVAL * tops[..., None]) & (gaps > 0)
+    nearest = np.min(gaps, axis=2, where=rivals, initial=np.inf, keepdims=True)
+    own = np.clip(nearest / 4, np.maximum(_NARROW * widths, np.minimum(_WIDE * widths, 1)), _WIDE * widths)
     for _ in range(4):
-        rows, columns = _gaussian(ys, y, _NARROW * widths), _gaussian(xs, x, _NARROW * widths)
+        rows, columns = _gaussian(ys, y, own), _gaussian(xs, x, own)
         by_column, by_row = (rows @ heatmaps) * columns, (columns @ heatmaps.swapaxes(1, 2)) * rows
         mass = by_column.sum(2)
         x, y = by_column @ xs / mass, by_row @ ys / mass
-    peaks = np.stack([x, y, mass * found], axis=2)
+    peaks = np.stack([x, y, mass * (tops > 2e-3 * tops[:, :1])], axis=2)
     peaks = np.take_along_axis(peaks, np.argsort(-peaks[..., 2:], axis=1, kind="stable"), axis=1)
     rows, columns = _gaussian(ys, peaks[:, :1, 1], widths), _gaussian(xs, peaks[:, :1, 0], widths)
     peaks[..., 2] *= ((rows @ heatmaps) * columns).sum(2) / peaks[:, :1, 2]
@@ -81,7 +87,7 @@ def _kernels(height: int, width: int, sigmas: tuple[float, ...]) -> tuple[np.nda
     """The OKS kernels' (K, 1, 1) widths, and the two matrices that blur a map and halve it."""
     widths = 2 * PERSON_SCALE * height * np.array(sigmas, np.float32)[:, None, None]
     down, across = (
-        _gaussian(cells, cells[::2] + 0.5, _NARROW * widths)
+        _gaussian(cells, cells[::2] + 0.5, np.maximum(_NARROW * widths, 0.8))
         for cells in (np.arange(side, dtype=np.float32) for side in (height, width))
     )
     return widths, down, across.swapaxes(1, 2).copy()

@@ -103,7 +103,7 @@ class BufferedTracker:
                 return [frame.sightings[track].keypoints for frame in frames[:count]]
             if track not in frame.candidates:
                 frame.candidates[track] = Candidates.of(
-                    person.peaks[0], self._skeleton, person.boxes[0]
+                    person.peaks[0], self._skeleton, person.boxes[0], video=True
                 )
         candidates = [frame.candidates[track] for frame in frames]
         return [*track.decoder.decode(candidates, [frame.time_s for frame in frames], count)]
