@@ -42,6 +42,8 @@ class Anatomy:
     """(G,) the pair that each pair's two bones lead to, side for side. A root has -1."""
     lengths: np.ndarray
     """(G,) those bones' length as a fraction of the body's height, or NaN if it is unknown."""
+    legs: list[int]
+    """A human's pairs from the knees down. The ankles are the second."""
     human: bool
     """Whether the skeleton has COCO's joints."""
 
@@ -66,8 +68,12 @@ def anatomy_of(skeleton: Skeleton) -> Anatomy:
                 bones = [*known, *skeleton.limbs, *(limb[::-1] for limb in skeleton.limbs)]
                 waiting += [(far, point) for near, far in bones if near == point]
     order = [*parents]
+    legs = [names.index("left_knee")] if human else []
+    for point, parent in parents.items():
+        legs += [point] if parent in legs else []
     return Anatomy(
         pairs=np.column_stack([order, mirror[order]]),
+        legs=[order.index(point) for point in legs],
         parents=np.array([order.index(p) if p >= 0 else -1 for p in parents.values()]),
         lengths=np.array([known.get((parents[point], point), np.nan) for point in order]),
         human=human,

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from theodolite.tasks.pose.body.anatomy import anatomy_of, body_size
+from theodolite.tasks.pose.body.sides import SideKeeper
 from theodolite.tasks.pose.interfaces import PeopleWithPeaks
 from theodolite.tasks.pose.result import People
 from theodolite.tasks.pose.skeleton import Skeleton
@@ -32,6 +33,8 @@ _ACCELERATION = 20.0
 """A brisk acceleration of a hand or a foot, in body heights per second squared."""
 _INDEPENDENT_S = 0.1
 """The network repeats its mistakes in frames that are closer than this, so they count for less."""
+_REVISION_COST = 1.5
+"""The cost of continuing another path than the one that has been returned."""
 _MAX_GAP_S = 0.25
 """A path through time starts anew after a longer gap."""
 _NEAR = 0.5
@@ -47,6 +50,8 @@ class Candidates:
     """(G, C, C) of each state of a pair, with the best states of all its descendants."""
     bones: np.ndarray
     """(G, 2, C, C) of the bone from each of the parent's candidates to each of the pair's."""
+    sureness: np.ndarray
+    """(G, 2, C) how much more a candidate would cost the keypoint of the other side."""
     size: float
     """The person's height in pixels."""
 
@@ -90,7 +95,10 @@ class Candidates:
         # Once the sides are settled, either side's peak is evidence that a limb is there.
         confidences = np.minimum(mine + theirs, best)
         points = np.concatenate([places, confidences[..., None]], axis=3)
-        return Candidates(points=points, costs=costs, bones=bones, size=size)
+        sureness = np.log(
+            (mine + _SIDE_ERROR * theirs + 1e-3) / (theirs + _SIDE_ERROR * mine + 1e-3)
+        )
+        return Candidates(points=points, costs=costs, bones=bones, sureness=sureness, size=size)
 
     def pick(self, chosen: np.ndarray) -> np.ndarray:
         """The (G, 2, 3) keypoints that (G, 2) indices choose. Unsure ones get confidence 0."""
@@ -122,7 +130,7 @@ class PathDecoder:
     """Chooses one person's keypoints through a video, a few frames at a time."""
 
     def __init__(self, skeleton: Skeleton) -> None:
-        self._skeleton = skeleton
+        self._skeleton, self._sides = skeleton, SideKeeper()
         self._past: list[tuple[Candidates, float]] = []
         """The last two frames that were returned, and their times."""
         self._totals: dict[int, np.ndarray] = {}
@@ -157,13 +165,24 @@ class PathDecoder:
             start = self._totals.get(pair, np.zeros((1, 1)))
             turns = [None if motion is None else motion[pair] for motion in motions]
             states, totals = _viterbi(start, (weights * local).reshape(len(frames), -1), turns)
-            self._totals[pair] = totals[count - 1] - totals[count - 1].min()
+            last = totals[count - 1] - totals[count - 1].min()
+            self._totals[pair] = last + _REVISION_COST * (np.arange(len(last)) != states[count - 1])
             chosen[pair] = np.divmod(states, choices)
         self._past = timeline[: past + count][-2:]
 
+        picks = chosen.transpose(2, 0, 1)
+        points = np.stack([frame.pick(pick) for frame, pick in zip(frames, picks, strict=True)])
+        if legs := anatomy.legs:
+            sureness = np.stack([frame.sureness for frame in frames])
+            doubts = (weights * np.take_along_axis(sureness, picks[..., None], 3)[..., 0])[:, legs]
+            left, right = (points[:, legs[1], side, :2] @ [1, 1j] for side in (0, 1))
+            gaps = (left - right) / [frame.size for frame in frames]
+            for t in np.flatnonzero(
+                self._sides.exchanges(gaps, doubts.sum((1, 2)), times_s, count)
+            ):
+                points[t, legs] = points[t, legs, ::-1]
         keypoints = np.zeros((count, len(self._skeleton), 3), np.float32)
-        for t, frame in enumerate(frames[:count]):
-            keypoints[t, anatomy.pairs] = frame.pick(chosen[..., t])
+        keypoints[:, anatomy.pairs] = points[:count]
         return keypoints
 
 

@@ -45,7 +45,9 @@ def find_peaks(heatmaps: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:
     gaps = np.hypot(x[..., None] - x[:, None], y[..., None] - y[:, None])
     rivals = (tops[:, None] > _RIVAL * tops[..., None]) & (gaps > 0)
     nearest = np.min(gaps, axis=2, where=rivals, initial=np.inf, keepdims=True)
-    own = np.clip(nearest / 4, np.maximum(_NARROW * widths, np.minimum(_WIDE * widths, 1)), _WIDE * widths)
+    own = np.clip(
+        nearest / 4, np.maximum(_NARROW * widths, np.minimum(_WIDE * widths, 1)), _WIDE * widths
+    )
     for _ in range(4):
         rows, columns = _gaussian(ys, y, own), _gaussian(xs, x, own)
         by_column, by_row = (rows @ heatmaps) * columns, (columns @ heatmaps.swapaxes(1, 2)) * rows

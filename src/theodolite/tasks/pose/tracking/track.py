@@ -16,7 +16,7 @@ MAX_COST = 4.0
 _LOOK_SPREAD = 12.0
 """A `look_difference` that is still usual for one person."""
 _MEMORY_S = 0.3
-"""The time over which a person's look, size and score are averaged."""
+"""The time over which a person's look, size, score and missing keypoints are remembered."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,6 +61,7 @@ class Track:
         self.id, self.last, self.seen_s = id, sighting, time_s
         self.size, self.look, self.score = sighting.size, sighting.look, sighting.score
         self.probability, self.doubts = sighting.probability or 1.0, 0
+        self._body = sighting.keypoints
         self.velocity: np.ndarray | None = None
         self.decoder, self.filter = PathDecoder(sighting.person.skeleton), OneEuroFilter()
 
@@ -71,8 +72,17 @@ class Track:
 
     def view(self, time_s: float) -> View:
         """Where to look for the person."""
-        view = View.of_person(self.last.keypoints, self.last.person.skeleton, self.size)
+        view = View.of_person(self._body, self.last.person.skeleton, self.size)
         return replace(view, corners=view.corners + self.shift(time_s))
+
+    def completed(self, keypoints: np.ndarray, time_s: float) -> np.ndarray:
+        """Fill in the keypoints that have just gone missing, so that the box does not lose them."""
+        both, body = self._body[:, 2] * keypoints[:, 2] > 0, self._body.copy()
+        steps = (keypoints - body)[both, :2]
+        body[:, :2] += np.median(steps, axis=0) if both.any() else self.shift(time_s)
+        body[:, 2] *= np.exp(-abs(time_s - self.seen_s) / _MEMORY_S)
+        body[body[:, 2] < 0.1, 2] = 0
+        return np.where(keypoints[:, 2:] > 0, keypoints, body)
 
     def cost(self, sighting: Sighting, time_s: float, *, unbroken: bool) -> float:
         """How unlike this person a sighting is, in place, size and look.
@@ -107,6 +117,6 @@ class Track:
             self.look = blend_looks(self.look, sighting.look, share)
         self.size += min(2 * share, 1) * (sighting.size - self.size)
         self.score += share * (sighting.score - self.score)
-        self.last, self.seen_s = sighting, time_s
+        self._body, self.last, self.seen_s = self.completed(now, time_s), sighting, time_s
         if sighting.probability is not None:
             self.probability, self.doubts = sighting.probability, 0

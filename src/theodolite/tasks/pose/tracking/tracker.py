@@ -158,8 +158,8 @@ class Tracker:
             person = estimate_view(self._runner.estimator, image, view)
             if not person.keypoints[..., 2].any():
                 break
-            used, view = view, View.of_person(person.keypoints[0], person.skeleton, track.size)
-            view = view.within(image)
+            body = track.completed(person.keypoints[0], time_s)
+            used, view = view, View.of_person(body, person.skeleton, track.size).within(image)
             if best is None or person.scores[0] > best.scores[0]:
                 best = replace(person, boxes=np.float32([view.box]))
             if box_iou(used.box, view.box)[0] > 0.55:
