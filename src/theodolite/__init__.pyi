@@ -4,6 +4,8 @@ from .geometry.camera import Camera as Camera
 from .geometry.cloud import PointCloud as PointCloud
 from .geometry.rig import Rig as Rig
 from .inference.batch import BatchReport as BatchReport
+from .pipelines.mocap.predictor import MotionCapture as MotionCapture
+from .pipelines.mocap.result import MotionCaptureResult as MotionCaptureResult
 from .pipelines.run_demo import demo as demo
 from .pipelines.scan.predictor import Scan as Scan
 from .pipelines.scan.result import FramePose as FramePose
@@ -14,6 +16,8 @@ from .tasks.face.predictor import Face as Face
 from .tasks.face.result import FaceResult as FaceResult
 from .tasks.normals.predictor import Normals as Normals
 from .tasks.normals.result import NormalsResult as NormalsResult
+from .tasks.pose.mocap.motion import Motion as Motion
+from .tasks.pose.mocap.multiview.reconstruction import CameraFit as CameraFit
 from .tasks.pose.predictor import Pose as Pose
 from .tasks.pose.result import PoseResult as PoseResult
 from .tasks.stereo.chessboard import calibrate as calibrate

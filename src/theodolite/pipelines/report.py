@@ -1,6 +1,7 @@
 """A self-contained HTML report that works offline. Meshes use trimesh's three.js viewer."""
 
 import base64
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,7 +28,8 @@ _ASPECT = 3 / 2
 """The viewer's width over its height, as in `report.html`."""
 _YAW, _PITCH = np.radians([20, -4])
 """The mesh is first seen from the right of its front, and a little above."""
-_SCAN_PITCH = np.radians(-35)
+_SCAN_PITCH, _MOTION_PITCH = np.radians([-35, -12])
+_FLOOR_COLOUR = 200, 200, 200, 255
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,19 @@ class ColourBar:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Animation:
+    """Stick figures that move, with y up."""
+
+    figures: Mapping[str, tuple[int, np.ndarray]]
+    """Each figure's first frame and its (T, K, 3) points, by name. Missing points are NaN."""
+    limbs: Sequence[tuple[int, int]]
+    colours: Sequence[str]
+    """Each point's colour, as in CSS."""
+    rate: float
+    """Frames per second."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Section:
     """One section of a report. All its strings are escaped, so they are shown as plain text."""
 
@@ -53,6 +68,9 @@ class Section:
     bars: Mapping[str, ColourBar] = field(default_factory=dict)
     """The colour bars of the pictures that are maps, by caption."""
     figures: Mapping[str, str] = field(default_factory=dict)
+    table: Sequence[Sequence[str]] = ()
+    """Rows of cells. The first row has the headings."""
+    animation: Animation | None = None
     mesh: Mesh | None = None
     path: np.ndarray | None = None
     """(N, 3) positions of a camera, drawn as a line in the view of the mesh."""
@@ -82,6 +100,13 @@ def _section(section: Section) -> str:
         for caption, picture in section.pictures.items()
     )
     parts = [f"<h2>{escape(section.title)}</h2><dl>{figures}</dl><section>{pictures}</section>"]
+    if section.table:
+        rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in section.table)
+        parts.append(f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>")
+    if section.animation is not None:
+        page = escape(_player(section.animation))
+        parts.append('<p class="hint">Drag to turn the view, and scroll to zoom.</p>')
+        parts.append(f'<iframe title="The motion" srcdoc="{page}"></iframe>')
     if section.mesh is not None:
         page = escape(_viewer(section.mesh, section.up, section.path))
         parts.append('<p class="hint">Drag to rotate the mesh, and scroll to zoom.</p>')
@@ -133,10 +158,53 @@ def _viewer(mesh: Mesh, up: Up | None, path: np.ndarray | None) -> str:
     return scene_to_html(scene)
 
 
-def _opening_view(vertices: np.ndarray, pitch: float) -> np.ndarray:
+def _player(animation: Animation) -> str:
+    """The viewer with a floor in it, and the script that moves the figures over that floor."""
+    starts, tracks = zip(*animation.figures.values(), strict=True)
+    # The view is framed for the first figure, without its few wildest points.
+    low, high = np.nanquantile(tracks[0].reshape(-1, 3), [0.002, 0.998], axis=0)
+    centre, extent = (low + high) / 2, max((high - low).max(), 1e-6)
+    corners = (
+        np.stack(np.meshgrid(*zip(low, high, strict=True)), -1).reshape(-1, 3) - centre
+    ) / extent
+    side = 10 ** np.round(np.log10(extent / 2)) / 2 / extent  # Squares of 0.5 m for one person.
+    ticks = side * np.arange(-np.ceil(1 / side), np.ceil(1 / side) + 1)
+    ends = np.array([(at, corners[:, 1].min(), end) for at in ticks for end in ticks[[0, -1]]])
+    pairs = np.arange(2 * len(ends)).reshape(-1, 2)
+    lines = [trimesh.path.entities.Line(pair, color=_FLOOR_COLOUR) for pair in pairs]
+    scene = trimesh.Scene(
+        trimesh.path.Path3D(lines, np.vstack([ends, ends[:, ::-1]]), process=False)
+    )
+    scene.camera = trimesh.scene.Camera(fov=(_FOV_DEG, _FOV_DEG), z_near=0.01, z_far=100)
+    side_on = np.pi / 2 * ((high - low)[2] > (high - low)[0])
+    scene.camera_transform = _opening_view(1.1 * corners, _MOTION_PITCH, _YAW + side_on)
+
+    # A joint is no thicker than its shortest limb allows, so that fingers and faces stay clear.
+    radii = np.full(len(animation.colours), 0.008 * (high - low)[1] / extent)
+    for limb in map(list, animation.limbs):
+        lengths = np.linalg.norm(np.diff(tracks[0][:, limb], axis=1), axis=-1) / extent
+        if len(lengths := lengths[lengths > 0]):
+            radii[limb] = np.minimum(radii[limb], np.median(lengths) / 8)
+    encoded = [((track - centre) / extent).astype("<f4").tobytes() for track in tracks]
+    motion = {
+        "figures": [
+            {"name": name, "first": int(start), "points": base64.b64encode(data).decode()}
+            for name, start, data in zip(animation.figures, starts, encoded, strict=True)
+        ],
+        "first": int(min(starts)),
+        "last": int(max(start + len(track) for start, track in animation.figures.values())) - 1,
+        "radii": radii.tolist(),
+    } | {name: getattr(animation, name) for name in ("limbs", "colours", "rate")}
+    script = Template(Path(__file__).with_name("animation.html").read_text(encoding="utf-8"))
+    player = script.substitute(motion=json.dumps(motion).replace("<", r"\u003c"))
+    page, _, end = scene_to_html(scene).rpartition("</body>")
+    return f"{page}{player}</body>{end}"
+
+
+def _opening_view(vertices: np.ndarray, pitch: float, yaw: float = _YAW) -> np.ndarray:
     """Pose a glTF camera, which looks along -z, to face the origin and just see every vertex."""
     world_from_camera = np.eye(4)
-    world_from_camera[:3, :3] = turn = rotation(yaw=_YAW) @ rotation(pitch=pitch)
+    world_from_camera[:3, :3] = turn = rotation(yaw=yaw) @ rotation(pitch=pitch)
     x, y, z = (vertices @ turn).T
     half_height = 0.95 * np.tan(np.radians(_FOV_DEG) / 2)
     distance = (z + np.maximum(np.abs(x) / _ASPECT, np.abs(y)) / half_height).max()

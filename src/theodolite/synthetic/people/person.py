@@ -36,8 +36,8 @@ def random_person(rng: np.random.Generator) -> PosedPerson:
     surfaces = [*random_appearance(body, outfit.covered, rng), *outfit.surfaces]
     things = random_belongings(body, posture.activity, rng)
     return PosedPerson(
-        pieces=[_piece(surface, motions) for surface in surfaces if len(surface.faces)],
-        belongings=[_piece(surface, motions) for surface in things],
+        pieces=[posed_piece(surface, motions) for surface in surfaces if len(surface.faces)],
+        belongings=[posed_piece(surface, motions) for surface in things],
         joints=body.joints(motions),
         feet=body.feet(motions),
         head=motions[body.figure.bones.index("head"), :, :3],
@@ -45,7 +45,8 @@ def random_person(rng: np.random.Generator) -> PosedPerson:
     )
 
 
-def _piece(surface: SkinnedMesh, motions: np.ndarray) -> Piece:
+def posed_piece(surface: SkinnedMesh, motions: np.ndarray) -> Piece:
+    """Pose a surface with (B, 3, 4) bone transforms, for the renderer."""
     piece = Piece(vertices=surface.posed(motions), faces=surface.faces, gloss=0.2 * surface.gloss)
     if surface.paint.ndim < 3:
         return replace(piece, colour=surface.paint)

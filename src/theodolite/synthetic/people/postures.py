@@ -89,7 +89,7 @@ _ACTIVITIES = {
     "tumbling": _Activity(4, (170, 75), 12, (((55, 8, -5, 60), (40, 10, 12, 45)),) * 2, _LIVELY),
 }
 # Hip and knee flexion at each eighth of a stride, from the heel's strike. They add to `legs`.
-_STRIDES = {
+STRIDES = {
     "walking": ((28, 22, 8, -6, -14, -4, 22, 30), (4, 17, 10, 5, 14, 48, 60, 22)),
     "running": ((35, 25, -2, -18, -8, 18, 48, 50), (20, 42, 25, 18, 70, 105, 88, 35)),
 }
@@ -122,10 +122,10 @@ def random_posture(rng: np.random.Generator) -> Posture:
     alike = rng.random() < 0.4
     other = rng.normal(arm, 9) if alike else rng.normal(*_ARMS[weighted_choice(rng, activity.arms)])
     legs = [rng.normal(*spread) for spread in activity.legs]
-    if name in _STRIDES:
+    if name in STRIDES:
         phases, vigour = rng.random() + np.array([0, 0.5]), rng.uniform(0.7, 1.25)
         for leg, phase in zip(legs, phases, strict=True):
-            flexions = [np.interp(phase, np.arange(8) / 8, at, period=1) for at in _STRIDES[name]]
+            flexions = [np.interp(phase, np.arange(8) / 8, at, period=1) for at in STRIDES[name]]
             leg[[0, 3]] += vigour * np.array(flexions)
     elif activity.legs[0] == activity.legs[1] and rng.random() < 0.6:
         legs[1] = rng.normal(legs[0], 6)

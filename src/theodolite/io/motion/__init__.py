@@ -1,0 +1,1 @@
+"""Motion files: TRC for OpenSim, BVH for Blender, and tables."""
