@@ -32,6 +32,10 @@ class CalibratedCamera:
         """(3,) the camera's centre in the world."""
         return -self.camera_from_world[:3, 3] @ self.camera_from_world[:3, :3]
 
+    @property
+    def _lens(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.intrinsics.matrix.astype(float), self.distortion.astype(float)
+
     def resized(self, size: Size) -> "CalibratedCamera":
         """The same camera, for images that were resized to (height, width)."""
         return replace(self, intrinsics=self.intrinsics.resized(size))
@@ -40,7 +44,7 @@ class CalibratedCamera:
         """Convert (..., 2) pixels to normalised image points."""
         if not pixels.size:
             return pixels.copy()
-        given: Any = pixels.reshape(-1, 1, 2).astype(float), self.intrinsics.matrix, self.distortion
+        given: Any = pixels.reshape(-1, 1, 2).astype(float), *self._lens
         # OpenCV stops after five iterations, which is too few for a wide lens. Version 4 takes
         # other criteria only in `undistortPointsIter`, which version 5 does not have.
         pinhole = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
@@ -53,9 +57,7 @@ class CalibratedCamera:
         seen = points @ self.camera_from_world[:3, :3].T + self.camera_from_world[:3, 3]
         model: Any = cv2.fisheye if self.fisheye else cv2
         still = np.zeros(3)
-        pixels, _ = model.projectPoints(
-            seen.reshape(-1, 1, 3), still, still, self.intrinsics.matrix, self.distortion
-        )
+        pixels, _ = model.projectPoints(seen.reshape(-1, 1, 3), still, still, *self._lens)
         return pixels.reshape(*points.shape[:-1], 2)
 
 

@@ -11,15 +11,17 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike, check_folder, refuse_overwriting, write_atomically
 from theodolite.io.images import encode_png
+from theodolite.io.video import Video
 from theodolite.tasks.pose.mocap.files import to_bvh, to_csv, to_trc
 from theodolite.tasks.pose.mocap.motion import Motion
 from theodolite.tasks.pose.mocap.multiview.reconstruction import CameraFit
+from theodolite.tasks.pose.mocap.tables import write_angle_video
 from theodolite.tasks.pose.result import describe_count
 from theodolite.tasks.pose.skeleton import Skeleton
 
 Format = Literal["csv", "trc", "bvh"]
 
-_SUFFIXES = ".csv", ".trc", ".bvh", ".png", ".html"
+_SUFFIXES = ".csv", ".trc", ".bvh", ".html", ".png", ".mp4"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -65,12 +67,14 @@ class MotionCaptureResult:
 
         Args:
             path: a folder gets `motion.csv`, `report.html`, and in 3D `personN.trc` and
-                `personN.bvh`. Or name one such file, or a `.png` for the plot. A single TRC or BVH
-                file holds the first person.
+                `personN.bvh`. Or name one such file, a `.png` for the plot, or in 2D an `.mp4` for
+                the overlay beside the plot. A single TRC or BVH file holds the first person.
             format: write only these files into the folder, and the report.
         """
         path = Path(path)
-        if not (suffix := check_output(path, format)):
+        if (suffix := check_output(path, format)) == "mp4":
+            return self._save_video(path)
+        if not suffix:
             files = {path / name: data for name, data in self._files(format).items()}
             kinds = format or "trc|bvh"
             earlier = {
@@ -83,6 +87,13 @@ class MotionCaptureResult:
         for file in earlier - files.keys():  # They would be taken for people of this scene.
             file.unlink()
         return [*files]
+
+    def _save_video(self, path: Path) -> list[Path]:
+        if self.cameras or not (self.videos and self.people and self.people[0].angles_deg):
+            raise TheodoliteError(f"cannot write {path}: it needs the 2D angles of one video.")
+        refuse_overwriting([path], self.sources)
+        write_angle_video(path, Video(self.videos[0]), self.people)
+        return [path]
 
     def _files(self, format: Format | None) -> dict[str, bytes]:
         if format in ("trc", "bvh"):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from theodolite.geometry.mesh import dots, unit
-from theodolite.tasks.pose.mocap.markers import SIDES, Landmarks, is_human
+from theodolite.tasks.pose.mocap.markers import SIDES, Landmarks, has_human_limbs
 from theodolite.tasks.pose.mocap.signals import nan_mean
 from theodolite.tasks.pose.skeleton import Skeleton
 
@@ -33,7 +33,7 @@ def angles_deg(points: np.ndarray, skeleton: Skeleton, rate: float) -> dict[str,
         skeleton: the K keypoints.
         rate: frames per second.
     """
-    if not is_human(skeleton):
+    if not has_human_limbs(skeleton):
         return {}
     if points.shape[2] == 2:
         angles = _planar(Landmarks(points * [1, -1], skeleton), rate)

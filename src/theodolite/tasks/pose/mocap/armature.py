@@ -9,7 +9,7 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.mesh import dots, unit
 from theodolite.io.motion.bvh import Bone
-from theodolite.tasks.pose.mocap.markers import SIDES, Landmarks, is_human
+from theodolite.tasks.pose.mocap.markers import SIDES, Landmarks, has_human_limbs
 from theodolite.tasks.pose.mocap.motion import Motion
 from theodolite.tasks.pose.mocap.signals import nan_median
 
@@ -20,7 +20,7 @@ _STIFFNESS = 0.3
 
 def fit_armature(motion: Motion) -> Bone:
     """Fit the skeleton, and return its root. A bone's direction is interpolated over any gap."""
-    if not is_human(motion.skeleton):
+    if not has_human_limbs(motion.skeleton):
         raise TheodoliteError("BVH needs a human skeleton, with arms and legs; use TRC or CSV.")
     body = Landmarks(motion.points, motion.skeleton)
     pelvis, spine = body.middle("hip"), body.middle("shoulder") - body.middle("hip")

@@ -2,28 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TypeVar
 
 import numpy as np
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.camera import Size
+from theodolite.tasks.pose.result import PoseResult
 from theodolite.tasks.pose.skeleton import Skeleton
 
-
-class TrackedFrame(Protocol):
-    """What is needed of a `PoseResult`."""
-
-    @property
-    def skeleton(self) -> Skeleton: ...
-    @property
-    def keypoints(self) -> np.ndarray: ...
-    @property
-    def ids(self) -> np.ndarray | None: ...
-    @property
-    def time_s(self) -> float | None: ...
-    @property
-    def image(self) -> np.ndarray: ...
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,7 +31,7 @@ class Detections:
     """(D, K, 3) x, y and confidence. A missing keypoint is NaN, NaN and 0."""
 
     @staticmethod
-    def of(results: Iterable[TrackedFrame]) -> "Detections":
+    def of(results: Iterable[PoseResult]) -> "Detections":
         """Collect what `Pose.track` yields. A photo's result counts as a frame at time 0."""
         times_s, ids, keypoints = [], [], []
         for result in results:
@@ -78,7 +66,7 @@ class Detections:
         return standard if abs(standard / rate - 1) * usual.sum() < 1e-3 else rate
 
 
-def until_error(results: Iterable[TrackedFrame], errors: list[str]) -> Iterator[TrackedFrame]:
+def until_error(results: Iterable[Item], errors: list[str]) -> Iterator[Item]:
     """Yield the readable frames of a video. If it is damaged, add the message to `errors`."""
     has_started = False
     try:

@@ -20,7 +20,7 @@ def plain_names(skeleton: Skeleton) -> list[str]:
     return ["_".join(_WORDS.get(word, word) for word in words_of(name)) for name in skeleton.names]
 
 
-def is_human(skeleton: Skeleton) -> bool:
+def has_human_limbs(skeleton: Skeleton) -> bool:
     """Whether a skeleton has a person's arms and legs."""
     return {*LIMB_JOINTS} <= {*plain_names(skeleton)}
 
@@ -57,6 +57,6 @@ def as_markers(points: np.ndarray, skeleton: Skeleton) -> tuple[list[str], np.nd
         marker = side + _FINGERS.get(part, part)
         names.append(marker if marker and marker not in names else f"{marker}_{number}")
     body = Landmarks(points, skeleton)
-    parts = {"Hip": "hip", "Neck": "shoulder"} if is_human(skeleton) else {}
+    parts = {"Hip": "hip", "Neck": "shoulder"} if has_human_limbs(skeleton) else {}
     added = {name: body.middle(part)[:, None] for name, part in parts.items() if name not in names}
     return [*names, *added], np.concatenate([points, *added.values()], axis=1)

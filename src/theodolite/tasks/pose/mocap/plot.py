@@ -41,17 +41,10 @@ class AnglePlot:
         return image
 
 
-def plot_angles(
-    people: Sequence[Motion], span_s: tuple[float, float] | None = None, *, height: int = 720
-) -> AnglePlot:
-    """Plot the first people, who must have angles. Angles from filled points are dotted.
-
-    Args:
-        span_s: the first and the last time on the axis. By default, those of the people.
-        height: in pixels.
-    """
+def plot_angles(people: Sequence[Motion], *, height: int = 720) -> AnglePlot:
+    """Plot the first people, who must have angles. Angles from filled points are dotted."""
     people = people[:MAX_PEOPLE]
-    first, last = span_s or (min(p.times_s[0] for p in people), max(p.times_s[-1] for p in people))
+    first, last = min(p.times_s[0] for p in people), max(p.times_s[-1] for p in people)
     span_s = first, max(last, first + 1e-3)
     rows = [row for row in _ROWS.split() if {row, f"left_{row}"} & people[0].angles_deg.keys()]
     width = _COLUMN_WIDTH * len(people)

@@ -7,7 +7,7 @@ import numpy as np
 
 from theodolite.geometry.multiview import CalibratedCamera
 from theodolite.tasks.pose.mocap.detections import Detections, extent
-from theodolite.tasks.pose.mocap.markers import LIMB_JOINTS, is_human, plain_names
+from theodolite.tasks.pose.mocap.markers import LIMB_JOINTS, has_human_limbs, plain_names
 from theodolite.tasks.pose.skeleton import Skeleton
 
 MAX_PEOPLE = 16
@@ -124,7 +124,7 @@ class Observations:
 
 def core_keypoints(skeleton: Skeleton) -> np.ndarray:
     """Choose the few keypoints by which people are matched and videos are synchronised."""
-    if is_human(skeleton):
+    if has_human_limbs(skeleton):
         return np.flatnonzero(np.isin(plain_names(skeleton), ["nose", *LIMB_JOINTS]))
     chosen = np.linspace(0, len(skeleton) - 1, _MAX_CORE).round().astype(int)
     return np.union1d(chosen, skeleton.mirror[chosen])

@@ -14,7 +14,7 @@ from theodolite.tasks.pose.mocap.multiview.observations import (
     shared_times,
 )
 from theodolite.tasks.pose.mocap.multiview.triangulation import triangulate_robustly
-from theodolite.tasks.pose.mocap.signals import nan_mean
+from theodolite.tasks.pose.mocap.signals import nan_mean, nan_median
 
 _SAMPLES = 120
 """How many frames of a video are compared with the other videos."""
@@ -123,8 +123,10 @@ def _shift_costs(
         errors = epipolar_distances(lines, own, camera.mirror)
     else:
         world, _ = triangulate_robustly(points, sizes, np.stack([c.pose for c in others]))
-        options = own[..., :2], own[..., camera.mirror, :2]
-        errors = np.minimum(*np.linalg.norm(project(world, camera.pose) - options, axis=-1))
+        offsets = project(world, camera.pose) - (own[..., :2], own[..., camera.mirror, :2])
+        # A constant offset is the calibration's error, which a shift in time must not make up for.
+        offsets -= nan_median(offsets.mean(axis=0).reshape(len(_SHIFTS), -1, 2), 1)[:, None, None]
+        errors = np.minimum(*np.linalg.norm(offsets, axis=-1))
     costs = np.log1p((errors / (_SCALE * own_sizes[..., None])) ** 2).reshape(len(_SHIFTS), -1)
     # Each shift loses other frames at the ends, so compare it with no shift on the same keypoints.
     unshifted = costs[len(_SHIFTS) // 2]

@@ -11,7 +11,7 @@ from theodolite.geometry import se3
 from theodolite.geometry.mesh import dots, unit
 from theodolite.geometry.multiview import CalibratedCamera
 from theodolite.io.calibration.anipose import METRES_PER_UNIT
-from theodolite.tasks.pose.mocap.markers import SIDES, Landmarks, is_human
+from theodolite.tasks.pose.mocap.markers import SIDES, Landmarks, has_human_limbs
 from theodolite.tasks.pose.mocap.motion import Motion
 from theodolite.tasks.pose.mocap.signals import nan_median
 
@@ -26,7 +26,7 @@ def find_unit(cameras: Sequence[CalibratedCamera], motion: Motion, stated: str |
     """Choose the unit in which the person is of human size. Warn if they are not."""
     body = Landmarks(motion.points, motion.skeleton)
     trunk = float(nan_median(np.linalg.norm(body.middle("shoulder") - body.middle("hip"), axis=1)))
-    if not (is_human(motion.skeleton) and trunk > 0):
+    if not (has_human_limbs(motion.skeleton) and trunk > 0):
         return stated or ("mm" if _spacing(cameras) > _MAX_SPACING_M else "m")
     ratios = {name: trunk * metres / _TRUNK_M for name, metres in METRES_PER_UNIT.items()}
     name = stated or min(ratios, key=lambda name: abs(np.log(ratios[name])))
@@ -82,6 +82,11 @@ def _upward(cameras: Sequence[CalibratedCamera], motion: Motion) -> np.ndarray:
     if stands.any():
         spine = unit((trunks + legs)[stands].mean(axis=0))
         level.append((np.eye(3) - np.outer(spine, spine)) / 3)
+        # A walk is level, unless it is clearly on stairs. A longer one counts for more.
+        path = np.diff(body.middle("hip")[stands][[0, -1]], axis=0)
+        trunk = np.linalg.norm((body.middle("shoulder") - body.middle("hip"))[stands][0])
+        if abs(unit(path) @ spine) < 0.1:
+            level.append(path / (5 * trunk))
     up = np.linalg.svd(np.vstack(level))[2][-1]
     return up if up @ rough > 0 else -up
 
