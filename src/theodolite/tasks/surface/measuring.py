@@ -41,9 +41,10 @@ def measure_pieces(pieces: list[Piece], cloud: PointCloud) -> SurfaceResult:
         scan, sample, mesh = piece.scan, piece.scan.sample, piece.mesh
         probes = piece.points[:: len(piece.points) // coverage.PROBES + 1]
         both = np.vstack([probes, (tested - scan.centre) / scan.size])
-        lengths, (coloured, is_closed, enclosed) = together(
+        lengths, finished = together(
             partial(coverage.distances_to_mesh, both, mesh), partial(_finish, piece)
         )
+        coloured, is_closed, enclosed = finished
         lengths, closed = lengths * scan.size, closed and is_closed
         meshes.append(coloured)
         distances.append(lengths[: len(probes)])

@@ -138,9 +138,10 @@ def _oriented_points(
         return cloud, near, areas, ~find_outliers(cloud.positions, distances, near)
 
     oriented = bool(sign) or scan.stations is not None or viewpoint is not None
-    outwards_at, (cloud, near, areas, kept) = together(
+    outwards_at, voxels = together(
         lambda: None if oriented else orientation.orient(sample)[1], examine_voxels
     )
+    cloud, near, areas, kept = voxels
     points = cloud.positions
     if outwards_at is not None:
         normals = fitted_normals(points, near, outwards_at(points))

@@ -32,9 +32,10 @@ def refine(
         smoothed = _smooth(mesh, edges, _rounds((2 * noise * max(noise, spacing)) ** 0.5, cell))
         return edges, smoothed, _normals_and_areas(smoothed, edges)
 
-    near, (edges, mesh, (normals, areas)) = together(
+    near, prepared = together(
         lambda: NeighbourSearch(mesh.vertices).query(points, assigned, within=reach)[1], smooth
     )
+    edges, mesh, (normals, areas) = prepared
     # Noise is averaged over a hundred points or so, however close they are.
     rounds = max(1, _rounds(max(0.7 * spacing, min(2.3 * noise, 4 * spacing)), cell))
     limit = cell + noise / 2
@@ -75,9 +76,10 @@ def _smooth(mesh: Mesh, edges: Edges, rounds: int) -> Mesh:
 
 def subdivide(mesh: Mesh) -> Mesh:
     """Split each face in four. New vertices follow the curvature that the normals imply."""
-    (faces, parents), normals = together(
+    split, normals = together(
         lambda: split_faces(mesh.faces, len(mesh.vertices)), lambda: mesh.vertex_normals
     )
+    faces, parents = split
     midpoints = np.empty((len(parents), 3), np.float32)
     _midpoints(mesh.vertices, normals, parents, midpoints)
     return Mesh(vertices=np.concatenate([mesh.vertices, midpoints]), faces=faces)
