@@ -39,6 +39,7 @@ bench: $(VENV)/installed-dev $(PEERS)/installed
 	$(BIN)/python benchmarks/scan.py --peer-python $(PEERS)/bin/python
 	$(BIN)/python benchmarks/normals.py
 	$(BIN)/python benchmarks/pose.py
+	$(BIN)/python benchmarks/mocap.py
 	$(BIN)/python benchmarks/face.py
 	$(BIN)/python benchmarks/trainer.py --peer-python $(PEERS)/bin/python
 	THEODOLITE_KILLS=50 $(BIN)/pytest -s -k kills_at

@@ -1,19 +1,30 @@
 """Accuracy, time and memory of motion capture from several cameras.
 
-The rendered videos are kept in Theodolite's cache. `THEODOLITE_WEIGHTS` names other pose weights.
+The laboratory is `data/motion/laboratory` under `THEODOLITE_REFERENCE`. The rendered videos are
+kept in Theodolite's cache. To measure other pose weights, name them in `POSE_WEIGHTS`.
 """
+
+import os
+import time
+from dataclasses import replace
+from functools import cache
+from multiprocessing import get_context
 
 import cv2
 import numpy as np
+from measuring import peak_megabytes, print_table, reference, run_parts
 
-from theodolite import Camera
+from theodolite import Camera, MotionCapture, Pose, PoseResult
 from theodolite.core.cache import cache_folder
 from theodolite.geometry.rotations import rotation
+from theodolite.io.calibration.anipose import read_camera_group
 from theodolite.io.video import writing_video
 from theodolite.synthetic.people.walking import Walker
 from theodolite.synthetic.photography import develop
 from theodolite.synthetic.tracing import Lamp, Lighting, MeshScene
 from theodolite.synthetic.worlds.builder import Builder, Material
+from theodolite.tasks.pose.result import People
+from theodolite.tasks.pose.skeleton import WITH_FEET
 
 RATE, FRAMES = 30, 45
 LATE = 0, 0, 7, 0
@@ -60,3 +71,106 @@ def rendered_walk(people):
     truth = [[walker.at(frame / RATE).joints for walker in walkers] for frame in range(FRAMES)]
     np.save(folder / "truth.npy", truth)
     return folder
+
+
+@cache
+def network():
+    return Pose(weights=os.environ.get("POSE_WEIGHTS"), device="cpu")
+
+
+def without_pixels(result):
+    return replace(result, image=np.broadcast_to(np.uint8(0), result.image.shape))
+
+
+def track(video):
+    return [*map(without_pixels, network().track(video))]
+
+
+def capture(folder, output):
+    """Capture a folder's videos, and print the cameras' errors and the CPU time of each step."""
+    marks = [time.process_time()]
+    tracks = [track(video) for video in sorted(folder.glob("*.mp4"))]
+    marks.append(time.process_time())
+    result = MotionCapture(calibration=folder / "cameras.toml", max_gap_s=0).from_tracks(tracks)
+    marks.append(time.process_time())
+    result.save(output)
+    seconds, names = np.diff([*marks, time.process_time()]), ("2D", "3D", "files and report")
+    print(f"\n{result.summary()}")
+    rows = [(n, f"{s:.2f}", f"{s / seconds[0]:.3f}") for n, s in zip(names, seconds, strict=True)]
+    print_table("Time", ("step", "CPU seconds", "against 2D"), rows)
+    return result
+
+
+def laboratory(output):
+    """How much the athlete's limbs vary in length, with no filter and no skeleton fitted."""
+    athlete, rows = capture(reference("motion", "laboratory"), output).people[0], []
+    limbs = {"thigh": "hip knee", "shin": "knee ankle", "upper arm": "shoulder elbow"}
+    for side in "left", "right":
+        for limb, ends in limbs.items():
+            start, end = (athlete[f"{side}_{joint}"] for joint in ends.split())
+            lengths = np.linalg.norm(end - start, axis=1)
+            lengths = lengths[~np.isnan(lengths)]
+            spread = f"{lengths.std() / lengths.mean():.1%}"
+            rows.append((f"{side} {limb}", len(lengths), f"{lengths.mean():.3f}", spread))
+    print_table("The laboratory", ("limb", "frames", "metres", "deviation over mean"), rows)
+
+
+def knee_flexions(joints):
+    thighs, shins = joints[:, 13:15] - joints[:, 11:13], joints[:, 15:17] - joints[:, 13:15]
+    sines = np.linalg.norm(np.cross(thighs, shins), axis=-1)
+    return np.degrees(np.arctan2(sines, (thighs * shins).sum(axis=-1)))
+
+
+def walk(output, people=1):
+    """Mean errors of COCO's 17 joints and of knee flexion, against the rendered truth."""
+    folder, rows = rendered_walk(people), []
+    truth = np.load(folder / "truth.npy")
+    for measured in capture(folder, output).people:
+        for name, motion in ("none", measured), ("6 Hz", measured.filtered(6)):
+            joints, true = motion.points[:, :17], truth[motion.frames]
+            errors = np.linalg.norm(joints[:, None] - true, axis=-1)
+            own = np.nanmean(errors, axis=(0, 2)).argmin()
+            knees = np.nanmean(np.abs(knee_flexions(joints) - knee_flexions(true[:, own])))
+            figures = 1000 * np.nanmean(errors[:, own]), knees, 100 * np.isnan(errors).mean()
+            rows.append((own, name, len(motion), *(f"{figure:.1f}" for figure in figures)))
+    columns = "walker", "filter", "frames", "joints (mm)", "knees (degrees)", "missing (%)"
+    print_table(f"A rendered walk. The true offsets are {LATE}", columns, rows)
+
+
+def two_walkers(output):
+    walk(output, people=2)
+
+
+def long_capture(output, frames):
+    """Capture one rendered walk, played back and forth, from its true keypoints with noise."""
+    folder, rng = rendered_walk(1), np.random.default_rng(0)
+    joints = np.load(folder / "truth.npy")[:, 0, [*range(17), 15, 15, 15, 16, 16, 16]]
+    steps = np.arange(frames + max(LATE))
+    steps = (FRAMES - 1) * (0.5 + 0.5 * np.sin(steps / 15 + np.sin(steps / 97)))
+    points = np.apply_along_axis(lambda axis: np.interp(steps, range(FRAMES), axis), 0, joints)
+    image = np.zeros((*INTRINSICS.size, 3), np.uint8)
+
+    def results(camera, late):
+        for number, pixels in enumerate(camera.pixels(points[late : late + frames])):
+            keypoints = np.column_stack([rng.normal(pixels, 2), np.ones(len(pixels))])[None]
+            found = People.of(keypoints, WITH_FEET, scores=np.ones(1), boxes=np.ones((1, 4)))
+            yield PoseResult(**vars(found), image=image, ids=np.zeros(1, int), time_s=number / RATE)
+
+    began, calibration = time.process_time(), folder / "cameras.toml"
+    tracks = map(results, read_camera_group(calibration).cameras, LATE)
+    result = MotionCapture(calibration=calibration, cutoff_hz=6).from_tracks(tracks)
+    result.save(output)
+    offset, seconds = result.cameras[2].offset_frames, time.process_time() - began
+    return len(result.people[0]), f"{offset:.1f}", f"{seconds:.1f}", round(peak_megabytes())
+
+
+def memory(output):
+    """The peak of all but the networks, whose own memory does not grow with the video."""
+    with get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        rows = [pool.apply(long_capture, (output, frames)) for frames in (100, 10_000)]
+    columns = "frames a camera", "offset found", "CPU seconds", "peak MB"
+    print_table("Four cameras, from keypoints to all the files", columns, rows)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, laboratory, walk, two_walkers, memory)
