@@ -32,14 +32,15 @@ def pose(
         format: overlay draws the skeletons on the input, and also writes OpenPose's JSON. openpose
             writes only that JSON, controlnet skeletons on black (as a video, with -o NAME.mp4),
             json each joint by its name, and coco one list of COCO results.
-        joints: The number of joints in OpenPose's JSON. With 25, the feet are left empty.
+        joints: The number of joints in OpenPose's JSON. 25 adds the mid-hip and the feet.
         smooth: Smooth the joints over time in a video.
         min_score: Leave out people with a lower score, from 0 to 1.
         max_people: Keep only the N largest and clearest people. In a video this saves time.
         detect_every: In a video, run the person detector every N frames, not only when needed.
         skip_existing: Skip inputs whose outputs exist, to resume a batch.
-        weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint.
-        detector: Another person detector: a file or hf://OWNER/REPO.
+        weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint. Also ViTPose
+            as hf://OWNER/REPO, and RTMPose, DWPose or YOLO-pose as an ONNX file.
+        detector: Another person detector: a YOLO or RT-DETR in ONNX, or a DETR as hf://OWNER/REPO.
         device: auto, cpu, cuda, cuda:N or mps.
         assignments: Change a setting of OpenPose, such as decoder=torch or scales=[0.5,1].
     """

@@ -9,6 +9,7 @@ from theodolite.core.settings import override
 from theodolite.networks.config import STRIDE, BackboneConfig
 from theodolite.tasks.pose.openpose.config import OpenPoseConfig, OpenPoseTrainingConfig
 from theodolite.tasks.pose.skeleton import WITH_FEET, stored_skeleton
+from theodolite.tasks.pose.third_party.vitpose.config import VitPoseConfig
 from theodolite.training.config import (
     BatchConfig,
     GroupConfig,
@@ -76,8 +77,8 @@ class PoseDataConfig(BaseConfig):
 class PoseConfig(TrainConfig):
     """The settings of a pose training run."""
 
-    network: Literal["joint_head", "openpose"] = "joint_head"
-    """Which network to train: the default joint network, or OpenPose."""
+    network: Literal["joint_head", "openpose", "vitpose"] = "joint_head"
+    """Which network to train: the default joint network, OpenPose or ViTPose."""
     data: PoseDataConfig = field(default_factory=PoseDataConfig)
     """The training and validation data."""
     backbone: BackboneConfig = field(default_factory=BackboneConfig)
@@ -88,6 +89,8 @@ class PoseConfig(TrainConfig):
     """OpenPose's architecture and decoder."""
     openpose_training: OpenPoseTrainingConfig = field(default_factory=OpenPoseTrainingConfig)
     """OpenPose's samples, initialisation and optimiser."""
+    vitpose: VitPoseConfig = field(default_factory=VitPoseConfig)
+    """ViTPose's architecture."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -241,6 +244,16 @@ def with_architecture_of(config: PoseConfig, weights: str) -> PoseConfig:
         return override(config, {"network": "openpose", "openpose": stored, "best": []})
     feet = stored_skeleton(part.settings) == WITH_FEET
     head = {name: value for name, value in stored.items() if name not in ("backbone", "skeleton")}
+    if part.name == "vitpose":
+        # All of its weights are trained, so the steps are smaller than for our LoRA updates.
+        groups = {"backbone": GroupConfig(multiplier=0.1)}
+        return replace(
+            config,
+            network="vitpose",
+            data=replace(config.data, feet=feet),
+            vitpose=override(VitPoseConfig(), head),
+            optimizer=OptimizerConfig(lr=2e-4, clip=1.0, groups=groups),
+        )
     return replace(
         config,
         data=replace(config.data, feet=feet),
@@ -252,6 +265,9 @@ def with_architecture_of(config: PoseConfig, weights: str) -> PoseConfig:
 def make_recipe(config: PoseConfig) -> "Recipe[PoseConfig]":
     """The recipe that trains this config's network. Calling it imports torch."""
     from theodolite.tasks.pose.openpose.recipe import OpenPoseRecipe
+    from theodolite.tasks.pose.third_party.vitpose.recipe import VitPoseRecipe
     from theodolite.tasks.pose.top_down.recipe import JointRecipe
 
+    if config.network == "vitpose":
+        return VitPoseRecipe(config)
     return OpenPoseRecipe(config) if config.network == "openpose" else JointRecipe(config)

@@ -17,12 +17,19 @@ from theodolite.io.model_file import Part, load_exactly
 from theodolite.networks.arrays import arrays_with_backbone
 from theodolite.networks.config import BackboneConfig
 from theodolite.networks.hub import DETR, read_hub_arrays
-from theodolite.networks.loading import WeightsReader, reader_in, unknown_network
+from theodolite.networks.loading import WeightsReader, unknown_network
 from theodolite.tasks.pose.config import JointHeadConfig
-from theodolite.tasks.pose.interfaces import Detector, Runner
+from theodolite.tasks.pose.interfaces import Detector, Estimator, Runner
 from theodolite.tasks.pose.openpose.config import OpenPoseConfig
 from theodolite.tasks.pose.openpose.runner import OpenPoseRunner
 from theodolite.tasks.pose.skeleton import stored_skeleton
+from theodolite.tasks.pose.third_party.files import is_onnx, locate
+from theodolite.tasks.pose.third_party.loading import (
+    load_detector_file,
+    load_onnx_model,
+    read_published,
+)
+from theodolite.tasks.pose.third_party.yolo import YoloPose
 from theodolite.tasks.pose.top_down import crops
 from theodolite.tasks.pose.top_down.detector import DetrDetector
 from theodolite.tasks.pose.top_down.detr_weights import convert_hub_weights
@@ -34,14 +41,19 @@ if TYPE_CHECKING:
 
     from theodolite.inference.graph import Graph
     from theodolite.tasks.pose.openpose.network import OpenPose
+    from theodolite.tasks.pose.third_party.vitpose.network import VitPose
     from theodolite.tasks.pose.top_down.network import JointNetwork
 
+
+class _PoseWeights(WeightsReader):
+    """Also reads a whole repository of the hub, or a folder that holds one model."""
+
+    def parts(self, source: PathLike | None) -> Mapping[str, Part]:
+        return super().parts(_locate(source))
+
+
 DEFAULT_WEIGHTS = Path(__file__).parent / "top_down/default.safetensors"
-WEIGHTS = WeightsReader(
-    task="pose",
-    default=DEFAULT_WEIGHTS,
-    read_published=reader_in("theodolite.tasks.pose.openpose.checkpoint"),
-)
+WEIGHTS = _PoseWeights(task="pose", default=DEFAULT_WEIGHTS, read_published=read_published)
 
 
 def load_runner(
@@ -52,7 +64,17 @@ def load_runner(
     detector: PathLike | Detector | None = None,
 ) -> Runner:
     """Load the network in `source`, with `settings` changed, into a runtime."""
-    part = WEIGHTS.network(source)
+    if (path := _locate(source)) and is_onnx(path):
+        _refuse_changes(settings, backbone, source)
+        if not isinstance(model := load_onnx_model(path), YoloPose):
+            return TopDownRunner(model, load_detector(detector, device))
+        if detector is not None:
+            raise TheodoliteError("YOLO-pose finds people by itself; leave out the detector.")
+        return model
+    part = WEIGHTS.network(path)
+    if part.name == "vitpose":
+        vitpose = _vitpose_estimator(_vitpose(part, settings, backbone, source), device)
+        return TopDownRunner(vitpose, load_detector(detector, device))
     if part.name == "openpose":
         from theodolite.tasks.pose.openpose.network import openpose_graph
 
@@ -72,25 +94,30 @@ def load_detector(source: PathLike | Detector | None, device: str) -> Detector:
         return DetrDetector(partial(_open_detector, device))
     if callable(source):
         return source
-    raise TheodoliteError(f"{source} is not a known kind of person detector; leave it out.")
+    return load_detector_file(locate(source), device)
 
 
 def load_graphs(source: PathLike | None, settings: Mapping[str, Any]) -> list[Graph]:
-    """The graphs that `theodolite export` writes: OpenPose, or the joint network and DETR."""
+    """The graphs that `theodolite export` writes: OpenPose, or a top-down network and DETR."""
     from theodolite.tasks.pose.openpose.network import OpenPose, openpose_graph
+    from theodolite.tasks.pose.third_party.vitpose.network import VitPose, vitpose_graph
     from theodolite.tasks.pose.top_down.graphs import joints_graph
 
     network = load_network(source, settings)
     if isinstance(network, OpenPose):
         return [openpose_graph(network)]
+    if isinstance(network, VitPose):
+        return [vitpose_graph(network), _detector_graph()]
     return [joints_graph(network), _detector_graph()]
 
 
 def load_network(
     source: PathLike | None, settings: Mapping[str, Any], backbone: nn.Module | None = None
-) -> JointNetwork | OpenPose:
+) -> JointNetwork | OpenPose | VitPose:
     """Build the network that `source` describes in PyTorch, and load its weights."""
     part = WEIGHTS.network(source)
+    if part.name == "vitpose":
+        return _vitpose(part, settings, backbone, source)
     build = _openpose if part.name == "openpose" else _joint_network
     return build(part, settings, backbone, source)
 
@@ -98,6 +125,36 @@ def load_network(
 def default_networks() -> list[StoredNetwork]:
     """The networks whose graphs are shipped."""
     return [_stored_joints(WEIGHTS.network(None), None, None), _stored_detector()]
+
+
+def _locate(source: PathLike | None) -> Path | None:
+    return None if source is None or source == "default" else locate(source)
+
+
+def _refuse_changes(
+    settings: Mapping[str, Any], backbone: nn.Module | None, source: object
+) -> None:
+    if settings:
+        raise TheodoliteError(f"this network has no setting {min(settings)}; only OpenPose does.")
+    if backbone is not None:
+        raise TheodoliteError(f"{source} has a backbone of its own; leave out the backbone.")
+
+
+def _vitpose(
+    part: Part, settings: Mapping[str, Any], backbone: nn.Module | None, source: object
+) -> VitPose:
+    from theodolite.tasks.pose.third_party.vitpose.checkpoint import build_vitpose
+
+    _refuse_changes(settings, backbone, source)
+    return build_vitpose(part, source)
+
+
+def _vitpose_estimator(network: VitPose, device: str) -> Estimator:
+    from theodolite.tasks.pose.third_party.vitpose.estimator import VitPoseEstimator
+    from theodolite.tasks.pose.third_party.vitpose.network import vitpose_graph
+
+    runtime = open_runtime(vitpose_graph(network), device)
+    return VitPoseEstimator(runtime, network.skeleton, network.config.crop)
 
 
 def _openpose(
@@ -118,8 +175,7 @@ def _openpose(
 def _joint_configs(
     part: Part, settings: Mapping[str, Any], source: object
 ) -> tuple[JointHeadConfig, BackboneConfig]:
-    if settings:
-        raise TheodoliteError(f"this network has no setting {min(settings)}; only OpenPose does.")
+    _refuse_changes(settings, None, source)
     if part.name != "joint_head" or part.preprocessing.get("crops") != crops.VERSION:
         raise unknown_network(part, source)
     stored = part.settings
