@@ -12,7 +12,7 @@ from theodolite.inference.runtime import TorchRuntime
 from theodolite.networks import imagenet
 from theodolite.networks.hub import DETR, read_hub_arrays
 from theodolite.tasks.pose.data.datasets import find_pictures
-from theodolite.tasks.pose.top_down.detector import detect_people, run_detr
+from theodolite.tasks.pose.top_down.detector import PIXELS, ZOOM_PIXELS, detect_people, run_detr
 from theodolite.tasks.pose.top_down.detr import PERSON, Detr
 from theodolite.tasks.pose.top_down.graphs import detector_graph
 
@@ -74,6 +74,31 @@ def test_detr_boxes_the_labelled_people(reference, detect):
     spanned = np.maximum(boxes, truth)[..., 2:] - np.minimum(boxes, truth)[..., :2]
     assert ((shared.clip(0) / spanned).prod(2).max(1) > 0.7).all()
     assert len(boxes) <= 4
+
+
+@pytest.mark.parametrize(("height", "sizes"), [(900, 1), (100, 2), (0, 2)])
+def test_a_large_picture_is_searched_again_only_if_its_people_are_far_or_unseen(height, sizes):
+    image, passes = np.zeros((2160, 3840), np.uint8), []
+
+    def detect(_, pixels):
+        passes.append(pixels)
+        return np.float32([[0, 0, height / 3, height]]), np.float32([height > 0])
+
+    detect_people(image, detect)
+
+    assert passes == [PIXELS, ZOOM_PIXELS][:sizes]
+
+
+def test_detr_finds_small_people_in_a_4k_frame(detect):
+    """The cameraman is 72 pixels tall, in a field that is made of the rest of his photo."""
+    photo, lefts = data.camera(), [700, 1500, 1700, 3100]
+    image = cv2.resize(photo[:, 420:], (3840, 2160))
+    for left in lefts:
+        image[850:930, left : left + 80] = cv2.resize(photo, (80, 80), interpolation=cv2.INTER_AREA)
+
+    boxes, _ = detect_people(cv2.cvtColor(image, cv2.COLOR_GRAY2RGB), detect)
+
+    assert np.sort(boxes[:, 0]) == pytest.approx(lefts, abs=20)
 
 
 def test_detr_finds_fifty_people(detect):

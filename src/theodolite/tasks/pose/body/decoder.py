@@ -27,6 +27,7 @@ _SHARING_COST, _SHARING_COST_IN_VIDEO = 2.0, 3.5
 _LONGER, _SHORTER = 0.25, 0.8
 """How much a bone's length varies, relative to it. Bones that point at the camera look short."""
 _BONE_WEIGHT = 0.7
+"""Less than 1, because the heatmaps already know something of the bones."""
 _NOISE = 0.03
 """The jitter in a keypoint's second difference from frame to frame, in body heights."""
 _ACCELERATION = 20.0
@@ -38,6 +39,7 @@ _REVISION_COST = 1.5
 _MAX_GAP_S = 0.25
 """A path through time starts anew after a longer gap."""
 _NEAR = 0.5
+"""Peaks within this fraction of the OKS kernel's width are in one place."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

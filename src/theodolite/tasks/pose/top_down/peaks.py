@@ -11,6 +11,7 @@ PEAKS = 3
 _NARROW, _WIDE = 0.25, 0.8
 """Widths of the OKS kernel. The first tells two close feet apart; the second places a lone peak."""
 _RIVAL = 0.2
+"""A peak that has this fraction of another's height is its rival."""
 
 
 def find_peaks(heatmaps: np.ndarray, sigmas: tuple[float, ...]) -> np.ndarray:

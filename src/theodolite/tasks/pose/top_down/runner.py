@@ -1,6 +1,7 @@
 """Run a top-down method on a photo: detect the people, then estimate each one's keypoints."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -14,11 +15,10 @@ from theodolite.tasks.pose.top_down.views import View, estimate_view
 
 NMS_OKS = 0.6
 """Two skeletons whose keypoint similarity (OKS) is at least this are the same person."""
-LARGE = 64
-"""A person whose box is shorter than this many pixels gets no second look."""
-SURE, LOST = 0.8, 0.5
-"""A person with a lower score than the first is also seen mirrored; than the second, turned."""
-_SHARPNESS = 4
+LARGE = 90
+"""A person whose box is at least this many pixels long gets a second look."""
+LOST_SCORE = 0.4
+"""A large person with a lower score may be upside down or lying, and is also tried turned."""
 
 
 @dataclass(frozen=True)
@@ -41,48 +41,44 @@ class TopDownRunner:
     def estimate(self, image: np.ndarray, boxes: np.ndarray) -> People:
         """Estimate one person in each of the (N, 4) boxes.
 
-        If the estimator gives peaks, large people of whom it is unsure are looked at again.
+        If the estimator gives peaks, large people get a second look.
         """
         people = self.estimator(image, boxes)
         if not isinstance(people, PeopleWithPeaks):
             return people
         peaks, scores = people.peaks.copy(), people.scores.copy()
         large = (boxes[:, 2:] - boxes[:, :2]).max(1) >= LARGE
-        for index in np.flatnonzero(large & (scores < SURE) & people.keypoints[..., 2].any(1)):
+        for index in np.flatnonzero(large & people.keypoints[..., 2].any(1)):
             peaks[index], scores[index] = self._look_again(image, take(people, [index]))
         return decode_people(peaks, self.skeleton, scores=scores, boxes=people.boxes)
 
     def _look_again(self, image: np.ndarray, first: PeopleWithPeaks) -> tuple[np.ndarray, float]:
-        """Merge the peaks and the score of one person with those of other views."""
-        [box], looks = first.boxes, [first]
+        """Look at one person upright, mirrored and in a box that fits. Merge peaks and scores."""
 
-        def look(view: View) -> None:
-            found = estimate_view(self.estimator, image, view)
-            assert isinstance(found, PeopleWithPeaks)
-            looks.append(found)
+        def look(view: View) -> PeopleWithPeaks:
+            return cast(PeopleWithPeaks, estimate_view(self.estimator, image, view))
 
-        if first.scores[0] < LOST:
-            wide = box[2] - box[0] > box[3] - box[1]
-            for angle in (np.pi / 2, -np.pi / 2) if wide else (np.pi,):
-                look(View.of_box(box, angle))
-        [keypoints] = max(
-            looks, key=lambda found: found.scores[0] * found.keypoints[..., 2].any()
-        ).keypoints
-        size = body_size(keypoints, self.skeleton, box)
-        view = View.of_person(keypoints, self.skeleton, size).within(image)
+        [box], angle = first.boxes, 0.0
+        if (score := first.scores[0]) < LOST_SCORE:
+            for turn in (np.pi / 2, -np.pi / 2) if box[2] - box[0] > box[3] - box[1] else (np.pi,):
+                turned = look(View.of_box(box, turn))
+                if (
+                    turned.scores[0] > max(1.25 * score, first.scores[0])
+                    and turned.keypoints[..., 2].any()
+                ):
+                    first, angle = turned, turn
+        size = body_size(first.keypoints[0], self.skeleton, box)
+        view = View.of_person(first.keypoints[0], self.skeleton, size).within(image)
         # If no names tell left from right, it is unknown which keypoints a mirror would exchange.
-        sided = (np.diff(self.skeleton.mirror) < 0).any()
-        look(replace(view if view.angle else View.of_box(box), mirrored=sided))
+        second = look(replace(view, mirrored=(np.diff(self.skeleton.mirror) < 0).any()))
 
-        scores = np.array([found.scores[0] for found in looks])
-        weights = (scores / scores.max()) ** _SHARPNESS
+        peaks, scores = np.vstack([first.peaks, second.peaks]), np.r_[first.scores, second.scores]
+        # The better look counts for much more, and so does the one in which the person is upright.
+        weights = scores**4 * [0.6 + 0.4 * np.cos(view.angle - angle), 1]
         weights /= weights.sum()
-        widths = 0.6 * size * np.array(self.skeleton.sigmas)
-        peaks = merge_peaks(np.vstack([found.peaks for found in looks]), weights, widths)
-        agreement = peaks[:, 0, 2].sum() / (
-            weights @ [found.peaks[0, :, 0, 2].sum() for found in looks]
-        )
-        return peaks, agreement * (weights @ scores)
+        merged = merge_peaks(peaks, weights, 0.6 * size * np.array(self.skeleton.sigmas))
+        agreement = merged[:, 0, 2].sum() / (weights @ peaks[:, :, 0, 2].sum(1))
+        return merged, agreement * (weights @ scores)
 
 
 def are_same(first: People, second: People) -> np.ndarray:

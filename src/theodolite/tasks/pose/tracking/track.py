@@ -94,6 +94,7 @@ class Track:
         gaps = np.linalg.norm(now[:, :2] - before[:, :2] - self.shift(time_s), axis=1)
         distance = np.average(gaps, weights=before[:, 2] * now[:, 2] + 1e-4)
         spread = self.size * (0.1 + 1.5 * abs(time_s - self.seen_s) ** 0.5)
+        spread += 0.5 * np.linalg.norm(self.shift(time_s))  # The faster, the less predictable.
         look = (look_difference(self.look, sighting.look) / _LOOK_SPREAD) ** 2
         if unbroken:
             look = look / (1 + look / (0.8 * MAX_COST))

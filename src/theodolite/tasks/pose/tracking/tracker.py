@@ -119,7 +119,10 @@ class Tracker:
                     found.remove(sighting)
                     self._tracks.remove(track)
                 elif (overlaps > 0.6).any():
-                    fresh[overlaps.argmax()] = False
+                    fresh[best := overlaps.argmax()] = False
+                    found[found.index(sighting)] = replace(
+                        sighting, probability=float(probabilities[best])
+                    )
         order = np.argsort(-prominence(boxes, probabilities))
         limit = self._selection.max_people
         chosen = order[fresh[order]][: limit and 2 * limit + 1]
