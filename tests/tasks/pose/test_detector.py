@@ -9,6 +9,7 @@ from skimage import data
 from torch.testing import assert_close
 
 from theodolite.inference.runtime import TorchRuntime
+from theodolite.io.images import read_image
 from theodolite.networks import imagenet
 from theodolite.networks.hub import DETR, read_hub_arrays
 from theodolite.tasks.pose.data.datasets import find_pictures
@@ -89,16 +90,31 @@ def test_a_large_picture_is_searched_again_only_if_its_people_are_far_or_unseen(
     assert passes == [PIXELS, ZOOM_PIXELS][:sizes]
 
 
-def test_detr_finds_small_people_in_a_4k_frame(detect):
-    """The cameraman is 72 pixels tall, in a field that is made of the rest of his photo."""
-    photo, lefts = data.camera(), [700, 1500, 1700, 3100]
-    image = cv2.resize(photo[:, 420:], (3840, 2160))
-    for left in lefts:
-        image[850:930, left : left + 80] = cv2.resize(photo, (80, 80), interpolation=cv2.INTER_AREA)
+def standing_people(reference, height):
+    """Cut whole, upright people out of COCO's training pictures, as RGBA of a given height."""
+    for picture in find_pictures(reference / "data/pose/coco", splits=["train"]):
+        for joints, box, outline in zip(
+            picture.joints, picture.boxes, picture.segmentations, strict=True
+        ):
+            left, top, right, bottom = box.astype(int)
+            if outline and joints[5:, 2].all() and bottom - top > max(100, 2 * (right - left)):
+                polygons = [np.int32(np.reshape(part, (-1, 2))) for part in outline]
+                mask = cv2.fillPoly(np.zeros(picture.size, np.uint8), polygons, 255)
+                person = np.dstack([picture.load(), mask])[top:bottom, left:right]
+                scale = height / len(person)
+                yield cv2.resize(person, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
-    boxes, _ = detect_people(cv2.cvtColor(image, cv2.COLOR_GRAY2RGB), detect)
 
-    assert np.sort(boxes[:, 0]) == pytest.approx(lefts, abs=20)
+def test_detr_finds_people_64_pixels_tall_in_a_4k_frame(reference, detect):
+    street = read_image(reference / "data/stereo/kitti12_000000/left.png")[:, 300:960]
+    image, lefts = cv2.resize(street, (3840, 2160)), [1300, 1550, 1800, 2050]
+    for left, person in zip(lefts, standing_people(reference, 64), strict=False):
+        place = image[1300:1364, left : left + person.shape[1]]
+        np.copyto(place, person[..., :3], where=person[..., 3:] > 127)
+
+    boxes, _ = detect_people(image, detect)
+
+    assert (np.abs(boxes[:, :1] - lefts).min(0, initial=np.inf) < 15).all()
 
 
 def test_detr_finds_fifty_people(detect):

@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from skimage import data
 
 from tests.files import save_video
@@ -173,4 +172,5 @@ def test_the_shipped_weights_read_a_person_who_lies_or_is_upside_down(turns):
     [found] = pose.predict(np.rot90(photo, turns).copy(), boxes=box).joints
     sure = upright[:, 2] > 0.5
     assert sure.sum() >= 5
-    assert_allclose(found[sure, :2], turned(upright[:, :2])[sure], atol=40)
+    errors = np.linalg.norm(found[:, :2] - turned(upright[:, :2]), axis=1)
+    assert np.mean(errors[sure] < 30) >= 0.8

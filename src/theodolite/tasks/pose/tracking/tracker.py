@@ -14,7 +14,7 @@ from theodolite.tasks.pose.selection import Selection, prominence
 from theodolite.tasks.pose.top_down.detector import ZOOM_PIXELS, box_iou
 from theodolite.tasks.pose.top_down.runner import TopDownRunner, are_same
 from theodolite.tasks.pose.top_down.views import View, estimate_view
-from theodolite.tasks.pose.tracking.schedule import IDLE_S, SearchSchedule
+from theodolite.tasks.pose.tracking.schedule import IDLE_S, URGENT_S, SearchSchedule
 from theodolite.tasks.pose.tracking.track import MAX_COST, Sighting, Track
 
 Sightings = dict[Track, Sighting]
@@ -98,8 +98,9 @@ class Tracker:
         lost = False
         for track in [] if cut else sorted(self._tracks, key=lambda track: -track.seen_s):
             recent = track.seen_s == self._previous_s
-            ratio = _KEEP_RATIO if recent else _REGAIN_RATIO
-            if sighting := self._follow(track, image, time_s, ratio):
+            ratio = _KEEP_RATIO if time_s - track.seen_s < URGENT_S else _REGAIN_RATIO
+            sighting = self._follow(track, image, time_s, ratio)
+            if sighting and track.cost(sighting, time_s, unbroken=recent) < MAX_COST:
                 followed[track] = sighting
             else:
                 lost |= recent and track.score > _SURE_SCORE
