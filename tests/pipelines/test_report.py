@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from theodolite.geometry.mesh import Mesh
-from theodolite.pipelines.report import ColourBar, Section, encode_report
+from theodolite.pipelines.report import Animation, ColourBar, Section, encode_report
 
 NAME = '<b id="bold">é & "x".png'
 RED = 230, 0, 0
@@ -89,3 +90,29 @@ def test_the_mesh_opens_whole_and_large(page, tmp_path):
     rows, columns = np.nonzero(covered)
     reach = np.abs(2 * np.column_stack([rows, columns]) / covered.shape - 1).max()
     assert 0.9 < reach < 0.97
+
+
+def test_an_animation_plays_and_follows_its_slider(page, tmp_path):
+    rod = np.array([[[x, 0, 0], [x, 1, 0]] for x in np.linspace(-1, 1, 30)])
+    rod[15] = np.nan
+    figures = {f"</script>{NAME}": (10, rod), "late": (50, rod[:1])}
+    animation = Animation(figures=figures, limbs=[(0, 1)], colours=["#f00"] * 2, rate=10)
+    section = Section(title="Motion", animation=animation, table=[[NAME]])
+    (file := tmp_path / "report.html").write_bytes(encode_report("", [section], {}))
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto(file.as_uri())
+    viewer = page.frame_locator("iframe")
+    viewer.locator("output", has_text=re.compile("frame [2-5]")).wait_for()
+
+    def red_columns(frame):
+        viewer.get_by_label("Frame").fill(str(frame))
+        viewer.locator("output", has_text=f"frame {frame}, {frame / 10:.2f} s").wait_for()
+        red, _, blue = pixels(page.locator("iframe")).T / 255
+        return np.nonzero(red - blue > 0.4)[0]
+
+    assert red_columns(10).max() < 250 < 400 < red_columns(39).min()
+    assert red_columns(25).size == 0
+    assert viewer.locator(".name").first.text_content() == f"</script>{NAME}"
+    assert (page.inner_text("td"), viewer.locator("button").inner_text()) == (NAME, "Play")
+    assert not errors

@@ -1,10 +1,13 @@
 """`theodolite pose`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from tyro.conf import arg
 
 from theodolite.cli import options
+from theodolite.core.errors import TheodoliteError
+
+Format = Literal["overlay", "coco", "openpose", "controlnet", "json", "csv", "trc", "bvh"]
 
 
 def pose(
@@ -12,7 +15,11 @@ def pose(
     /,
     *,
     output: options.Output,
-    format: Literal["overlay", "coco", "openpose", "controlnet", "json"] = "overlay",
+    format: Format = "overlay",
+    calibration: options.Calibration = (),
+    offsets: Annotated[tuple[float, ...], options.shown_as("N [N ...]")] = (),
+    cutoff: Annotated[float | None, options.shown_as("HZ")] = None,
+    max_gap: Annotated[float | None, options.shown_as("SECONDS")] = None,
     joints: Literal[18, 25] = 18,
     smooth: bool = False,
     min_score: Annotated[float, arg(metavar="S")] = 0.1,
@@ -24,18 +31,23 @@ def pose(
     device: options.Device = "auto",
     assignments: options.Assignments = (),
 ) -> int:
-    """Find everyone's joints in photos and videos.
+    """Find everyone's joints in photos and videos, or in 3D from calibrated cameras.
 
     Args:
-        inputs: Photos, videos, or folders of them.
-        output: A folder, or one input's .png, .json or .mp4 file. For coco, a .json file.
+        inputs: Photos, videos, or folders of them. In 3D, one video for each camera.
+        output: A folder, or one input's .png, .json, .mp4 or .csv file. For coco, a .json file.
         format: overlay draws the skeletons on the input, and also writes OpenPose's JSON. openpose
             writes only that JSON, controlnet skeletons on black (as a video, with -o NAME.mp4),
-            json each joint by its name, and coco one list of COCO results.
+            json each joint by its name, and coco one list of COCO results. csv writes joints and
+            angles over time, with a plot. In 3D, choose csv, trc or bvh; the default is all three.
+        calibration: For 3D: the TOML of Anipose, FreeMoCap or Pose2Sim, or a stereo rig's file.
+        offsets: How many frames after the first video each one starts. Default: found from motion.
+        cutoff: Smooth csv, trc and bvh with a zero-lag low-pass filter, such as 6 for walking.
+        max_gap: In csv, fill and mark gaps that are at most this long. Default: 0.2.
         joints: The number of joints in OpenPose's JSON. 25 adds the mid-hip and the feet.
         smooth: Smooth the joints over time in a video.
         min_score: Leave out people with a lower score, from 0 to 1.
-        max_people: Keep only the N largest and clearest people. In a video this saves time.
+        max_people: Keep only the N largest and clearest people. In 2D video this saves time.
         detect_every: In a video, run the person detector every N frames, not only when needed.
         skip_existing: Skip inputs whose outputs exist, to resume a batch.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint. Also ViTPose
@@ -48,15 +60,43 @@ def pose(
     from theodolite.tasks.pose.batch import PoseJob
     from theodolite.tasks.pose.predictor import Pose
 
-    tracking = {"smooth": smooth, "detect_every": detect_every}
-    job = PoseJob(inputs, output, format, joints, tracking, skip_existing)
-    settings = parse_assignments(assignments)
-    predictor = Pose(
-        weights=weights,
-        detector=detector,
-        min_score=min_score,
-        max_people=max_people,
-        device=device,
-        settings=settings,
+    def load(max_people: int | None) -> Pose:
+        return Pose(
+            weights=weights,
+            detector=detector,
+            min_score=min_score,
+            max_people=max_people,
+            device=device,
+            settings=parse_assignments(assignments),
+        )
+
+    tracking: dict[str, Any] = {"smooth": smooth, "detect_every": detect_every}
+    given = {"cutoff_hz": cutoff, "max_gap_s": max_gap}
+    cleaning: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if not calibration:
+        if format in ("trc", "bvh") or offsets:
+            raise TheodoliteError(
+                f"{'--offsets' if offsets else f'--format {format}'} is for 3D; give a video from "
+                "each of two or more cameras, and their --calibration."
+            )
+        if cleaning and format != "csv":
+            raise TheodoliteError("--cutoff and --max-gap need --format csv, or a --calibration.")
+        job = PoseJob(inputs, output, format, joints, tracking, skip_existing, cleaning)
+        return 1 if job.run(load(max_people), print).failed else 0
+
+    from theodolite.pipelines.mocap.predictor import MotionCapture
+    from theodolite.pipelines.mocap.result import check_output
+
+    kind: Any = None if format == "overlay" else format
+    if check_output(output, kind) == "mp4" or skip_existing:
+        raise TheodoliteError(
+            f"{'--skip-existing' if skip_existing else output} is for 2D; leave out --calibration."
+        )
+    # The largest people may differ between the views, so they are chosen only in 3D.
+    capture = MotionCapture(
+        calibration=calibration, pose=load(None), max_people=max_people, **cleaning
     )
-    return 1 if job.run(predictor, print).failed else 0
+    result = capture.predict(inputs, offsets_frames=offsets or None, progress=True, **tracking)
+    print(result.summary())
+    print(f"Open {result.save(output, format=kind)[-1]}")
+    return 1 if result.failed else 0

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import UNFINISHED, PathLike, atomic_path, refuse_overwriting, writing
@@ -26,25 +26,33 @@ class PoseJob(FrameJob["Pose"]):
 
     Args:
         tracking: keyword arguments for `Pose.buffered_tracker`.
+        cleaning: for "csv", keyword arguments for `Cleaning`.
     """
 
     def __init__(
         self,
         inputs: Inputs,
         output: PathLike,
-        format: Format,
+        format: Format | Literal["csv"],
         joints: int,
         tracking: Mapping[str, Any],
         skip_existing: bool,
+        cleaning: Mapping[str, Any] | None = None,
     ) -> None:
-        sources, output, suffix = find_inputs(inputs), Path(output), suffix_of(format)
-        self._coco = None
+        sources, output = find_inputs(inputs), Path(output)
+        self._coco = self._tables = None
+        if format == "csv":
+            from theodolite.tasks.pose.mocap.tables import Cleaning, TableWriter
+
+            self._tables = TableWriter(output, sources, Cleaning(**cleaning or {}))
+            output, format = self._tables.folder, "json"
+        suffix = suffix_of(format)
         if format == "coco":
             if skip_existing:
                 raise TheodoliteError("--skip-existing needs a file per input; coco writes one.")
             path = output if output.suffix.lower() == suffix else output / "results.json"
             self._coco, output = CocoWriter(path, sources), path.parent
-        suffixes = () if self._coco else (".json", ".png", ".mp4")
+        suffixes = () if self._coco or self._tables else (".json", ".png", ".mp4")
         super().__init__(sources, output, suffixes, skip_existing=skip_existing)
         if self.file and (format not in ("overlay", "controlnet") or sources[0].video is None):
             format = format_of(self.file, None if format == "overlay" else format)
@@ -54,6 +62,8 @@ class PoseJob(FrameJob["Pose"]):
         """The frames whose results the tracker still holds back."""
         if self._coco:
             self.check_outputs([self._coco.path])
+        elif self._tables:
+            self.check_outputs(map(self._tables.table, sources))
         else:
             photos = [p for s in sources if s.video is None for p in self._files(s, None).values()]
             self.check_outputs([*photos, *filter(None, map(self._video_file, sources))])
@@ -72,6 +82,8 @@ class PoseJob(FrameJob["Pose"]):
     def outputs(self, name: str, item: Frame) -> Iterable[Path]:
         """List the files of the whole photo or video that `item` belongs to."""
         source = item.source
+        if self._tables:
+            return [self._tables.table(source)]
         indices = [None] if source.video is None else range(count_frames([source]))
         paths = [path for index in indices for path in self._files(source, index).values()]
         return [*paths, video] if indices and (video := self._video_file(source)) else paths
@@ -86,6 +98,8 @@ class PoseJob(FrameJob["Pose"]):
         source = item.source
         if source.video is None:
             self._save(item, result := predictor.predict(item.picture))
+            if self._tables:
+                self._tables.finish(source)
             self.log(f"{source.path}: {result.summary()}")
             return self._main_file(item)
         try:
@@ -99,6 +113,8 @@ class PoseJob(FrameJob["Pose"]):
         finally:
             if isinstance(item, _LastFrame):
                 self._save_waiting(self._tracker.flush())
+                if self._tables:
+                    self._tables.finish(source)
         return self._main_file(item)
 
     def run(self, predictor: "Pose", log: Callable[[str], None] | None = None) -> BatchReport[Path]:
@@ -116,6 +132,9 @@ class PoseJob(FrameJob["Pose"]):
         if self._coco:
             self._coco.write(frame, result)
             return
+        if self._tables:
+            self._tables.add(result)
+            return
         if video := self._video_file(frame.source):
             picture = result.picture() if self._format == "overlay" else result.controlnet()
             self.write_video_frame(video, frame, picture)
@@ -126,6 +145,8 @@ class PoseJob(FrameJob["Pose"]):
     def _main_file(self, frame: Frame) -> Path:
         if self._coco:
             return self._coco.path
+        if self._tables:
+            return self._tables.table(frame.source)
         return (
             self._video_file(frame.source) or self._files(frame.source, frame.index)[self._format]
         )

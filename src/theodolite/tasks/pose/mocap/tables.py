@@ -40,15 +40,22 @@ class Cleaning:
         if self.cutoff_hz is not None and not self.cutoff_hz > 0:
             raise TheodoliteError(f"a cutoff cannot be {self.cutoff_hz:g} Hz; try 6 for walking.")
 
-    def check(self, video: Video) -> None:
-        """Raise if the video cannot be filtered so. Call it before the slow work."""
-        if self.cutoff_hz is not None:
-            check_cutoff(self.cutoff_hz, video.rate, video.path)
+    def check(self, video: Video | None) -> None:
+        """Raise if a video's rate is too low for the filter. Call it before the slow work."""
+        if self.cutoff_hz is None or video is None:
+            return
+        try:
+            rate = video.rate
+        except TheodoliteError:  # An unreadable video is reported in its turn.
+            return
+        check_cutoff(self.cutoff_hz, rate, video.path)
 
     def apply(self, motion: Motion) -> Motion:
         """Fill the gaps, and then filter."""
         motion = motion.with_gaps_filled(self.max_gap_s)
-        return motion if self.cutoff_hz is None else motion.filtered(self.cutoff_hz)
+        if self.cutoff_hz is None or len(motion) == 1:
+            return motion
+        return motion.filtered(self.cutoff_hz)
 
     def motions(self, detections: Detections, video: Video | None) -> list[Motion]:
         """Make each person's 2D motion, the most prominent first."""
@@ -69,15 +76,12 @@ class TableWriter:
             raise TheodoliteError(f"{output} cannot hold what these inputs give; name a folder.")
         self.folder, self._cleaning = output.parent if self._file else output, cleaning
         self._results: list[PoseResult] = []
+        for source in sources:
+            cleaning.check(source.video)
 
     def table(self, source: Source) -> Path:
         """The path of an input's table, which is the last of its files to be written."""
         return self._file or self.folder / f"{source.name}.csv"
-
-    def start(self, video: Video) -> None:
-        """Prepare for a video's first frame."""
-        self._results = []
-        self._cleaning.check(video)
 
     def add(self, result: PoseResult) -> None:
         """Keep a frame's people, but not its pixels."""

@@ -170,7 +170,9 @@ def _triangulate_person(
     size = body_size(centre, sizes, poses)
 
     mended = mend_sides(points, sizes, poses, skeleton, centre=centre, size=size, rate=rate)
-    world, used = triangulate_track(points, sizes, poses, rate=rate, size=size)
+    world, used = triangulate_track(
+        points, sizes, poses, mirror=skeleton.mirror, rate=rate, size=size
+    )
     counts = used.sum(axis=0, dtype=np.uint8)
     motion = Motion(
         person=0,

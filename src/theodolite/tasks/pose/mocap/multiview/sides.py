@@ -29,9 +29,9 @@ _PARTS = (
 """Words in the names of the keypoints that are swapped together. The trunk is decided first."""
 _PATTERNS = 3
 """How many patterns of swaps are kept for each frame, beside their opposites and no swap at all."""
-_SWAP_COST = 0.15
+_SWAP_COST = 0.1
 """A swap in one camera costs this fraction of what it costs to ignore that camera."""
-_COST_PER_S = 4.0
+_COST_PER_S = 3.0
 """To ignore a camera for one second costs as much as a jump of this length."""
 _LIMB_COST = 1.5
 _USUAL_REACH = 0.6
@@ -113,7 +113,7 @@ def _parts(skeleton: Skeleton) -> list[np.ndarray]:
 
 
 def _likely_patterns(options: Options, sizes: np.ndarray, poses: np.ndarray) -> np.ndarray:
-    """Find (S, C, N) swaps. Each two cameras propose points, and the others take the nearer side."""
+    """Find (S, C, N) swaps. Two cameras propose points, and the rest take the nearer side."""
     weights, frames = options[0][..., 2].sum(axis=2), np.arange(sizes.shape[1])
     patterns, costs = [], []
     for a, b in combinations(range(len(poses)), 2):
