@@ -193,7 +193,7 @@ def _motion_blur(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     pivot, shift = rng.uniform(0.3, 0.7, 2) * size, rng.normal(0, 0.012 * len(crop), 2)
     angle, frames = rng.normal(0, 3), []
     for moment in np.linspace(-1, 1, 5):
-        matrix = cv2.getRotationMatrix2D(pivot, moment * angle, 1)
+        matrix = cv2.getRotationMatrix2D(pivot.tolist(), moment * angle, 1)
         matrix[:, 2] += moment * shift
         frames.append(cv2.warpAffine(crop, matrix, size, borderMode=cv2.BORDER_REPLICATE))
-    return (np.sum(frames, axis=0, dtype=np.uint16) // len(frames)).astype(np.uint8)
+    return np.asarray(np.sum(frames, axis=0, dtype=np.uint16) // len(frames), np.uint8)
