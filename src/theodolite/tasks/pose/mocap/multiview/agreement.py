@@ -11,10 +11,11 @@ from theodolite.tasks.pose.mocap.multiview.association import match_people
 from theodolite.tasks.pose.mocap.multiview.observations import Observations, sample_all
 from theodolite.tasks.pose.mocap.multiview.synchronisation import sample_times
 from theodolite.tasks.pose.mocap.multiview.triangulation import (
+    misfit,
     relative_errors,
     triangulate_robustly,
 )
-from theodolite.tasks.pose.mocap.signals import nan_mean, nan_median
+from theodolite.tasks.pose.mocap.signals import nan_median
 
 MAX_SHIFT = 0.03
 """A camera disagrees if its keypoints are shifted by more than this, and more than they scatter."""
@@ -22,7 +23,7 @@ _MAX_ERROR = 0.12
 """It also disagrees if half of them are farther off than this."""
 
 
-def odd_one_out(cameras: list[Observations]) -> int | None:
+def odd_one_out(cameras: list[Observations], *, max_shift: float = MAX_SHIFT) -> int | None:
     """Return the index of a camera that clearly does not fit, if there is one.
 
     Such a camera also spoils what the others are compared with. So the one to blame is the one
@@ -41,10 +42,10 @@ def odd_one_out(cameras: list[Observations]) -> int | None:
         offsets = _offsets(camera, world, times_s[matches.frames])
         shift = nan_median(offsets, axis=0)
         error, scatter = (nan_median(np.linalg.norm(o, axis=1)) for o in (offsets, offsets - shift))
-        if error > _MAX_ERROR or np.linalg.norm(shift) > max(MAX_SHIFT, 1.5 * scatter):
-            rest = nan_mean(np.minimum(relative_errors(world, points, sizes, poses), 0.1).ravel())
-            witnesses = (matches.tracks >= 0).sum(axis=1).mean()
-            suspects[number] = min(error, 0.3) * witnesses**4 / (rest + 1e-3)
+        if error > _MAX_ERROR or np.linalg.norm(shift) > max(max_shift, 1.5 * scatter):
+            suspects[number] = (
+                1 - misfit(relative_errors(world, points, sizes, poses), 0.03)
+            ).sum()
     return max(suspects, key=suspects.__getitem__, default=None)
 
 

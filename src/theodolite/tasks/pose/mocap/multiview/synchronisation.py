@@ -27,13 +27,17 @@ _MIN_GAIN = 0.01
 """An offset must improve the fit by this fraction. Where nobody moves, none does."""
 
 
-def synchronise(cameras: list[Observations]) -> list[Observations]:
-    """Set each camera's `start_s`, on the first one's clock.
+def search_offsets(cameras: list[Observations]) -> list[Observations]:
+    """Set each camera's `start_s` to about a frame, on the first one's clock.
 
-    All offsets at which two videos overlap are tried, by the epipolar constraint. They are then
-    refined to a fraction of a frame, by comparing each camera with what the others triangulate.
+    All offsets at which two videos overlap are tried, by the epipolar constraint.
     """
-    cameras = [replace(c, start_s=s) for c, s in zip(cameras, _search(cameras), strict=True)]
+    return [replace(c, start_s=s) for c, s in zip(cameras, _search(cameras), strict=True)]
+
+
+def refine_offsets(cameras: list[Observations]) -> list[Observations]:
+    """Refine them to a fraction of a frame, by comparing each camera with all the others."""
+    cameras = [*cameras]
     tolerances = np.zeros(len(cameras))
     for _ in range(3):
         times_s = sample_times(cameras)
@@ -120,14 +124,20 @@ def _shift_costs(
     own, own_sizes = camera.sample(tracks[:, number], times_s - _SHIFTS[:, None] / camera.rate)
     if len(others) == 1:
         lines = epipolar_lines(points[0, ..., :2], camera.pose @ se3.invert(others[0].pose))
-        errors = epipolar_distances(lines, own, camera.mirror)
-    else:
-        world, _ = triangulate_robustly(points, sizes, np.stack([c.pose for c in others]))
-        offsets = project(world, camera.pose) - (own[..., :2], own[..., camera.mirror, :2])
-        # A constant offset is the calibration's error, which a shift in time must not make up for.
-        offsets -= nan_median(offsets.mean(axis=0).reshape(len(_SHIFTS), -1, 2), 1)[:, None, None]
-        errors = np.minimum(*np.linalg.norm(offsets, axis=-1))
-    costs = np.log1p((errors / (_SCALE * own_sizes[..., None])) ** 2).reshape(len(_SHIFTS), -1)
+        return _mean_costs(epipolar_distances(lines, own, camera.mirror), own_sizes)
+    world, _ = triangulate_robustly(points, sizes, np.stack([c.pose for c in others]))
+    offsets = project(world, camera.pose) - (own[..., :2], own[..., camera.mirror, :2])
+    constant = nan_median(offsets.mean(axis=0).reshape(len(_SHIFTS), -1, 2), 1)[:, None, None]
+    plain, centred = (
+        _mean_costs(np.minimum(*np.linalg.norm(vectors, axis=-1)), own_sizes)
+        for vectors in (offsets, offsets - constant)
+    )
+    # If the camera was turned, a wrong time would make up for some of that, and hide it.
+    return centred if centred.min() < 0.75 * plain.min() else plain
+
+
+def _mean_costs(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    costs = np.log1p((errors / (_SCALE * sizes[..., None])) ** 2).reshape(len(_SHIFTS), -1)
     # Each shift loses other frames at the ends, so compare it with no shift on the same keypoints.
     unshifted = costs[len(_SHIFTS) // 2]
     return nan_mean(costs - unshifted) + nan_mean(unshifted)
@@ -142,6 +152,6 @@ def _minimum(costs: np.ndarray) -> tuple[float, float]:
     curvature = max((before + after) / 2 - lowest, 1e-9)
     fraction = np.clip((before - after) / (4 * curvature), -1, 1)
     allowance = _MIN_GAIN * max(lowest, 0.02)
-    tolerance = min(np.sqrt(2 * allowance / curvature), _SHIFTS[-1])
+    tolerance = min(np.sqrt(allowance / curvature / 2), _SHIFTS[-1])
     is_flat = costs.max() - lowest < 5 * allowance
     return (0, _SHIFTS[-1]) if is_flat else (float(_SHIFTS[best] + fraction), float(tolerance))
