@@ -64,6 +64,7 @@ def test_cameras_project_as_their_models_say(tmp_path, text):
         ("fisheye = true", 'fisheye = "false"', "true or false"),
         ("error = 0.0", 'unit = "feet"', "unit 'feet'"),
         ("[cam_0]", "[cam_0", "not valid TOML.*line 1"),
+        ('"A"', '"int_cam02_img"', "two cameras named int_cam02_img"),
         ("[cam_0]", "", "describes one camera"),
     ],
 )

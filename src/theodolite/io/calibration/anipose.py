@@ -67,6 +67,8 @@ def read_camera_group(path: Path) -> CameraGroup:
         )
     for number, camera in enumerate(cameras):
         for other in cameras[:number]:
+            if camera.name == other.name:
+                raise TheodoliteError(f"{path} has two cameras named {camera.name}; rename one.")
             if np.allclose(camera.position, other.position, rtol=0, atol=1e-9):
                 raise TheodoliteError(
                     f"{path} puts the cameras {other.name} and {camera.name} in the same place. "
@@ -89,7 +91,7 @@ def _camera(key: str, table: Mapping[str, Any]) -> CalibratedCamera:
         raise TheodoliteError(f"fisheye must be true or false, without quotes, not {fisheye!r}.")
     intrinsics = camera_of(matrix.reshape(3, 3), (round(size[1]), round(size[0])))
     return CalibratedCamera(
-        name=str(table.get("name", key)),
+        name=str(table.get("name", "")) or key,
         intrinsics=intrinsics,
         distortion=lens_of(intrinsics, distortion, "fisheye" if fisheye else "").distortion,
         fisheye=bool(fisheye),

@@ -19,7 +19,7 @@ from theodolite.tasks.pose.mocap.signals import nan_median
 
 MAX_SHIFT = 0.03
 """A camera disagrees if its keypoints are shifted by more than this, and more than they scatter."""
-_MAX_ERROR = 0.12
+_MAX_ERROR = 0.09
 """It also disagrees if half of them are farther off than this."""
 
 
@@ -31,7 +31,7 @@ def odd_one_out(cameras: list[Observations], *, max_shift: float = MAX_SHIFT) ->
     """
     if len(cameras) < 3:
         return None
-    times_s, suspects = sample_times(cameras), {}
+    times_s, suspects, support = sample_times(cameras), [], np.zeros(len(cameras))
     for number, camera in enumerate(cameras):
         others = cameras[:number] + cameras[number + 1 :]
         matches, poses = match_people(others, times_s), np.stack([c.pose for c in others])
@@ -39,14 +39,15 @@ def odd_one_out(cameras: list[Observations], *, max_shift: float = MAX_SHIFT) ->
         world, _ = triangulate_robustly(points, sizes, poses)
         if np.isnan(world).all():
             continue
+        fits = 1 - misfit(relative_errors(world, points, sizes, poses))
+        support[number] = np.nansum(fits.sum(axis=2) * sizes**2)  # Bystanders count for little.
         offsets = _offsets(camera, world, times_s[matches.frames])
         shift = nan_median(offsets, axis=0)
         error, scatter = (nan_median(np.linalg.norm(o, axis=1)) for o in (offsets, offsets - shift))
         if error > _MAX_ERROR or np.linalg.norm(shift) > max(max_shift, 1.5 * scatter):
-            suspects[number] = (
-                1 - misfit(relative_errors(world, points, sizes, poses), 0.03)
-            ).sum()
-    return max(suspects, key=suspects.__getitem__, default=None)
+            suspects.append(number)
+    suspects = [number for number in suspects if support[number] > 0.8 * support.max()]
+    return max(suspects, key=lambda number: support[number], default=None)
 
 
 def _offsets(camera: Observations, world: np.ndarray, times_s: np.ndarray) -> np.ndarray:

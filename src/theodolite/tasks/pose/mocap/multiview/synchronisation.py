@@ -50,10 +50,11 @@ def refine_offsets(cameras: list[Observations]) -> list[Observations]:
             break
     for number, camera in reversed([*enumerate(cameras)]):
         frames = (camera.start_s - cameras[0].start_s) * camera.rate
-        simplest = next(
-            f for f in (0, round(frames), frames) if abs(f - frames) <= tolerances[number]
-        )
-        cameras[number] = replace(camera, start_s=simplest / camera.rate)
+        if abs(frames) <= tolerances[number] / 2:
+            frames = 0
+        elif abs(frames - round(frames)) <= tolerances[number]:
+            frames = round(frames)
+        cameras[number] = replace(camera, start_s=frames / camera.rate)
     return cameras
 
 
@@ -152,6 +153,6 @@ def _minimum(costs: np.ndarray) -> tuple[float, float]:
     curvature = max((before + after) / 2 - lowest, 1e-9)
     fraction = np.clip((before - after) / (4 * curvature), -1, 1)
     allowance = _MIN_GAIN * max(lowest, 0.02)
-    tolerance = min(np.sqrt(allowance / curvature / 2), _SHIFTS[-1])
+    tolerance = min(np.sqrt(2 * allowance / curvature), _SHIFTS[-1])
     is_flat = costs.max() - lowest < 5 * allowance
-    return (0, _SHIFTS[-1]) if is_flat else (float(_SHIFTS[best] + fraction), float(tolerance))
+    return (0, 2 * _SHIFTS[-1]) if is_flat else (float(_SHIFTS[best] + fraction), float(tolerance))
