@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -25,7 +26,8 @@ from theodolite.tasks.stereo.metrics import disparity_errors
 
 METHODS = ("peer", "sgbm", "matcher", "network")
 SCALED = "--method matcher --scale 0.5", "--scale 0.75", "--scale 0.5"
-FLAGS = "--method matcher", "--method network", "--consensus", "--adapt", "--adapt --single-pass"
+FLAGS = "--method matcher", "--method network", "--set edges_only=false", "--consensus"
+ADAPTED = "--adapt", "--adapt --single-pass"
 PARTS = "accuracy", "adapting", "calibration", "kitti", "street", "camera", "large", "stream"
 
 
@@ -64,7 +66,7 @@ class Bench:
                 round(answers[method][-1][-1]["peak"]),
             )
 
-    def accuracy(self, flags=(*FLAGS, *SCALED)):
+    def accuracy(self, flags=(*FLAGS, *ADAPTED, *SCALED)):
         scenes, out = (
             json.loads(reference("stereo/scenes.json").read_text()),
             self.folder / "map.npy",
@@ -151,6 +153,13 @@ class Bench:
         columns = "method and scale", "frames a second", "time against SGBM", "CPU time against it"
         rows = [(method, *row) for method, row in zip(methods, figures, strict=True)]
         print_table(f"A street, {len(jobs) - 1} frames after the first", columns, rows)
+
+    def street_avx2(self):
+        """`street` as on a CPU without AVX-512. It needs Linux on x86-64, and a C compiler."""
+        source, library = Path(__file__).with_name("avx2_only.c"), self.folder / "avx2_only.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+        with mock.patch.dict(os.environ, LD_PRELOAD=str(library)):
+            self.street()
 
     def camera(self):
         job = self.motorcycle(640, 480, 64)

@@ -51,13 +51,13 @@ def stereo(
         depth_scale: Those maps' value for one metre. Unset: 1000 for integers, and 1 for floats.
         scale: Work at this share of the size, such as 0.5, for speed. Results keep the full size.
         adapt: First tune the network to these frames. It takes seconds and needs no ground truth.
-        consensus: Combine six predictions of each pair: more accurate, but ten times slower.
+        consensus: Combine six predictions of each pair: more accurate, but 15 times slower.
         single_pass: Turn off the consensus, which --adapt otherwise turns on.
         picture: Also write a preview, NAME-picture.png.
         skip_existing: Skip pairs whose outputs exist, to resume a batch.
         weights: A model file, a run, hf://OWNER/REPO/FILE or a published checkpoint's folder.
         device: auto, cpu, cuda, cuda:N or mps.
-        assignments: Change a setting of a published network, such as post_processing=true.
+        assignments: Change a setting of the network, such as edges_only=false.
     """
     from theodolite.core.settings import parse_assignments
     from theodolite.tasks.stereo.batch import StereoJob

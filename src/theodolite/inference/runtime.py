@@ -77,13 +77,17 @@ class OnnxRuntime:
         model: a serialised model, or the path of one.
         weights: returns the initialisers that the model marks as external, by name. It is called
             for each new session, so that no second copy of the weights stays in memory.
+        threads: how many threads one run uses. Unset: one for each core.
     """
 
     def __init__(
-        self, model: bytes | PathLike, weights: Callable[[], Arrays] | None = None
+        self,
+        model: bytes | PathLike,
+        weights: Callable[[], Arrays] | None = None,
+        threads: int | None = None,
     ) -> None:
         self._model = model if isinstance(model, bytes) else os.path.abspath(model)  # noqa: PTH100
-        self._weights, self._lock = weights, threading.Lock()
+        self._weights, self._threads, self._lock = weights, threads, threading.Lock()
         self._session = self._start()
         _OPEN.add(self)
 
@@ -101,7 +105,7 @@ class OnnxRuntime:
         return session.run(None, dict(zip(names, inputs, strict=True)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._model, self._weights)
+        return type(self), (self._model, self._weights, self._threads)
 
     def _start(self) -> Any:
         # Otherwise the library reports its use to Microsoft, and a forked process hangs.
@@ -110,7 +114,7 @@ class OnnxRuntime:
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # Errors are raised, and need not be printed too.
-        options.intra_op_num_threads = core_count()
+        options.intra_op_num_threads = self._threads or core_count()
         # Idle threads would spin after a run, on the cores that our other work needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # A memory pattern is one more block for each size of input, which is never freed.

@@ -37,6 +37,8 @@ class StoredNetwork:
     """
     graph: Callable[[], "Graph"]
     """Builds the network in PyTorch. It raises the errors about weights that are wrong."""
+    threads: int | None = None
+    """How many threads one run of the shipped graph uses. Unset: one for each core."""
 
     def open(self, device: str) -> Runtime:
         """Load the network into the fastest runtime that can run it on `device`."""
@@ -51,7 +53,7 @@ class StoredNetwork:
             return None
         try:
             weights = partial(_checked, self.weights, made_for)
-            return OnnxRuntime(self.file.read_bytes(), weights)
+            return OnnxRuntime(self.file.read_bytes(), weights, self.threads)
         except GraphMismatch:
             return None
 

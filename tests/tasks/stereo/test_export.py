@@ -8,24 +8,20 @@ from tests.exports import run
 from tests.processes import python
 from tests.scenes import bad, box_on_wall
 from theodolite import Stereo
-from theodolite.inference import export
+from theodolite.inference.runtime import OnnxRuntime
 from theodolite.tasks.stereo import CrdFusion, CrdFusionConfig, network_inputs
+from theodolite.tasks.stereo.selector.runner import SelectorRunner
 from theodolite.training import ModelFile, Part
 
 
-def test_the_default_network_exports_and_runs_in_onnx_runtime(cli, tmp_path, monkeypatch):
+def test_the_default_network_exports_and_runs_in_onnx_runtime(cli, tmp_path):
     assert cli("export", "stereo", "-o", tmp_path)[0] == 0
     left, right, truth = box_on_wall(height=160, width=288)
     inputs = network_inputs(left, right, min_disparity=0, max_disparity=32)
     assert bad(run(tmp_path / "stereo.onnx", **inputs)["disparity"][0, 0], truth) < 3
 
-    # Converting is the slow part, so the runtime is given the file that was just written.
-    converted = export.Converted((tmp_path / "stereo.onnx").read_bytes(), {})
-    monkeypatch.setattr(export, "convert", lambda _: converted)
-    predictors = []
-    for runtime in "torch", "onnx":
-        monkeypatch.setenv("THEODOLITE_RUNTIME", runtime)
-        predictors.append(Stereo())
+    predictors = Stereo(), Stereo()
+    predictors[1]._runner = SelectorRunner(OnnxRuntime(tmp_path / "stereo.onnx"))
     for crop, tolerance in (np.s_[:], 0.01), (np.s_[:131, :251], 0.5):  # The second is padded.
         expected, found = (stereo.predict(left[crop], right[crop]) for stereo in predictors)
         assert bad(found.disparity, expected.disparity, tolerance) < 0.5

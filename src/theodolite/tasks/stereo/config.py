@@ -13,12 +13,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class SelectorConfig(BaseConfig):
-    """The size of the default network."""
+    """The size of the default network, and how it predicts."""
 
     widths: Positive[tuple[int, int, int, int, int, int]] = (16, 32, 48, 64, 64, 64)
     """Channels at strides 1, 2, 4, 8, 16 and 32."""
     blocks: NonNegative[tuple[int, int, int, int]] = (0, 1, 2, 3)
     """Residual blocks in the rounds at strides 1, 2, 4 and 8. With 0, a round has one layer."""
+    edges_only: bool = False
+    """Predict at strides 2 and 1 only near depth edges. Training and consensus ignore this."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +107,7 @@ def default() -> StereoConfig:
     return StereoConfig(
         steps=5500,
         data=StereoDataConfig(generated=1200, crop=(160, 320)),
+        selector=SelectorConfig(edges_only=True),
         batch=BatchConfig(size=4),
         optimizer=OptimizerConfig(
             name="muon", lr=4e-3, betas=(0.9, 0.99), weight_decay=0.03, clip=1.0

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from functools import partial
 from math import lcm
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.core.settings import override
-from theodolite.inference.runtime import open_runtime
+from theodolite.inference.runtime import TorchRuntime, open_runtime
 from theodolite.inference.stored import StoredNetwork
 from theodolite.io.model_file import Part, load_exactly
 from theodolite.networks.arrays import part_arrays
@@ -23,6 +22,7 @@ from theodolite.tasks.stereo.config import SelectorConfig
 from theodolite.tasks.stereo.crd_fusion.config import CrdFusionConfig
 from theodolite.tasks.stereo.selector import inputs
 from theodolite.tasks.stereo.selector.runner import SelectorRunner
+from theodolite.tasks.stereo.selector.shipped import shipped_runner, stored_layers
 
 if TYPE_CHECKING:
     from theodolite.inference.graph import Graph
@@ -53,10 +53,19 @@ def load_shipped(
     """
     if not isinstance(source, str | os.PathLike | None):
         return None, partial(_copy_with, source, settings)
-    part, runtime = WEIGHTS.network(source), None
+    part, runner = WEIGHTS.network(source), None
     if _is_selector(part):
-        runtime = _stored_selector(part, settings, source).open_shipped(device)
-    return runtime and SelectorRunner(runtime), partial(_build, part, dict(settings), source)
+        config = override(SelectorConfig(), {**part.settings, **settings})
+        runner = shipped_runner(config, partial(part_arrays, part), device)
+    return runner, partial(_build, part, dict(settings), source)
+
+
+def load_tuned(network: Network, device: str) -> SelectorRunner | None:
+    """Copy a module's present weights into the shipped graphs. None if they do not fit."""
+    if not isinstance(network.config, SelectorConfig):
+        return None
+    arrays = {name: values.cpu().numpy().copy() for name, values in network.state_dict().items()}
+    return shipped_runner(network.config, partial(dict, arrays), device)
 
 
 def load_network(source: PathLike | Network | None, settings: Mapping[str, Any]) -> Network:
@@ -82,11 +91,14 @@ def open_runner(network: Network, device: str) -> Runner:
     """Put `network` into a runtime on `device`, with its pre- and post-processing."""
     from theodolite.tasks.stereo.crd_fusion.network import CrdFusion
     from theodolite.tasks.stereo.crd_fusion.runner import CrdFusionRunner, crd_fusion_graph
+    from theodolite.tasks.stereo.selector.graph import selector_graph
 
     if isinstance(network, CrdFusion):
         graph = crd_fusion_graph(network, with_confidence=True)
         return CrdFusionRunner(open_runtime(graph, device), network.config)
-    return SelectorRunner(open_runtime(_graph(network), device))
+    graph = selector_graph(network, everywhere=True)
+    everywhere = TorchRuntime(graph, device) if network.config.edges_only else None
+    return SelectorRunner(open_runtime(selector_graph(network), device), everywhere)
 
 
 def load_graphs(source: PathLike | None, settings: Mapping[str, Any]) -> list[Graph]:
@@ -96,20 +108,13 @@ def load_graphs(source: PathLike | None, settings: Mapping[str, Any]) -> list[Gr
 
 def default_networks() -> list[StoredNetwork]:
     """The networks whose graphs are shipped."""
-    return [_stored_selector(WEIGHTS.network(None), {}, None)]
+    part = WEIGHTS.network(None)
+    config = override(SelectorConfig(), part.settings)
+    return stored_layers(config, partial(part_arrays, part))
 
 
 def _is_selector(part: Part) -> bool:
     return part.name == "selector" and part.preprocessing.get("guides") == inputs.VERSION
-
-
-def _stored_selector(part: Part, settings: Mapping[str, Any], source: object) -> StoredNetwork:
-    return StoredNetwork(
-        file=DEFAULT_WEIGHTS.with_name("stereo.onnx"),
-        settings=asdict(override(SelectorConfig(), {**part.settings, **settings})),
-        weights=partial(part_arrays, part),
-        graph=lambda: _graph(_build(part, settings, source)),
-    )
 
 
 def _build(part: Part, settings: Mapping[str, Any], source: object) -> Network:

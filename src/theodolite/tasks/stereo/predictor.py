@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from math import ceil, floor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -57,9 +58,10 @@ class Stereo:
             end where the disparity falls to 5 px.
         depth_scale: the value for one metre in a `raw_depth` map, such as 10000 for tenths of a
             millimetre. Unset: 1000 for integers, and 1 for floats.
-        settings: changes to a published network's settings, such as `{"post_processing": True}`.
+        settings: changes to the network's settings, such as `{"edges_only": False}` for the
+            default, or `{"post_processing": True}` for CRD-Fusion.
         consensus: combine six flipped and rescaled predictions of the default network. That is
-            more accurate and about ten times slower. A frame with `raw_depth` is predicted only
+            more accurate and about 15 times slower. A frame with `raw_depth` is predicted only
             once. Unset: off until `adapt` is called.
         scale: work on views whose sides are multiplied by this, from 0 to 1, which trades detail
             for speed. Results, limits and warnings stay at the full size and in its pixels.
@@ -246,9 +248,11 @@ class Stereo:
             raw_depths: a depth camera's map for each pair, as `predict` takes it.
             steps: how many updates to make. Unset: 40, and 20 for each further pair.
         """
-        if (network := self.network) is None or self._runner is None:
+        runner, private = self._runner, self._network is None
+        if (network := self.network) is None or runner is None:
             raise TheodoliteError("the matcher has nothing to adapt; use the method network.")
         from theodolite.tasks.stereo import adaptation
+        from theodolite.tasks.stereo.loading import load_network, load_tuned
 
         pairs = list(pairs)
         depths = [None] * len(pairs) if raw_depths is None else list(raw_depths)
@@ -259,8 +263,11 @@ class Stereo:
             )
         read = [self._reader.read(*views, raw) for views, raw in zip(pairs, depths, strict=True)]
         read = [shrink_pair(pair, self._scale) for pair in read]
-        adaptation.adapt(network, self._runner, read, steps)
+        adaptation.adapt(network, runner, read, steps)
         self.network = network  # A runtime other than PyTorch holds a copy of the weights.
+        if private and (tuned := load_tuned(network, self._device)):
+            self._runner, self._network = tuned, None
+            self._build_network = partial(load_network, network, {})
         if self._consensus is None:
             self._consensus = isinstance(self._runner, SelectorRunner)
 

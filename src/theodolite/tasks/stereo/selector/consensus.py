@@ -67,6 +67,7 @@ def consensus(
     runner: SelectorRunner, pair: Pair, inspection: Inspection, limits: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The combined (H, W) disparity and confidence. Outliers count as confidence 0."""
+    runner = SelectorRunner(runner.everywhere or runner.runtime)
     if inspection.drift is not None:
         pair = replace(pair, right=inspection.drift.undo(pair.right))
     max_area = max(1, MAX_PIXELS / inspection.left.grey.size)

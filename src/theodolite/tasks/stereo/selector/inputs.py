@@ -1,10 +1,12 @@
 """The default network's inputs: the matcher's maps, and the features needed to check them."""
 
+from collections import ChainMap
 from math import ceil, floor
 
 import cv2
 import numpy as np
 
+from theodolite.core.threads import together
 from theodolite.tasks.stereo.matcher.holes import nearest_in_row
 from theodolite.tasks.stereo.matcher.matching import Matches, match
 from theodolite.tasks.stereo.matcher.sgm import CensusImage
@@ -43,26 +45,34 @@ def make_inputs(image: np.ndarray, matches: Matches) -> dict[str, np.ndarray]:
 
     It also matches at smaller sizes, where plain surfaces have more texture and less noise.
     """
-    checked, dense = matches.checked, matches.dense()
-    half, half_trust = _match_smaller(matches, dense, 2)
-    along_rows = [side[:, ::4] for side in nearest_in_row(checked[::4])]
-    along_columns = [side.T[::4] for side in nearest_in_row(checked[:, ::4].T)]
-    far = np.stack([_match_smaller(matches, dense, 4)[0], *along_rows, *along_columns])
+    dense = matches.dense()
 
     def doubled(values: np.ndarray) -> np.ndarray:
         return cv2.resize(values, dense.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
-    return {
-        "colour": np.moveaxis(image, 2, 0).astype(np.float32, order="C") / 127.5 - 1,
-        "proposals": np.stack([dense, matches.unchecked, doubled(half)]),
-        "far_proposals": np.where(np.isnan(far), dense[::4, ::4], far),
-        "trust": np.stack([_trust(matches), doubled(half_trust)]),
-        "left_code": _code(matches.left),
-        "right_code": _code(matches.right),
-        "left_detail": _detail(matches.left),
-        "right_detail": _detail(matches.right),
-        "of_right": matches.of_right[None],
-    }
+    def from_matches() -> dict[str, np.ndarray]:
+        half, half_trust = _match_smaller(matches, dense, 2)
+        return {
+            "proposals": np.stack([dense, matches.unchecked, doubled(half)]),
+            "trust": np.stack([_trust(matches), doubled(half_trust)]),
+        }
+
+    def the_rest() -> dict[str, np.ndarray]:
+        along_rows = [side[:, ::4] for side in nearest_in_row(matches.checked[::4])]
+        along_columns = [side.T[::4] for side in nearest_in_row(matches.checked[:, ::4].T)]
+        far = np.stack([_match_smaller(matches, dense, 4)[0], *along_rows, *along_columns])
+        return {
+            "colour": np.moveaxis(image, 2, 0).astype(np.float32, order="C") / 127.5 - 1,
+            "far_proposals": np.where(np.isnan(far), dense[::4, ::4], far),
+            "left_code": _code(matches.left),
+            "right_code": _code(matches.right),
+            "left_detail": _detail(matches.left),
+            "right_detail": _detail(matches.right),
+            "of_right": matches.of_right[None],
+        }
+
+    inputs = ChainMap(*together(from_matches, the_rest))
+    return {name: inputs[name] for name in INPUTS}
 
 
 def _match_smaller(

@@ -8,7 +8,6 @@ differences of disparities, so it works for any range, including negative dispar
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,53 +17,29 @@ from torch import Tensor, nn
 
 from theodolite.tasks.stereo.config import SelectorConfig
 from theodolite.tasks.stereo.selector.candidates import (
-    EVIDENCE,
     agreeing_weight,
     fit_planes,
     match_evidence,
+    near_edges,
     neighbours,
     repeat,
     signed_log,
     upsample_disparity,
     wide_match_evidence,
 )
+from theodolite.tasks.stereo.selector.layout import (
+    EVIDENCE,
+    HEAD_GAIN,
+    LAYOUTS,
+    PIXEL_FEATURES,
+    SAME_SURFACE,
+    CandidateLayout,
+    dilations,
+    receptive_radius,
+)
 
-PIXEL_FEATURES = 10
-HEAD_GAIN = 3
-"""Scales the output layer. Scores need larger weights than features, at one learning rate."""
 BAND_CELLS = 50_000
 """About how many cells `predict` processes at a time."""
-SAME_SURFACE = 1.5
-"""Candidates within this many pixels of the winner are averaged with it."""
-
-
-@dataclass(frozen=True)
-class CandidateLayout:
-    """Which candidates a round considers, besides the current estimate."""
-
-    stride: int
-    proposals: int
-    """How many of the matcher's maps to use: first `proposals`, and then `far_proposals`."""
-    planes: tuple[int, ...]
-    """The radius of each fitted plane, in cells."""
-    distances: tuple[int, ...]
-    """How many cells away the neighbours are."""
-
-    @property
-    def coarse(self) -> bool:
-        return self.stride >= 4
-
-    @property
-    def count(self) -> int:
-        return 1 + self.proposals + len(self.planes) + 4 * len(self.distances)
-
-
-LAYOUTS = (
-    CandidateLayout(1, 1, (), (2,)),
-    CandidateLayout(2, 3, (), (1, 3)),
-    CandidateLayout(4, 6, (3, 12), (1, 4)),
-    CandidateLayout(8, 8, (3, 10), (1, 2, 4, 8, 14)),
-)
 
 
 class Choice(NamedTuple):
@@ -111,18 +86,21 @@ class Selector(nn.Module):
         )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, guides: Mapping[str, Tensor]) -> list[Choice]:
+    def forward(self, guides: Mapping[str, Tensor], *, edges_only: bool = False) -> list[Choice]:
+        """With `edges_only`, the two finest rounds change the map only near depth edges."""
         features, skips, choice = self._encode(guides)
         choices = [choice]
         for level in (3, 2, 1, 0):
             features, choice = self.rounds[level](
-                features, skips.pop(), choice.belief.detach(), guides
+                features, skips.pop(), choice.belief.detach(), guides, edges_only and level < 2
             )
             choices.insert(0, choice)
         return choices
 
     @torch.no_grad()
-    def predict(self, guides: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+    def predict(
+        self, guides: Mapping[str, Tensor], *, edges_only: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """Predict the final disparity and confidence, (B, 1, H, W) each, without gradients.
 
         The two finest rounds run in bands of rows. That gives the same numbers as `forward`, with
@@ -152,6 +130,7 @@ class Selector(nn.Module):
                         for name, guide in guides.items()
                         if name != "far_proposals"
                     },
+                    edges_only,
                 )
                 kept = (choice.belief, band) if level else (choice.belief,)
                 bands.append([maps[:, :, top - start :][:, :, :rows] for maps in kept])
@@ -180,7 +159,7 @@ class _Round(nn.Module):
         self.up = nn.Conv2d(coarser, width, 1)
         self.skip = nn.Conv2d(PIXEL_FEATURES, width, 1) if layout.stride == 1 else nn.Identity()
         self.read = nn.Linear(EVIDENCE * layout.count, width, bias=False)
-        self.think = nn.Sequential(*(_Residual(width, 2 ** (n % 3)) for n in range(blocks)))
+        self.think = nn.Sequential(*(_Residual(width, dilation) for dilation in dilations(blocks)))
         if not blocks:
             self.think.extend([nn.Conv2d(width, width, 3, padding=1), nn.ReLU(inplace=True)])
         self.decide = nn.Linear(width, layout.count + EVIDENCE + 2)
@@ -192,9 +171,18 @@ class _Round(nn.Module):
             )
 
     def forward(
-        self, coarser: Tensor, skip: Tensor, belief: Tensor, inputs: Mapping[str, Tensor]
+        self,
+        coarser: Tensor,
+        skip: Tensor,
+        belief: Tensor,
+        inputs: Mapping[str, Tensor],
+        edges_only: bool = False,
     ) -> tuple[Tensor, Choice]:
-        """Refine the coarser round's features and `belief` (its disparity and confidence)."""
+        """Refine the coarser round's features and `belief` (its disparity and confidence).
+
+        With `edges_only`, a cell that is not near a depth edge keeps its belief, and passes on
+        features of 0.
+        """
         batch, _, height, width = skip.shape
         with _float32_without_gradients(skip.device):
             estimate, trust = belief.split(1, dim=1)
@@ -237,6 +225,10 @@ class _Round(nn.Module):
         weights = (odds + 1e-12) * (offsets.abs() < SAME_SURFACE)
         mean = (weights * offsets).sum(1, keepdim=True) / weights.sum(1, keepdim=True)
         disparity = chosen + mean + correction / HEAD_GAIN
+        if edges_only:
+            near = near_edges(candidates, inputs["trust"], self.layout)
+            features, disparity = features * near, torch.where(near, disparity, estimate)
+            certainty = torch.where(near, certainty, trust.logit(1e-6))
         return features, Choice(disparity, certainty, candidates, scores)
 
     def _candidates(
@@ -299,7 +291,7 @@ def _float32_without_gradients(device: torch.device) -> Iterator[None]:
 
 def _halo(layout: CandidateLayout, blocks: int) -> int:
     """The overlap that bands need: the receptive radius of a round without planes, made even."""
-    reach = max(layout.distances) + 1 + max(1, sum(2 ** (n % 3) + 1 for n in range(blocks)))
+    reach = max(layout.distances) + 1 + receptive_radius(blocks)
     return reach + reach % 2
 
 

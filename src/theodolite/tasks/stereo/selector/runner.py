@@ -23,6 +23,8 @@ class SelectorRunner:
     """Makes the network's inputs, runs it, and median-filters its disparity."""
 
     runtime: Runtime
+    everywhere: Runtime | None = None
+    """The same network without `edges_only`, if `runtime` has that setting."""
 
     def __call__(self, image: np.ndarray, matches: Matches) -> tuple[np.ndarray, np.ndarray]:
         """The (H, W) disparity and confidence, from the left RGB image and its matches."""
