@@ -50,6 +50,7 @@ nav:
       - Surfaces: surface.md
       - Normals: normals.md
       - Pose: pose.md
+      - Motion capture: mocap.md
       - Other pose models: pose-models.md
       - Heads: face.md
       - Whole scenes: scene.md

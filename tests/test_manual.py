@@ -7,6 +7,7 @@ files. Each block of Python is run.
 import functools
 import re
 import shlex
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import pytest
 from PIL import Image
 from skimage import data
 
+from tests import motions
 from tests.clouds import ball
 from tests.files import save_video
 from tests.pipelines.scan.sequences import save_frames
@@ -56,6 +58,14 @@ def users_files(tmp_path, monkeypatch):
     save_pair(tmp_path, views := cameras.wall())
     save_video(tmp_path / "side-by-side.mp4", [np.hstack(views)] * 2)
     save_video(tmp_path / "clip.mp4", [portrait] * 2)
+    lens = Camera(fx=400, fy=400, cx=160, cy=160, size=portrait.shape[:2])
+    left, right = (replace(c, intrinsics=lens) for c in motions.cameras([(0, 0.9, 1)] * 2))
+    right.camera_from_world[0, 3] -= 0.2  # Its shifted sensor sees the same picture at 1 m.
+    motions.save_toml(
+        Path("cameras.toml"), [left, replace(right, intrinsics=replace(lens, cx=240))]
+    )
+    for name in "cam1.mp4", "cam2.mp4":
+        save_video(tmp_path / name, [portrait] * 2)
     for name in "photo.jpg", "photos/a.jpg":
         save(tmp_path / name, portrait)
     Image.fromarray(np.full((480, 640), 1500, np.uint16)).save("depth.png")

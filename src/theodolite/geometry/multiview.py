@@ -48,7 +48,7 @@ class CalibratedCamera:
         # OpenCV stops after five iterations, which is too few for a wide lens. Version 4 takes
         # other criteria only in `undistortPointsIter`, which version 5 does not have.
         pinhole = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
-        undistort = cv2.fisheye.undistortPoints if self.fisheye else pinhole
+        undistort: Any = cv2.fisheye.undistortPoints if self.fisheye else pinhole
         points = undistort(*given, R=np.eye(3), P=np.eye(3), criteria=_CONVERGED)
         return points.reshape(pixels.shape).astype(pixels.dtype)
 

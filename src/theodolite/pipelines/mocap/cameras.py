@@ -39,17 +39,16 @@ class Calibration:
             sizes: each view's (height, width).
             videos: each view's file. Without them, the views are in the calibration's order.
         """
-        group, names = self._read(sizes[0]), videos or [f"view {n + 1}" for n in range(len(sizes))]
-        if self.is_stereo:
-            order = (
-                [1, 0] if split_sides(videos) == ([*videos[1:]], [*videos[:1]]) and videos else None
-            )
-        else:
-            order = self._by_name(group.cameras, videos) if videos else None
+        group, order = self._read(sizes[0]), None
+        names = [*map(str, videos)] or [f"view {n + 1}" for n in range(len(sizes))]
+        if videos and not self.is_stereo:
+            order = self._by_name(group.cameras, videos)
+        elif len(videos) == 2 and split_sides(videos) == ([videos[1]], [videos[0]]):
+            order = [1, 0]
         if order is None and len(sizes) != len(group.cameras):
             raise TheodoliteError(
                 f"{self} has {len(group.cameras)} cameras ({_listed(group.cameras)}), but the "
-                f"videos are {', '.join(map(str, names))}. Give one video for each camera."
+                f"videos are {', '.join(names)}. Give one video for each camera."
             )
         cameras = group.cameras if order is None else [group.cameras[index] for index in order]
         fitted = (self._fit(*view) for view in zip(cameras, sizes, names, strict=True))
@@ -96,7 +95,7 @@ class Calibration:
             _warn(f"the videos are not named after the cameras, so they go by order: {pairs}.")
         return None
 
-    def _fit(self, camera: CalibratedCamera, size: Size, video: object) -> CalibratedCamera:
+    def _fit(self, camera: CalibratedCamera, size: Size, video: str) -> CalibratedCamera:
         """Adapt a camera to a video that was resized. Raise if it was cropped or turned."""
         known = camera.intrinsics.size
         if known is None or tuple(known) == size:

@@ -149,8 +149,8 @@ class MotionCapture:
             whole_frames=self._calibration.is_stereo,
             max_people=self._max_people,
         )
-        people = [*map(self._cleaning.apply, solved.people)]
-        return MotionCaptureResult(**vars(solved) | {"people": people}, skeleton=found[0].skeleton)
+        solved = replace(solved, people=[*map(self._cleaning.apply, solved.people)])
+        return MotionCaptureResult(**vars(solved), skeleton=found[0].skeleton)
 
 
 def _half(video: Video, side: int) -> Iterator[Decoded]:

@@ -102,7 +102,8 @@ class MotionCaptureResult:
         errors = []
         for motion in self.people if self.cameras else []:
             if format in (None, "trc"):
-                files[name] = to_trc(motion, name := f"person{motion.person}.trc")
+                name = f"person{motion.person}.trc"
+                files[name] = to_trc(motion, name)
             if format in (None, "bvh"):
                 try:
                     files[f"person{motion.person}.bvh"] = to_bvh(motion)

@@ -67,7 +67,7 @@ def _add_limb(
 ) -> Bone:
     """Aim a thigh or an upper arm, add the two bones below it, and return the last of them."""
     bones, start = [upper], _complete(joints[0] - upper.positions, np.zeros(3)) + upper.positions
-    directions = []
+    directions: list[np.ndarray] = []
     for name, vector in zip(names, np.diff(joints, axis=0), strict=True):
         bone, length = bones[-1], _length(vector, default_length)
         usual = upper.rotations @ -_Y if bone is upper else directions[0]
@@ -75,7 +75,7 @@ def _add_limb(
         directions.append(unit(start - bone.positions))
         _aim(bone, rest, directions[-1])
         bones.append(_attach(bone, name, length * rest))
-    axis = np.cross(*directions) + _STIFFNESS * upper.rotations @ hinge
+    axis = np.cross(directions[0], directions[1]) + _STIFFNESS * upper.rotations @ hinge
     for bone, direction in zip(bones, [*directions, directions[-1]], strict=True):
         bone.rotations[:] = _frame(rest, hinge, direction, axis)
     return bones[-1]

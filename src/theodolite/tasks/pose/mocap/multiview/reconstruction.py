@@ -127,7 +127,7 @@ def reconstruct(
             "that each video is its camera's, and that no camera has moved since the calibration."
         )
     people, tallies = zip(*found[:max_people], strict=True)
-    totals = {name: sum(tally[name] for tally in tallies) for name in tallies[0]}
+    totals = {name: np.sum([tally[name] for tally in tallies], axis=0) for name in tallies[0]}
     relative_error = totals["error"].sum() / totals["prominence"].sum()
     if len(cameras) == 2 and relative_error > MAX_SHIFT / 2:
         message = f"the cameras {names} agree poorly. Has one moved since the calibration?"

@@ -101,7 +101,7 @@ def mend_sides(
 def _parts(skeleton: Skeleton) -> list[np.ndarray]:
     """Group the keypoints that have a partner. Those of an unknown skeleton go in pairs."""
     mirror, names = skeleton.mirror, plain_names(skeleton)
-    paired = np.flatnonzero(mirror != np.arange(len(mirror)))
+    paired = np.flatnonzero(mirror != np.arange(len(mirror))).tolist()
     if not has_human_limbs(skeleton):
         return [np.array([index, mirror[index]]) for index in paired if index < mirror[index]]
     found = [[k for k in paired if any(word in names[k] for word in words)] for words in _PARTS]
