@@ -43,6 +43,7 @@ bench: $(VENV)/installed-dev $(PEERS)/installed $(YOLO)/installed
 	$(BIN)/python benchmarks/mocap.py
 	$(BIN)/python benchmarks/pose_models.py --peer-python $(YOLO)/bin/python
 	$(BIN)/python benchmarks/face.py
+	$(BIN)/python benchmarks/runtime.py $(if $(RELEASE),--release $(RELEASE))
 	$(BIN)/python benchmarks/trainer.py --peer-python $(PEERS)/bin/python
 	THEODOLITE_KILLS=50 $(BIN)/pytest -s -k kills_at
 

@@ -1,16 +1,20 @@
 """The check that guards every export. Each task tests its own networks."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 
 from theodolite import TheodoliteError
+from theodolite.inference import export
 from theodolite.inference.export import write_onnx
 from theodolite.inference.graph import Graph
+from theodolite.inference.runtime import open_runtime
 
 
 def test_a_network_that_remembers_its_first_size_is_not_kept(tmp_path):
     lengths = iter([3, 5, 3])  # Right at both sizes in PyTorch, and a constant once traced.
-    export = Graph(
+    graph = Graph(
         name="mean",
         network=torch.nn.Identity(),
         forward=lambda _, values: (values / next(lengths),),
@@ -19,5 +23,35 @@ def test_a_network_that_remembers_its_first_size_is_not_kept(tmp_path):
         outputs={"shares": ""},
     )
     with pytest.raises(TheodoliteError, match=r"differs from PyTorch by 0\.67"):
-        write_onnx(export, tmp_path)
+        write_onnx(graph, tmp_path)
     assert not [*tmp_path.iterdir()]
+
+
+def test_a_conversion_is_cached_and_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("THEODOLITE_RUNTIME", "onnx")
+    monkeypatch.setenv("THEODOLITE_CACHE", str(tmp_path))
+    layer, inputs = torch.nn.Linear(32, 32), torch.randn(4, 32)
+    graph = Graph(
+        name="layer",
+        network=layer,
+        forward=lambda network, x: [network(x)],
+        inputs={"x": ""},
+        outputs={"y": ""},
+        examples=lambda: ((inputs[:2],), (inputs[:3],)),
+    )
+    converted = export.convert(graph)
+    monkeypatch.setattr(export, "convert", convert := Mock(return_value=converted))
+
+    def conversions_so_far():
+        [found] = open_runtime(graph, "cpu")(inputs.numpy())
+        assert found == pytest.approx(layer(inputs).detach().numpy(), abs=1e-5)
+        return convert.call_count
+
+    assert [conversions_so_far(), conversions_so_far()] == [1, 1]
+    [file] = tmp_path.glob("onnx-*/*")
+    data = file.read_bytes()
+    file.write_bytes(data[:2000] + bytes([data[2000] ^ 1]) + data[2001:])
+    assert [conversions_so_far(), conversions_so_far()] == [2, 2]
+    file.unlink()
+    file.mkdir()  # Not even root can replace a folder with a file.
+    assert conversions_so_far() == 3

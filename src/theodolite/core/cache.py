@@ -4,9 +4,12 @@ import dataclasses
 import hashlib
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from theodolite.core.errors import TheodoliteError
+from theodolite.core.files import atomic_path, writing
 from theodolite.core.folders import fallback_folder, is_writable, user_cache
 
 READERS_VERSION = 2
@@ -34,6 +37,26 @@ def fingerprint(*files: Path, part: Any = None) -> str:
     """
     stats = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return _digest([READERS_VERSION, stats, part])[:32]
+
+
+def read_checked(path: Path, *, key: str = "") -> bytes | None:
+    """Read what `write_checked` stored with this `key`. None if it is missing or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    data, checksum = stored[:-32], stored[-32:]
+    return data if _checksum(data, key) == checksum else None
+
+
+def write_checked(path: Path, data: bytes, *, key: str = "") -> None:
+    """Store `data` with a checksum. If that is impossible, it is just not stored."""
+    with suppress(TheodoliteError), atomic_path(path) as temporary, writing(path):
+        temporary.write_bytes(data + _checksum(data, key))
+
+
+def _checksum(data: bytes, key: str) -> bytes:
+    return hashlib.sha256(key.encode() + data).digest()
 
 
 def _digest(value: Any) -> str:

@@ -13,6 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from theodolite import __version__
+from theodolite.core.cache import cache_folder, read_checked, write_checked
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import refuse_overwriting, write_atomically
 from theodolite.core.optional import require
@@ -40,7 +42,9 @@ def convert(graph: Graph) -> Converted:
     module, (traced, other) = graph.module().cpu(), graph.examples()
     with torch.no_grad():
         first, expected = module(*traced), module(*other)
-        model = serialise(_export(module, graph, traced, _free_axes(traced, other)))
+        model = _to_proto(
+            _export(module, graph, traced, _free_axes(traced, other))
+        ).SerializeToString()
     found = OnnxRuntime(model)(*(tensor.numpy() for tensor in other))
     difference = max(_difference(a, b.numpy()) for a, b in zip(found, expected, strict=True))
     _require_agreement(graph, difference)
@@ -63,6 +67,24 @@ def convert(graph: Graph) -> Converted:
         "difference_from_pytorch": difference,
     }
     return Converted(model, description)
+
+
+def convert_cached(graph: Graph) -> bytes:
+    """Convert `graph`, unless the cache has a model that is intact and agrees with PyTorch."""
+    network = graph.module().cpu()
+    tensors = dict(network.named_parameters()) | dict(network.named_buffers())
+    folder = cache_folder(
+        "onnx",
+        versions=[__version__, torch.__version__],
+        layers=[repr(network), repr(getattr(graph.network, "config", None))],
+        ports=[dict(graph.inputs), dict(graph.outputs)],
+        weights={name: tensor.detach().numpy() for name, tensor in tensors.items()},
+    )
+    model = read_checked(path := folder / f"{graph.name}.bin")
+    # The key misses a change to the network's code, so the stored model is compared again.
+    if model is None or not difference_from_pytorch(graph, OnnxRuntime(model)) <= TOLERANCE:
+        write_checked(path, model := convert(graph).model)
+    return model
 
 
 def write_weightless(network: StoredNetwork) -> float:
@@ -88,11 +110,14 @@ def write_weightless(network: StoredNetwork) -> float:
     del model.graph.inputs[len(graph.inputs) :]
     used = {name: weights[name] for name, value in values.items() if value.uses()}
     for name, array in used.items():
-        values[name].const_value = external_tensor(name, array)
+        values[name].const_value = _external_tensor(name, array)
         model.graph.register_initializer(values[name])
 
-    encoded = serialise(model)
-    difference = difference_from_pytorch(graph, OnnxRuntime(encoded, lambda: used))
+    from theodolite.inference.fusion import fuse
+
+    fuse(proto := _to_proto(model), used, [tensor.numpy() for tensor in traced])
+    encoded = proto.SerializeToString()
+    difference = difference_from_pytorch(graph, OnnxRuntime(encoded, used))
     _require_agreement(graph, difference)
     record: dict[str, Any] = {"settings": network.settings, "shapes": shapes_of(weights)}
     if unused := sorted(weights.keys() - used.keys()):
@@ -109,20 +134,20 @@ def difference_from_pytorch(graph: Graph, runtime: Runtime) -> float:
     return max(_difference(found, expected) for found, expected in pairs)
 
 
-def external_tensor(name: str, like: np.ndarray) -> Any:
+def _external_tensor(name: str, like: np.ndarray) -> Any:
     """An initialiser with no data, which `OnnxRuntime` fills from its `weights`."""
     ir = require("onnx_ir", extra="onnx")
     dtype, shape = ir.DataType.from_numpy(like.dtype), ir.Shape(like.shape)
     return ir.ExternalTensor("weights", 0, like.nbytes, dtype, shape=shape, name=name)
 
 
-def serialise(model: Any) -> bytes:
-    """Encode an `onnx_ir` model without its stack traces, which hold this computer's paths."""
+def _to_proto(model: Any) -> Any:
+    """Convert an `onnx_ir` model without its stack traces, which hold this computer's paths."""
     model.graph.metadata_props.clear()
     for node in model.graph.all_nodes():
         for item in node, *filter(None, node.inputs), *node.outputs:
             item.metadata_props.clear()
-    return require("onnx_ir", extra="onnx").to_proto(model).SerializeToString()
+    return require("onnx_ir", extra="onnx").to_proto(model)
 
 
 def write_onnx(graph: Graph, folder: Path) -> tuple[Path, float]:

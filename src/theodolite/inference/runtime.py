@@ -5,6 +5,8 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -45,9 +47,9 @@ def chosen_runtime(device: str) -> str | None:
 def open_runtime(graph: "Graph", device: str) -> Runtime:
     """Run `graph` in PyTorch on `device`, or with `THEODOLITE_RUNTIME=onnx` convert it first."""
     if chosen_runtime(device) == "onnx":
-        from theodolite.inference.export import convert
+        from theodolite.inference.export import convert_cached
 
-        return OnnxRuntime(convert(graph).model)
+        return OnnxRuntime(convert_cached(graph))
     return TorchRuntime(graph, device)
 
 
@@ -75,20 +77,23 @@ class OnnxRuntime:
 
     Args:
         model: a serialised model, or the path of one.
-        weights: returns the initialisers that the model marks as external, by name. It is called
-            for each new session, so that no second copy of the weights stays in memory.
+        weights: the initialisers that the model marks as external, by name.
+        reread: gives `weights` again for a new session, so that no copy of them need be kept.
         threads: how many threads one run uses. Unset: one for each core.
     """
 
     def __init__(
         self,
         model: bytes | PathLike,
-        weights: Callable[[], Arrays] | None = None,
+        weights: Arrays | None = None,
+        *,
+        reread: Callable[[], Arrays] | None = None,
         threads: int | None = None,
     ) -> None:
-        self._model = model if isinstance(model, bytes) else os.path.abspath(model)  # noqa: PTH100
-        self._weights, self._threads, self._lock = weights, threads, threading.Lock()
-        self._session = self._start()
+        self._threads = threads
+        self._model = model if isinstance(model, bytes) else str(Path(model).absolute())
+        self._reread, self._lock = reread or partial(dict, weights or {}), threading.Lock()
+        self._session = self._start(weights or {})
         _OPEN.add(self)
 
     @property
@@ -96,7 +101,7 @@ class OnnxRuntime:
         """The `onnxruntime.InferenceSession`, which describes the model's inputs and outputs."""
         with self._lock:
             if self._session is None:
-                self._session = self._start()
+                self._session = self._start(self._reread())
             return self._session
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
@@ -104,10 +109,15 @@ class OnnxRuntime:
         names = [port.name for port in session.get_inputs()]
         return session.run(None, dict(zip(names, inputs, strict=True)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._model, self._weights, self._threads)
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._model, self._reread, self._threads
 
-    def _start(self) -> Any:
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._model, self._reread, self._threads = state
+        self._session, self._lock = None, threading.Lock()
+        _OPEN.add(self)
+
+    def _start(self, weights: Arrays) -> Any:
         # Otherwise the library reports its use to Microsoft, and a forked process hangs.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
@@ -119,8 +129,7 @@ class OnnxRuntime:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # A memory pattern is one more block for each size of input, which is never freed.
         options.enable_mem_pattern = False
-        arrays = {} if self._weights is None else self._weights()
-        arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        arrays = {name: np.asarray(array, order="C") for name, array in weights.items()}
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in arrays.values()]
         if values:
             options.add_external_initializers([*arrays], values)

@@ -3,6 +3,7 @@
 Converting a network to ONNX takes up to minutes, and importing torch takes seconds. So each default
 network ships as `NAME.onnx`, a graph without weights, which is filled from the model file and the
 hub. `NAME.json` records the settings and the shapes of the weights that the graph was made for.
+A network may also ship an int8 graph, which serves only the weights that it was calibrated with.
 """
 
 import json
@@ -12,6 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from safetensors.numpy import load_file
+
+from theodolite.inference.int8 import int8_allowed, is_calibrated_for, quantise_weights
 from theodolite.inference.runtime import Arrays, OnnxRuntime, Runtime, chosen_runtime, open_runtime
 
 if TYPE_CHECKING:
@@ -51,16 +55,32 @@ class StoredNetwork:
         made_for = json.loads(self.file.with_suffix(".json").read_bytes())
         if made_for["settings"] != json.loads(json.dumps(self.settings)):
             return None
+        read: Callable[[], Arrays] = partial(_checked, self.weights, made_for)
         try:
-            weights = partial(_checked, self.weights, made_for)
-            return OnnxRuntime(self.file.read_bytes(), weights, self.threads)
+            file, weights = self.file, read()
         except GraphMismatch:
             return None
+        graph_file, calibration_file = int8_files(file)
+        if int8_allowed() and calibration_file.exists():
+            calibration = load_file(calibration_file)
+            if is_calibrated_for(calibration, weights):
+                file, weights = graph_file, quantise_weights(weights, calibration)
+                read = partial(_quantised, read, calibration)
+        return OnnxRuntime(file.read_bytes(), weights, reread=read, threads=self.threads)
+
+
+def int8_files(file: Path) -> tuple[Path, Path]:
+    """The paths of the int8 version of a shipped graph, and of its calibration."""
+    return file.with_suffix(".int8.onnx"), file.with_suffix(".int8.safetensors")
 
 
 def shapes_of(weights: Arrays) -> dict[str, str]:
     """The shape of each array, as `NAME.json` records it."""
     return {name: "x".join(map(str, array.shape)) for name, array in sorted(weights.items())}
+
+
+def _quantised(read: Callable[[], Arrays], calibration: Arrays) -> Arrays:
+    return quantise_weights(read(), calibration)
 
 
 def _checked(read: Callable[[], Arrays | None], made_for: Mapping[str, Any]) -> Arrays:
