@@ -10,7 +10,9 @@ import pytest
 from huggingface_hub import constants
 
 from theodolite import TheodoliteError
+from theodolite.io.hub import download
 from theodolite.io.model_file import locate_weights
+from theodolite.networks import hub as models
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -78,3 +80,14 @@ def test_a_download_that_breaks_off_gives_one_line(hub, tmp_path):
     assert done.returncode == 2
     [line] = done.stderr.splitlines()
     assert line.startswith("error: cannot download hf://owner/repo/cut: ")
+
+
+def test_a_damaged_model_in_the_cache_is_downloaded_again(hub, monkeypatch):
+    model = models.HubModel(id="owner/repo", revision="a" * 40)
+    monkeypatch.delenv("THEODOLITE_MODELS", raising=False)
+    path = download(model.id, models.FILE, model.revision)
+    monkeypatch.setitem(models._CHECKSUMS, model, models._checksum(path))
+    intact = path.read_bytes()
+    for damaged in intact[:50], intact.replace(b"owner", b"0wner"):
+        path.write_bytes(damaged)
+        assert models.locate_hub_model(model).read_bytes() == intact

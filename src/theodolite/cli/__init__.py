@@ -1,5 +1,7 @@
 """The `theodolite` command. Each module parses, calls and prints, and imports torch lazily."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -43,7 +45,9 @@ def evaluate(task: Task, /) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0 if done, 1 if some inputs failed, and 2 if nothing could be done."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # This process is the command.
+        arguments = sys.argv[1:]
+        atexit.register(gc.freeze)  # The last garbage collections would take a third of a second.
     if list(arguments) == ["--version"]:
         print(f"theodolite {__version__}")
         return 0

@@ -17,8 +17,8 @@ from theodolite.core.reads import files_read_by, identity, note_read, recording_
 from theodolite.core.threads import prefetched
 from theodolite.inference.inputs import Frame, Source, count_frames, frames
 from theodolite.inference.ranks import Ranks
+from theodolite.io import video
 from theodolite.io.images import decode_early, time_of
-from theodolite.io.video import Write, writing_video
 
 Item = TypeVar("Item")
 Predictor = TypeVar("Predictor")
@@ -90,7 +90,7 @@ class Job(ABC, Generic[Predictor, Item]):
         self.inputs, self.skip_existing = {path.resolve() for path in inputs}, skip_existing
         self.log: Callable[[str], None] = lambda _: None
         """Takes a line of text about a result."""
-        self._encoder, self._video = ExitStack(), dict[Path, Write]()
+        self._encoder, self._video = ExitStack(), dict[Path, "video.Write"]()
 
     @abstractmethod
     def items(self, ranks: Ranks) -> tuple[Iterable[tuple[str, Item]], int]:
@@ -167,7 +167,7 @@ class Job(ABC, Generic[Predictor, Item]):
         if path not in self._video:
             self._encoder.close()
             refuse_overwriting([path])
-            encoder = writing_video(path, frame.source.video)
+            encoder = video.writing_video(path, frame.source.video)
             self._video = {path: self._encoder.enter_context(encoder)}
         self._video[path](image, time_of(frame.decoded))
 

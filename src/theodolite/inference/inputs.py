@@ -12,9 +12,10 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
+from theodolite.io import video as videos
 from theodolite.io.filenames import list_files
 from theodolite.io.images import IMAGE_SUFFIXES, Decoded, ImageLike, open_image, read_image
-from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
+from theodolite.io.video import VIDEO_SUFFIXES, is_video
 
 FOOTAGE_SUFFIXES = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
 
@@ -31,8 +32,8 @@ class Source:
     """The base name of its outputs: the file's stem, extended if another input shares it."""
 
     @property
-    def video(self) -> Video | None:
-        return Video(self.path) if is_video(self.path) else None
+    def video(self) -> "videos.Video | None":
+        return videos.Video(self.path) if is_video(self.path) else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,10 +11,11 @@ import numpy as np
 
 from theodolite.core.errors import TheodoliteError
 from theodolite.geometry.camera import describe_size
+from theodolite.io import video
 from theodolite.io.filenames import list_files
 from theodolite.io.images import ImageLike, read_image
 from theodolite.io.sides import pair_up, split_sides
-from theodolite.io.video import VIDEO_SUFFIXES, Video, is_video
+from theodolite.io.video import VIDEO_SUFFIXES, is_video
 
 Item = TypeVar("Item")
 Views = tuple[ImageLike, ImageLike | None]
@@ -26,7 +27,7 @@ class Footage:
     """An ordered sequence of named stereo frames, from either `pictures` or `videos`."""
 
     pictures: dict[str, tuple[Path, Path | None]]
-    videos: tuple[Video, ...] = ()
+    videos: tuple["video.Video", ...] = ()
 
     @classmethod
     def find(cls, left: Path, right: Path | None = None) -> "Footage":
@@ -43,7 +44,7 @@ class Footage:
         if kinds[0] == "picture":
             return cls({left.stem: (left, right)})
         if kinds[0] == "video":
-            videos = tuple(map(Video, given))
+            videos = tuple(map(video.Video, given))
             lengths = [*map(len, videos)]
             if lengths[0] != lengths[-1] and not any(video.is_cut for video in videos):
                 raise TheodoliteError(

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -30,24 +31,30 @@ def download_address(address: str) -> Path:
         raise TheodoliteError(f"cannot download {address}: {first_line(error)}") from error
 
 
-def download(repository: str, file: str, revision: str | None) -> Path:
-    """Return a file's path in the hub's cache. A read-only cache is used, but is not added to."""
+def download(repository: str, file: str, revision: str | None, *, again: bool = False) -> Path:
+    """Return a file's path in the hub's cache. A read-only cache is used, but is not added to.
+
+    With `again`, the file is downloaded even if the cache has it.
+    """
     from huggingface_hub import constants
 
     # A commit's files never change. Finding them by the cache's documented layout saves importing
     # the hub's client, which takes as long as a network's first result.
     snapshots = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}/snapshots")
-    if revision and _COMMIT.fullmatch(revision) and os.path.isfile(snapshots / revision / file):  # noqa: PTH113
-        return snapshots / revision / file
+    pinned = not again and revision and _COMMIT.fullmatch(revision)
+    if pinned and os.path.isfile(known := snapshots / str(revision) / file):  # noqa: PTH113
+        return known
 
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    fetch = partial(hf_hub_download, repository, file, revision=revision, force_download=again)
     if is_writable(Path(constants.HF_HUB_CACHE)):
-        return Path(hf_hub_download(repository, file, revision=revision))
-    if isinstance(cached := try_to_load_from_cache(repository, file, revision=revision), str):
+        return Path(fetch())
+    cached = try_to_load_from_cache(repository, file, revision=revision)
+    if isinstance(cached, str) and not again:
         return Path(cached)
     folder = fallback_folder() / "huggingface/hub"
     # The client raises if it cannot look for a stored login, as in another user's home.
     anonymous = not (os.environ.get("HF_TOKEN") or os.access(constants.HF_TOKEN_PATH, os.R_OK))
     token = False if anonymous else None
-    return Path(hf_hub_download(repository, file, revision=revision, cache_dir=folder, token=token))
+    return Path(fetch(cache_dir=folder, token=token))

@@ -1,6 +1,5 @@
-"""Read and write video one frame at a time, with PyAV."""
+"""Read and write video one frame at a time, with PyAV. That is imported on first use."""
 
-from theodolite.io.video.reader import VIDEO_SUFFIXES, Video, is_video
-from theodolite.io.video.writer import Write, writing_video
+import lazy_loader
 
-__all__ = ["VIDEO_SUFFIXES", "Video", "Write", "is_video", "writing_video"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

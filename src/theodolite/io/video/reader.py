@@ -22,18 +22,8 @@ from theodolite.io.video.header import (
     read_index,
 )
 
-VIDEO_SUFFIXES = (
-    *(".mp4", ".mov", ".m4v", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".flv", ".ogv", ".mxf"),
-    *(".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".h264", ".h265", ".hevc", ".y4m"),
-)
-
 ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 """Flags for converting colours. FFmpeg's faster default darkens them by a level or two."""
-
-
-def is_video(path: Path) -> bool:
-    """Whether the file's suffix is that of a video."""
-    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
