@@ -27,6 +27,10 @@ _BONES_M = {
 _REACH_M = {"nose": 0.04, "eye": 0.10, "ear": 0.11, "shoulder": 0.07, "elbow": 0.06}
 _REACH_M |= {"wrist": 0.09, "hip": 0.11, "knee": 0.08, "ankle": 0.10}
 """How far the outline of a body is from each joint. From any other keypoint, it is 3 cm."""
+_ABOVE_M = 0.15, 0.7, 0.41, 0.4
+"""How far a body continues above its shoulders, hips, knees or ankles, if nothing shows there."""
+_BELOW_M = 0.27
+"""The same below. It is less, since legs are often behind something for good."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -117,7 +121,7 @@ def lean(keypoints: np.ndarray, skeleton: Skeleton) -> float:
 def outline(keypoints: np.ndarray, skeleton: Skeleton, size: float) -> np.ndarray:
     """Make (M, 2) points whose bounds, at any angle, are about the box that a detector would give.
 
-    A missing knee or ankle is taken to continue the body, so that a box can grow back over it.
+    Where the visible body ends, it is taken to continue, so that a box can grow back over it.
 
     Args:
         keypoints: (K, 3) x, y and confidence. At least one is visible.
@@ -128,14 +132,20 @@ def outline(keypoints: np.ndarray, skeleton: Skeleton, size: float) -> np.ndarra
     if anatomy_of(skeleton).human:
         parts = [name.removeprefix("left_").removeprefix("right_") for name in skeleton.names]
         reach = np.array([_REACH_M.get(part, 0.03) for part in parts]) * size / HEIGHT_M
-        chain = "shoulder", "hip", "knee", "ankle"
-        for step in 1, 2, 3:
-            above, below = (np.isin(parts, chain[step + k]) for k in (-1, 0))
-            if (keypoints[above, 2] > 0).any() and not seen[below].any():
-                angle, length = lean(keypoints, skeleton), _BONES_M[chain[step - 1], chain[step]]
-                down = np.array([-np.sin(angle), np.cos(angle)]) * size / HEIGHT_M
-                points[below] = points[above & seen].mean(0) + 0.6 * length * down
-                seen |= below
+        levels = [np.isin(parts, part) for part in ("eye", "shoulder", "hip", "knee", "ankle")]
+        middles = {n: points[own & seen].mean(0) for n, own in enumerate(levels) if seen[own].any()}
+        down = np.array([0, 1])
+        if len(middles) > 1:
+            down = middles[max(middles)] - middles[min(middles)]
+        down = down / max(np.linalg.norm(down), 1e-9) * size / HEIGHT_M
+        for n, level in enumerate(levels):
+            if n not in middles and n + 1 in middles and n < min(middles):
+                points[level] = middles[n + 1] - _ABOVE_M[n] * down
+            elif n not in middles and n - 1 in middles and n > 1:
+                points[level] = middles[n - 1] + _BELOW_M * down
+            else:
+                continue
+            seen |= level
     angles = np.arange(8) * np.pi / 4
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
     return (points[seen, None] + reach[seen, None, None] * circle).reshape(-1, 2)

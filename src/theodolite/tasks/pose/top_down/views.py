@@ -42,6 +42,14 @@ class View:
         """The (4,) upright box around the same points."""
         return _bounds(self.corners)
 
+    def squared(self, factor: float) -> "View":
+        """An upright square with the same centre, whose side is `factor` times the longer one."""
+        centre, half = (
+            (self.box[:2] + self.box[2:]) / 2,
+            factor * np.ptp(self.corners, axis=0).max() / 2,
+        )
+        return View.of_box(np.concatenate([centre - half, centre + half]))
+
     def within(self, image: np.ndarray) -> "View":
         """Cut off what is outside the image."""
         return replace(self, corners=self.corners.clip(0, image.shape[1::-1]))

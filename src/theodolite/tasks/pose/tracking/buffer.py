@@ -12,7 +12,7 @@ from theodolite.tasks.pose.interfaces import PeopleWithPeaks, Runner, as_result,
 from theodolite.tasks.pose.result import People, PoseResult
 from theodolite.tasks.pose.selection import Selection
 from theodolite.tasks.pose.tracking.schedule import USUAL_S
-from theodolite.tasks.pose.tracking.track import Track
+from theodolite.tasks.pose.tracking.track import Sighting, Track
 from theodolite.tasks.pose.tracking.tracker import Sightings, Tracker
 
 LOOKAHEAD_S = USUAL_S
@@ -29,7 +29,7 @@ class _Frame:
     time_s: float
     sources: tuple[Path, ...]
     sightings: Sightings
-    candidates: dict[Track, Candidates] = field(default_factory=dict)
+    candidates: dict[Sighting, Candidates] = field(default_factory=dict)
 
 
 class BufferedTracker:
@@ -67,8 +67,9 @@ class BufferedTracker:
             time_s = self._time_s + 1 / self._rate
         self._time_s = time_s = time_s or 0.0
         sightings, held = self._tracker.update(square, time_s), self._frames
+        earlier = [(f.square, f.time_s, f.sightings) for f in reversed(held)]
         for track in sightings:
-            self._tracker.trace_back(track, ((f.square, f.time_s, f.sightings) for f in held[::-1]))
+            self._tracker.trace_back(track, earlier)
         image, sources = (
             frame.pixels if isinstance(frame, Decoded) else square,
             self._sources(frame),
@@ -97,15 +98,15 @@ class BufferedTracker:
         """A person's (K, 3) keypoints in each of the first `count` frames that has them."""
         frames = [frame for frame in self._frames if track in frame.sightings]
         count = sum(track in frame.sightings for frame in self._frames[:count])
+        candidates = []
         for frame in frames:
-            person = frame.sightings[track].person
-            if not isinstance(person, PeopleWithPeaks):
+            sighting = frame.sightings[track]
+            if not isinstance(sighting.person, PeopleWithPeaks):
                 return [frame.sightings[track].keypoints for frame in frames[:count]]
-            if track not in frame.candidates:
-                frame.candidates[track] = Candidates.of(
-                    person.peaks[0], self._skeleton, person.boxes[0], video=True
-                )
-        candidates = [frame.candidates[track] for frame in frames]
+            if sighting not in frame.candidates:
+                [peaks], box = sighting.person.peaks, sighting.box
+                frame.candidates[sighting] = Candidates.of(peaks, self._skeleton, box, video=True)
+            candidates.append(frame.candidates[sighting])
         return [*track.decoder.decode(candidates, [frame.time_s for frame in frames], count)]
 
     def _result(self, frame: _Frame, paths: dict[Track, np.ndarray]) -> PoseResult:

@@ -11,6 +11,8 @@ from theodolite.tasks.pose.top_down.views import View
 from theodolite.tasks.pose.tracking.looks import blend_looks, look_difference, look_of
 from theodolite.tasks.pose.tracking.smoothing import OneEuroFilter
 
+FAINT, CLEAR = 0.3, 0.7
+"""As fractions of a person's usual evidence: less is not that person, and more is fully trusted."""
 MAX_COST = 4.0
 """A sighting that costs a track more than this is someone else."""
 _LOOK_SPREAD = 12.0
@@ -48,12 +50,18 @@ class Sighting:
     def score(self) -> float:
         return float(self.person.scores[0])
 
+    @property
+    def evidence(self) -> float:
+        """The sum of the confidences. Unlike the score, it is low for a part of a body."""
+        return float(self.keypoints[:, 2].sum())
+
 
 class Track:
     """A person's last sighting, motion and look. Time may also run backwards.
 
     Attributes:
         score: their recent scores, without the detector's probability.
+        evidence: that of their recent good sightings.
         doubts: how many searches in a row have not found them where they are followed.
     """
 
@@ -61,6 +69,7 @@ class Track:
         self.id, self.last, self.seen_s = id, sighting, time_s
         self.size, self.look, self.score = sighting.size, sighting.look, sighting.score
         self.probability, self.doubts = sighting.probability or 1.0, 0
+        self.evidence = sighting.evidence
         self._body = sighting.keypoints
         self.velocity: np.ndarray | None = None
         self.decoder, self.filter = PathDecoder(sighting.person.skeleton), OneEuroFilter()
@@ -70,10 +79,17 @@ class Track:
         elapsed_s = np.clip(time_s - self.seen_s, -0.5, 0.5)
         return np.zeros(2) if self.velocity is None else self.velocity * elapsed_s
 
+    def head_for(self, sighting: Sighting, time_s: float) -> None:
+        """Set the velocity that leads to where the person is known to be at another time."""
+        here, there = (box[:2] + box[2:] for box in (self.view(self.seen_s).box, sighting.box))
+        self.velocity = (there - here) / 2 / (time_s - self.seen_s)
+
     def view(self, time_s: float) -> View:
         """Where to look for the person."""
         view = View.of_person(self._body, self.last.person.skeleton, self.size)
-        return replace(view, corners=view.corners + self.shift(time_s))
+        # A network squeezes a whole body into too small a box, which then stays too small.
+        centre, margin = (view.box[:2] + view.box[2:]) / 2, 1 + max(0.75 - self.last.score, 0)
+        return replace(view, corners=centre + margin * (view.corners - centre) + self.shift(time_s))
 
     def completed(self, keypoints: np.ndarray, time_s: float) -> np.ndarray:
         """Fill in the keypoints that have just gone missing, so that the box does not lose them."""
@@ -90,7 +106,7 @@ class Track:
         Args:
             unbroken: they were seen in the last frame, so another look may be just another light.
         """
-        before, now = self.last.keypoints, sighting.keypoints
+        before, now = self._body, sighting.keypoints
         gaps = np.linalg.norm(now[:, :2] - before[:, :2] - self.shift(time_s), axis=1)
         distance = np.average(gaps, weights=before[:, 2] * now[:, 2] + 1e-4)
         spread = self.size * (0.1 + 1.5 * abs(time_s - self.seen_s) ** 0.5)
@@ -108,16 +124,23 @@ class Track:
         Args:
             alone: nobody overlaps the person, so their look is their own and their motion is sure.
         """
-        elapsed_s, before, now = time_s - self.seen_s, self.last.keypoints, sighting.keypoints
-        share = 1 - np.exp(-abs(elapsed_s) / _MEMORY_S)
-        if (both := before[:, 2] * now[:, 2] > 0).any():
-            velocity = np.median((now - before)[both, :2], axis=0) / elapsed_s
+        if sighting.probability is not None:
+            self.probability, self.doubts = sighting.probability, 0
+            self.evidence = min(self.evidence, sighting.evidence / CLEAR)
+        # A faint sighting is often a wrong reading of one limb. It moves the track only a little.
+        trust = np.interp(sighting.evidence / self.evidence, [FAINT, CLEAR], [0.2, 1])
+        elapsed_s, now = time_s - self.seen_s, sighting.keypoints
+        share = trust * (1 - np.exp(-abs(elapsed_s) / _MEMORY_S))
+        body, expected = self.completed(now, time_s), self._body + np.r_[self.shift(time_s), 0]
+        body = np.where(expected[:, 2:] > 0, expected + trust * (body - expected), body)
+        if (both := self._body[:, 2] * now[:, 2] > 0).any():
+            velocity = np.median((body - self._body)[both, :2], axis=0) / elapsed_s
             old = velocity if self.velocity is None else self.velocity
             self.velocity = old + max(share, 0.6 if alone else 0.15) * (velocity - old)
         if alone:
             self.look = blend_looks(self.look, sighting.look, share)
-        self.size += min(2 * share, 1) * (sighting.size - self.size)
+        self.size += share * (sighting.size - self.size)
         self.score += share * (sighting.score - self.score)
-        self._body, self.last, self.seen_s = self.completed(now, time_s), sighting, time_s
-        if sighting.probability is not None:
-            self.probability, self.doubts = sighting.probability, 0
+        gain = sighting.evidence - self.evidence
+        self.evidence += gain * (share if gain > 0 else share / 3)
+        self._body, self.last, self.seen_s = body, sighting, time_s

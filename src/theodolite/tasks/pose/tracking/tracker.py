@@ -1,6 +1,7 @@
 """Find the people in each frame of a video, and tell who is who."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import count
 
@@ -15,15 +16,13 @@ from theodolite.tasks.pose.top_down.detector import ZOOM_PIXELS, box_iou
 from theodolite.tasks.pose.top_down.runner import TopDownRunner, are_same
 from theodolite.tasks.pose.top_down.views import View, estimate_view
 from theodolite.tasks.pose.tracking.schedule import IDLE_S, URGENT_S, SearchSchedule
-from theodolite.tasks.pose.tracking.track import MAX_COST, Sighting, Track
+from theodolite.tasks.pose.tracking.track import CLEAR, FAINT, MAX_COST, Sighting, Track
 
 Sightings = dict[Track, Sighting]
 """The people in one frame."""
 
 MAX_AGE_S = 1.0
 """A person who is hidden for at most this many seconds keeps their ID."""
-_KEEP_RATIO, _REGAIN_RATIO = 0.5, 0.75
-"""The fraction of their recent score that a person needs to be followed, and to be found again."""
 _SURE_SCORE = 0.35
 """Someone with a lower score is only followed while the detector confirms them."""
 _TAKEOVER = 1.5
@@ -70,26 +69,36 @@ class Tracker:
         return {track: sighting for track, sighting in matched.items() if track in self._tracks}
 
     def trace_back(
-        self, track: Track, earlier: Iterable[tuple[np.ndarray, float, Sightings]]
+        self, track: Track, earlier: Sequence[tuple[np.ndarray, float, Sightings]]
     ) -> None:
-        """Follow someone who was just detected back in time, and add them to those frames.
+        """Follow someone who is clearly seen back through the frames that missed them.
 
         Args:
-            earlier: each frame's image, time and people, from the last to the first.
+            earlier: each frame's image, time and people, from the last to the first. Sightings
+                are added to them, or replace fainter ones.
         """
-        ghost = Track(track.id, track.last, track.seen_s)
-        for image, time_s, others in earlier if isinstance(self._runner, TopDownRunner) else ():
-            if track in others or len(others) == self._selection.max_people:
+        clear = CLEAR * track.evidence
+        if not isinstance(self._runner, TopDownRunner) or track.last.evidence < clear:
+            return
+        seen = [track in others and others[track].evidence >= clear for *_, others in earlier]
+        gap, ghost = seen.index(True) if any(seen) else None, copy(track)
+        for image, time_s, others in earlier[:gap]:
+            if gap is not None:
+                _, goal_s, goal = earlier[gap]
+                ghost.head_for(goal[track], goal_s)
+            old, rivals = others.get(track), [s for t, s in others.items() if t is not track]
+            if len(rivals) == self._selection.max_people:
                 return
-            sighting = self._follow(ghost, image, time_s, _KEEP_RATIO)
+            new = self._follow(ghost, image, time_s, FAINT if gap is None else FAINT / 2)
             if (
-                sighting is None
-                or ghost.cost(sighting, time_s, unbroken=False) > MAX_COST
-                or any(are_same(other.person, sighting.person) for other in others.values())
+                new is not None
+                and ghost.cost(new, time_s, unbroken=True) < MAX_COST
+                and not any(_repeats(new, rival) for rival in rivals)
             ):
+                others[track] = new if old is None or new.evidence > old.evidence else old
+                ghost.update(others[track], time_s, alone=False)
+            elif gap is None:
                 return
-            ghost.update(sighting, time_s, alone=True)
-            others[track] = sighting
 
     def _follow_and_search(
         self, runner: TopDownRunner, image: np.ndarray, time_s: float, *, cut: bool
@@ -98,14 +107,15 @@ class Tracker:
         lost = False
         for track in [] if cut else sorted(self._tracks, key=lambda track: -track.seen_s):
             recent = track.seen_s == self._previous_s
-            ratio = _KEEP_RATIO if time_s - track.seen_s < URGENT_S else _REGAIN_RATIO
+            ratio = FAINT if time_s - track.seen_s < URGENT_S else CLEAR
             sighting = self._follow(track, image, time_s, ratio)
             if sighting and track.cost(sighting, time_s, unbroken=recent) < MAX_COST:
                 followed[track] = sighting
             else:
                 lost |= recent and track.score > _SURE_SCORE
         found = _distinct(followed.values())
-        missing, full = len(found) < len(self._tracks), len(found) == self._selection.max_people
+        clear = sum(s in found and s.evidence > CLEAR * t.evidence for t, s in followed.items())
+        missing, full = clear < len(self._tracks), len(found) == self._selection.max_people
         known = [sighting.box for sighting in found]
         if not (cut or lost or self._schedule.is_due(time_s, known, missing=missing, full=full)):
             return found
@@ -119,7 +129,7 @@ class Tracker:
                 if track.doubts >= 2 and track.score < _SURE_SCORE:
                     found.remove(sighting)
                     self._tracks.remove(track)
-                elif (overlaps > 0.6).any():
+                elif (overlaps > 0.6).any() and sighting.evidence > CLEAR * track.evidence:
                     fresh[best := overlaps.argmax()] = False
                     found[found.index(sighting)] = replace(
                         sighting, probability=float(probabilities[best])
@@ -153,24 +163,38 @@ class Tracker:
     def _follow(
         self, track: Track, image: np.ndarray, time_s: float, ratio: float
     ) -> Sighting | None:
-        """Look for a person where they should be, and again if they turn out to be beside that."""
+        """Look for a person where they should be. If they are faint or beside that, look again.
+
+        Args:
+            ratio: the fraction of the person's usual evidence that a sighting needs.
+        """
+        used = track.view(time_s)
+        best, fitted = self._look(track, image, time_s, used)
+        faint = best is None or best.evidence < CLEAR * track.evidence
+        if faint and abs(time_s - track.seen_s) < URGENT_S:
+            wide = track.view((time_s + track.seen_s) / 2).squared(1.1)  # They may have slowed.
+            other, other_fitted = self._look(track, image, time_s, wide)
+            if other and (best is None or other.evidence > best.evidence):
+                used, best, fitted = wide, other, other_fitted
+        if best and fitted and box_iou(used.within(image).box, fitted.box)[0] < 0.5:
+            other, _ = self._look(track, image, time_s, fitted)
+            best = other if other and other.evidence > best.evidence else best
+        return best if best is not None and best.evidence > ratio * track.evidence else None
+
+    def _look(
+        self, track: Track, image: np.ndarray, time_s: float, view: View
+    ) -> tuple[Sighting | None, View | None]:
+        """Run the estimator on one view. Return whom it shows, and the view that fits them."""
         assert isinstance(self._runner, TopDownRunner)
-        view, best = track.view(time_s).within(image), None
-        for _ in range(2):
-            if (view.box[2:] - view.box[:2] < 0.05 * track.size).any():
-                break
-            person = estimate_view(self._runner.estimator, image, view)
-            if not person.keypoints[..., 2].any():
-                break
-            body = track.completed(person.keypoints[0], time_s)
-            used, view = view, View.of_person(body, person.skeleton, track.size).within(image)
-            if best is None or person.scores[0] > best.scores[0]:
-                best = replace(person, boxes=np.float32([view.box]))
-            if box_iou(used.box, view.box)[0] > 0.55:
-                break
-        if best is None or best.scores[0] < ratio * track.score:
-            return None
-        return Sighting.of(image, best)
+        view = view.within(image)
+        if (view.box[2:] - view.box[:2] < 0.05 * track.size).any():
+            return None, None
+        person = estimate_view(self._runner.estimator, image, view)
+        if not person.keypoints[..., 2].any():
+            return None, None
+        body = track.completed(person.keypoints[0], time_s)
+        fitted = View.of_person(body, person.skeleton, track.size).within(image)
+        return Sighting.of(image, replace(person, boxes=np.float32([fitted.box]))), fitted
 
     def _match(self, found: Sequence[Sighting], time_s: float, *, cut: bool) -> Sightings:
         """Assign sightings to tracks by Hungarian matching."""
@@ -198,7 +222,15 @@ class Tracker:
 def _distinct(sightings: Iterable[Sighting]) -> list[Sighting]:
     """Keep the best of the sightings that show the same person."""
     kept: list[Sighting] = []
-    for sighting in sorted(sightings, key=lambda sighting: -sighting.score):
-        if not any(are_same(other.person, sighting.person) for other in kept):
+    for sighting in sorted(sightings, key=lambda sighting: -sighting.evidence):
+        if not any(_repeats(sighting, other) for other in kept):
             kept.append(sighting)
     return kept
+
+
+def _repeats(sighting: Sighting, other: Sighting) -> bool:
+    """Tell whether a sighting is the other's person, or an undetected, faint part of them."""
+    points = sighting.keypoints[sighting.keypoints[:, 2] > 0, :2]
+    inside = ((points >= other.box[:2]) & (points <= other.box[2:])).all(1).mean() > 0.7
+    part = inside and sighting.probability is None and sighting.evidence < 0.6 * other.evidence
+    return bool(part or are_same(other.person, sighting.person)[0])
