@@ -24,8 +24,16 @@ def height(person):
 
 
 def leg_jumps(frames):
-    """Count the tallest person's knees and ankles that are missing, or swerve by 15 % of height."""
-    walker = np.array([tallest(people, 1)[0] for people, _ in frames])
+    """Count the walker's knees and ankles that are missing, or swerve by 15 % of their height.
+
+    The walker is the tallest person in the first frame, and then whoever is nearest to them.
+    """
+    walker = tallest(frames[0][0], 1)
+    for people, _ in frames[1:]:
+        candidates = tallest(people, 3)
+        distances = np.nan_to_num(np.abs(np.array(candidates) - walker[-1]), nan=1e4)
+        walker.append(candidates[np.median(distances, axis=(1, 2)).argmin()])
+    walker = np.array(walker)
     swerves = np.linalg.norm(np.diff(walker[:, LEGS], n=2, axis=0), axis=2)
     return swerves.size - np.sum(swerves < 0.15 * np.median([*map(height, walker)]))
 
