@@ -105,6 +105,15 @@ def test_in_a_file_a_newcomer_is_traced_back_to_their_first_frame(blocks):
     assert [len(result) for result in Pose().track(frames)] == [1] * 4 + [2] * 20
 
 
+def test_nobody_is_traced_back_across_a_cut(monkeypatch):
+    blocks, night = Blocks(), scene((RED, 100, 60))
+    runner = TopDownRunner(blocks, lambda image: blocks.detect(image * (image.min() == 0)))
+    monkeypatch.setattr(loading, "load_runner", lambda *_: runner)
+    fog = np.maximum(night, 100)  # The detector sees nobody in it.
+    counts = [len(result) for result in Pose().track([fog] * 3 + [night] * 3)]
+    assert counts == [0, 0, 0, 1, 1, 1]
+
+
 def test_max_people_follows_only_the_subject_until_a_larger_one_comes(blocks):
     two = [(RED, 100, 42), (GREEN, 200, 54)]
     frames = [scene(*two)] * 50 + [scene(*two, (BLUE, 300, 102))] * 12

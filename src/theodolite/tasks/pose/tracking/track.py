@@ -62,13 +62,13 @@ class Track:
     Attributes:
         score: their recent scores, without the detector's probability.
         evidence: that of their recent good sightings.
-        doubts: how many searches in a row have not found them where they are followed.
+        doubted_s: since when the detector has not found them where they are followed.
     """
 
     def __init__(self, id: int, sighting: Sighting, time_s: float) -> None:
         self.id, self.last, self.seen_s = id, sighting, time_s
         self.size, self.look, self.score = sighting.size, sighting.look, sighting.score
-        self.probability, self.doubts = sighting.probability or 1.0, 0
+        self.probability, self.doubted_s = sighting.probability or 1.0, np.inf
         self.evidence = sighting.evidence
         self._body = sighting.keypoints
         self.velocity: np.ndarray | None = None
@@ -125,7 +125,7 @@ class Track:
             alone: nobody overlaps the person, so their look is their own and their motion is sure.
         """
         if sighting.probability is not None:
-            self.probability, self.doubts = sighting.probability, 0
+            self.probability, self.doubted_s = sighting.probability, np.inf
             self.evidence = min(self.evidence, sighting.evidence / CLEAR)
         # A faint sighting is often a wrong reading of one limb. It moves the track only a little.
         trust = np.interp(sighting.evidence / self.evidence, [FAINT, CLEAR], [0.2, 1])

@@ -23,8 +23,10 @@ Sightings = dict[Track, Sighting]
 
 MAX_AGE_S = 1.0
 """A person who is hidden for at most this many seconds keeps their ID."""
-_SURE_SCORE = 0.35
-"""Someone with a lower score is only followed while the detector confirms them."""
+_SURE_SCORE = 0.55
+"""Someone with a lower score is dropped once the detector has missed them for `MAX_AGE_S`."""
+_URGENT_SCORE = 0.35
+"""The detector runs at once if someone with this score is lost."""
 _TAKEOVER = 1.5
 """When `max_people` are followed, a newcomer replaces someone who is this much less prominent."""
 
@@ -42,11 +44,12 @@ class Tracker:
         self._runner, self._selection = runner, selection
         self._schedule, self._ids = SearchSchedule(detect_every), count()
         self._tracks: list[Track] = []
-        self._previous_s = self._zoomed_s = -np.inf
+        self._previous_s = self._zoomed_s = self._cut_s = -np.inf
 
     def update(self, image: np.ndarray, time_s: float) -> Sightings:
         """Find the people in the next frame, whose time is later than the last one's."""
-        cut = self._schedule.is_cut(image)
+        if cut := self._schedule.is_cut(image):
+            self._cut_s = time_s
         if isinstance(self._runner, TopDownRunner):
             found = self._follow_and_search(self._runner, image, time_s, cut=cut)
         else:
@@ -80,6 +83,7 @@ class Tracker:
         clear = CLEAR * track.evidence
         if not isinstance(self._runner, TopDownRunner) or track.last.evidence < clear:
             return
+        earlier = [frame for frame in earlier if frame[1] >= self._cut_s]
         seen = [track in others and others[track].evidence >= clear for *_, others in earlier]
         gap, ghost = seen.index(True) if any(seen) else None, copy(track)
         for image, time_s, others in earlier[:gap]:
@@ -112,7 +116,7 @@ class Tracker:
             if sighting and track.cost(sighting, time_s, unbroken=recent) < MAX_COST:
                 followed[track] = sighting
             else:
-                lost |= recent and track.score > _SURE_SCORE
+                lost |= recent and track.score > _URGENT_SCORE
         found = _distinct(followed.values())
         clear = sum(s in found and s.evidence > CLEAR * t.evidence for t, s in followed.items())
         missing, full = clear < len(self._tracks), len(found) == self._selection.max_people
@@ -125,8 +129,8 @@ class Tracker:
         for track, sighting in followed.items():
             if sighting in found:
                 overlaps = box_iou(sighting.box, boxes)
-                track.doubts = 0 if (overlaps > 0.3).any() else track.doubts + 1
-                if track.doubts >= 2 and track.score < _SURE_SCORE:
+                track.doubted_s = np.inf if (overlaps > 0.3).any() else min(track.doubted_s, time_s)
+                if time_s - track.doubted_s >= MAX_AGE_S and track.score < _SURE_SCORE:
                     found.remove(sighting)
                     self._tracks.remove(track)
                 elif (overlaps > 0.6).any() and sighting.evidence > CLEAR * track.evidence:
