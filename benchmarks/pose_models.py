@@ -2,6 +2,7 @@
 
 The pictures are the validation split of `data/pose/coco` under `THEODOLITE_REFERENCE`. Ultralytics
 runs the PyTorch weights and exports them, in its own environment and with no network access.
+As is usual for AP, both keep people down to a score of 0.001.
 """
 
 import argparse
@@ -42,7 +43,9 @@ def main():
         peer = stack.enter_context(Contestant(options.peer_python, CONTESTANT, *arguments))
         runs = {"Ultralytics": lambda path: peer.ask(picture=str(path))}
         for name, free in ("Theodolite, free size", True), ("Theodolite, 640 x 640", False):
-            runs[name] = partial(ours, Pose(weights=peer.ask(dynamic=free)["file"]))
+            runs[name] = partial(
+                ours, Pose(weights=peer.ask(dynamic=free)["file"], min_score=0.001)
+            )
         turns = [[run(p.path) for run in runs.values()] for p in [pictures[0], *pictures]][1:]
 
     rows, times = [], np.mean([[(a["seconds"], a["cpu_seconds"]) for a in t] for t in turns], 0)

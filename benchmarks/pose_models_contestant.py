@@ -30,7 +30,7 @@ def main(folder, threads, weights=None):
             return {"file": str(YOLO(copy).export(format="onnx", dynamic=dynamic, simplify=False))}
         torch.set_num_threads(int(threads))  # Ultralytics would leave one core idle.
         began = time.process_time()
-        [result], seconds = timed(lambda: model(picture, device="cpu"))
+        [result], seconds = timed(lambda: model(picture, device="cpu", conf=0.001))
         times = {"seconds": seconds, "cpu_seconds": time.process_time() - began}
         people = {"keypoints": result.keypoints.data.tolist(), "scores": result.boxes.conf.tolist()}
         return people | times

@@ -2,8 +2,6 @@
 
 from typing import Annotated, Any, Literal
 
-from tyro.conf import arg
-
 from theodolite.cli import options
 from theodolite.core.errors import TheodoliteError
 
@@ -22,7 +20,7 @@ def pose(
     max_gap: Annotated[float | None, options.shown_as("SECONDS")] = None,
     joints: Literal[18, 25] = 18,
     smooth: bool = False,
-    min_score: Annotated[float, arg(metavar="S")] = 0.1,
+    min_score: Annotated[float | None, options.shown_as("S")] = None,
     max_people: options.Count = None,
     detect_every: options.Count = None,
     skip_existing: bool = False,
@@ -46,7 +44,8 @@ def pose(
         max_gap: In csv, fill and mark gaps that are at most this long. Default: 0.2.
         joints: The number of joints in OpenPose's JSON. 25 adds the mid-hip and the feet.
         smooth: Smooth the joints over time in a video.
-        min_score: Leave out people with a lower score, from 0 to 1.
+        min_score: Leave out people with a lower score, from 0 to 1. Default: 0.1, or 0.001 for
+            photos in the coco format, which is for scoring.
         max_people: Keep only the N largest and clearest people. In 2D video this saves time.
         detect_every: In a video, run the person detector every N frames, not only when needed.
         skip_existing: Skip inputs whose outputs exist, to resume a batch.
@@ -59,12 +58,13 @@ def pose(
     from theodolite.core.settings import parse_assignments
     from theodolite.tasks.pose.batch import PoseJob
     from theodolite.tasks.pose.predictor import Pose
+    from theodolite.tasks.pose.selection import MIN_SCORE, MIN_SCORE_FOR_AP
 
-    def load(max_people: int | None) -> Pose:
+    def load(max_people: int | None, default_score: float = MIN_SCORE) -> Pose:
         return Pose(
             weights=weights,
             detector=detector,
-            min_score=min_score,
+            min_score=default_score if min_score is None else min_score,
             max_people=max_people,
             device=device,
             settings=parse_assignments(assignments),
@@ -82,7 +82,9 @@ def pose(
         if cleaning and format != "csv":
             raise TheodoliteError("--cutoff and --max-gap need --format csv, or a --calibration.")
         job = PoseJob(inputs, output, format, joints, tracking, skip_existing, cleaning)
-        return 1 if job.run(load(max_people), print).failed else 0
+        scoring = format == "coco" and all(source.video is None for source in job.sources)
+        predictor = load(max_people, MIN_SCORE_FOR_AP if scoring else MIN_SCORE)
+        return 1 if job.run(predictor, print).failed else 0
 
     from theodolite.pipelines.mocap.predictor import MotionCapture
     from theodolite.pipelines.mocap.result import check_output

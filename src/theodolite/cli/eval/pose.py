@@ -33,9 +33,16 @@ def pose(
     from theodolite.core.settings import parse_assignments
     from theodolite.tasks.pose.evaluation import evaluate
     from theodolite.tasks.pose.predictor import Pose
+    from theodolite.tasks.pose.selection import MIN_SCORE_FOR_AP
 
     settings = parse_assignments(assignments)
-    predictor = Pose(weights=weights, detector=detector, device=device, settings=settings)
+    predictor = Pose(
+        weights=weights,
+        detector=detector,
+        min_score=MIN_SCORE_FOR_AP,
+        device=device,
+        settings=settings,
+    )
     scores = evaluate(predictor, data, split=split, true_boxes=true_boxes)
     if json:
         only = next(iter(scores.sets.values())) if len(scores.sets) == 1 else {}

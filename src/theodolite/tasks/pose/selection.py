@@ -10,6 +10,8 @@ from theodolite.tasks.pose.result import People
 
 MIN_SCORE = 0.1
 """The default `min_score`."""
+MIN_SCORE_FOR_AP = 0.001
+"""Average precision ranks people by their scores, so results for it keep the unlikely ones too."""
 MIN_KEYPOINTS = 3
 """Fewer visible keypoints than this are not a person, unless the skeleton is very small."""
 
