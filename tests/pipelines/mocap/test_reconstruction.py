@@ -217,6 +217,11 @@ def test_a_camera_that_saw_nobody_is_named(capture):
         capture(views[:2], cameras()[:2])
 
 
+def test_videos_that_do_not_overlap_are_refused(capture):
+    with pytest.raises(TheodoliteError, match="never see someone at the same time"):
+        capture(views_of(WALKER), offsets=[0, 100, 200, 300])
+
+
 def test_two_cameras_that_disagree_are_both_named(capture):
     first, second = cameras()[:2]
     views = views_of(WALKER, group=[first, second], noise_px=1)

@@ -21,7 +21,11 @@ from theodolite.tasks.pose.mocap.multiview.observations import (
     shared_times,
 )
 from theodolite.tasks.pose.mocap.multiview.sides import mend_sides
-from theodolite.tasks.pose.mocap.multiview.synchronisation import refine_offsets, search_offsets
+from theodolite.tasks.pose.mocap.multiview.synchronisation import (
+    refine_offsets,
+    sample_times,
+    search_offsets,
+)
 from theodolite.tasks.pose.mocap.multiview.triangulation import body_size, triangulate_track
 from theodolite.tasks.pose.mocap.multiview.world import find_unit, upright_frame
 from theodolite.tasks.pose.mocap.signals import nan_median
@@ -141,11 +145,16 @@ def _align(
     """Put the cameras on the first one's clock, and move those that disagree to `left_out`."""
     while True:
         light = [camera.subset(core) for camera in cameras]
-        odd = None
-        if find_offsets:  # The wrong video would spoil the refinement, so it must go first.
-            light = search_offsets(light)
-            if (odd := odd_one_out(light, max_shift=np.inf)) is None:
-                light = refine_offsets(light)
+        light, odd = search_offsets(light) if find_offsets else light, None
+        if not len(sample_times(light)):
+            names = ", ".join(camera.camera.name for camera in cameras)
+            raise TheodoliteError(
+                f"the cameras {names} never see someone at the same time. Check that the videos "
+                "are of one scene, and any offsets that were given."
+            )
+        # A wrong video would spoil the refinement, so it must go first.
+        if find_offsets and (odd := odd_one_out(light, max_shift=np.inf)) is None:
+            light = refine_offsets(light)
         if odd is None and (odd := odd_one_out(light)) is None:
             starts = [camera.start_s - light[0].start_s for camera in light]
             return [replace(c, start_s=start) for c, start in zip(cameras, starts, strict=True)]
