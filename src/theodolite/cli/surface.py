@@ -1,10 +1,5 @@
 """`theodolite surface`."""
 
-import atexit
-import gc
-import sys
-from contextlib import suppress
-from importlib import import_module
 from json import dumps
 from pathlib import Path
 from typing import Annotated, Literal
@@ -52,7 +47,6 @@ def surface(
         device: auto, cpu, cuda, cuda:N or mps.
         assignments: Change a setting of fit or network, such as resolution=256.
     """
-    _shorten_start_and_exit()
     from theodolite.core.files import refuse_overwriting
     from theodolite.core.threads import together
     from theodolite.io.meshes import check_mesh_path
@@ -81,16 +75,3 @@ def surface(
     _, figures = together(lambda: result.save(output, picture=picture), result.figures)
     print(dumps(figures) if json else f"{output}\n{result.summary()}")
     return 0
-
-
-def _shorten_start_and_exit() -> None:
-    """Avoid two costs of numba, which together are a tenth of the time for a million points."""
-    atexit.register(gc.freeze)  # Python's last collection would take all of numba apart.
-    # This module imports scipy.linalg only to learn if `np.convolve` may use BLAS in a kernel.
-    if (blas := "scipy.linalg.cython_blas") not in sys.modules:
-        sys.modules[blas] = None  # type: ignore[assignment]
-        try:
-            with suppress(ImportError):
-                import_module("numba.np.arraymath")
-        finally:
-            del sys.modules[blas]

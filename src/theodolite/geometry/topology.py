@@ -3,8 +3,8 @@
 from functools import partial
 
 import numpy as np
-from numba import njit
 
+from theodolite.core.kernels import njit
 from theodolite.core.threads import thread_map
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from numba import njit
 
+from theodolite.core.kernels import njit
 from theodolite.geometry.camera import Camera
 
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})

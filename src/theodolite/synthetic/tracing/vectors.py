@@ -1,7 +1,8 @@
 """Arithmetic on 3D vectors as tuples, which numba keeps in registers."""
 
 import numpy as np
-from numba import njit
+
+from theodolite.core.kernels import njit
 
 Vector = tuple[float, float, float]
 

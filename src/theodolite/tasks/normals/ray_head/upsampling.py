@@ -2,8 +2,8 @@
 
 import cv2
 import numpy as np
-from numba import njit
 
+from theodolite.core.kernels import njit
 from theodolite.core.threads import core_count, thread_map
 from theodolite.geometry.camera import Camera
 

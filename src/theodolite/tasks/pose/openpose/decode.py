@@ -5,8 +5,8 @@ limb's training target would cover. The best links of all limbs are joined first
 """
 
 import numpy as np
-from numba import njit
 
+from theodolite.core.kernels import njit
 from theodolite.tasks.pose.openpose.config import STRIDE
 from theodolite.tasks.pose.skeleton import LIMBS
 

@@ -6,8 +6,8 @@ neighbours, and disparities keep their full resolution. The network was trained 
 
 import cv2
 import numpy as np
-from numba import njit
 
+from theodolite.core.kernels import njit
 from theodolite.core.threads import together
 from theodolite.tasks.stereo.matcher.holes import fill_holes
 from theodolite.tasks.stereo.matcher.matching import SPECKLE_PIXELS, Matches, match

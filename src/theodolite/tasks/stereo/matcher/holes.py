@@ -2,7 +2,8 @@
 
 import cv2
 import numpy as np
-from numba import njit
+
+from theodolite.core.kernels import njit
 
 
 @njit(cache=True, nogil=True)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numba import njit
 
+from theodolite.core.kernels import njit
 from theodolite.core.threads import thread_map
 from theodolite.tasks.stereo.matcher.holes import (
     cross_check,

@@ -5,7 +5,8 @@ surface. Unlike a real gap, the pit's pixels also match at the disparity of the 
 """
 
 import numpy as np
-from numba import njit
+
+from theodolite.core.kernels import njit
 
 MIN_PIT_DEPTH = 6
 """How far a pit must lie below its surface, in pixels of disparity."""

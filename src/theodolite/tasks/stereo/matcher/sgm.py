@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numba import njit
 
 from theodolite.core import threads
+from theodolite.core.kernels import njit
 from theodolite.tasks.stereo.matcher import simd
 from theodolite.tasks.stereo.matcher.simd import LANES, Lanes
 

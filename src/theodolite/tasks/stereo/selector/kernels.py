@@ -9,9 +9,10 @@ skip numba's test for negative ones.
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
+from theodolite.core.kernels import njit
 from theodolite.tasks.stereo.selector.layout import EVIDENCE, HEAD_GAIN, SAME_SURFACE
 
 DIFFERENCE, COST, RESIDUAL, NEARER, TRUST, COLOUR_GAP, SUPPORT = range(EVIDENCE)
