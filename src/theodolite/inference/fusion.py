@@ -40,7 +40,7 @@ def fuse(model: onnx.ModelProto, weights: Arrays, example: Sequence[np.ndarray])
         [output], second = node.output, producers.get(node.input[1])
         if second and second.op_type == "Transpose" and second.input[0] in weights:
             if [list(attribute.ints) for attribute in second.attribute] == [[1, 0]]:
-                inputs = node.input[0], second.input[0]
+                inputs = [node.input[0], second.input[0]]
                 product = helper.make_node("FusedMatMul", inputs, [output], domain=DOMAIN, transB=1)
                 replacements[output] = [product]
         elif output.startswith("scaled_dot_product_attention") and node.input[0] not in peaked:
@@ -81,14 +81,14 @@ def set_nodes(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> None:
     }
     copy = onnx.GraphProto(**contents)  # type: ignore[arg-type]
     for field in contents:
-        graph.ClearField(field)  # type: ignore[arg-type]
+        graph.ClearField(field)
     graph.MergeFrom(copy)
 
 
 def _peaked_softmaxes(
     model: onnx.ModelProto, weights: Arrays, example: Sequence[np.ndarray]
 ) -> set[str]:
-    """The softmaxes that give denormal numbers, on which Intel's CPUs are ten times slower.
+    """The softmaxes that give denormal numbers, which can double attention's time on x86.
 
     ONNX Runtime can flush those to zero, but only by changing the mode of the caller's thread.
     """
