@@ -40,7 +40,8 @@ def test_adapting_mends_a_network_on_a_real_pair(motorcycle):
     left, right, truth = (
         a[150:342, 250:634] for a in (motorcycle.left, motorcycle.right, motorcycle.truth)
     )
-    stereo, other = Stereo(consensus=False), Stereo()
+    everywhere = {"edges_only": False}  # As after adapting.
+    stereo, other = Stereo(consensus=False, settings=everywhere), Stereo(settings=everywhere)
     before = stereo.predict(left, right).disparity
     stereo.adapt([(left, right)])
     assert bad(stereo.predict(left, right).disparity, truth) < bad(before, truth)

@@ -89,11 +89,12 @@ def test_consensus_and_older_weights_refine_every_pixel(tmp_path):
 
 def test_adapted_weights_keep_the_fast_runtime():
     views, stereo = box_on_wall()[:2], Stereo(device="cpu", consensus=False)
-    before = stereo.predict(*views).disparity
+    before = Stereo(settings=EVERYWHERE).predict(*views).disparity
     stereo.adapt([views], steps=1)
     assert isinstance(stereo._runner.runtime, tiled.TiledSelector)
     after = stereo.predict(*views).disparity
     in_pytorch = Stereo(weights=stereo.network).predict(*views).disparity
+    assert not stereo.network.config.edges_only
     assert bad(after, in_pytorch, 1e-3) < 1 < bad(after, before, 1e-3)
 
 

@@ -20,6 +20,7 @@ from theodolite.tasks.stereo.pair import Pair
 from theodolite.tasks.stereo.selector.augment import random_crop, training_sample
 from theodolite.tasks.stereo.selector.consensus import pseudo_labels, with_labels
 from theodolite.tasks.stereo.selector.loss import selector_loss
+from theodolite.tasks.stereo.selector.network import Selector
 from theodolite.tasks.stereo.selector.runner import SelectorRunner
 from theodolite.training.config import OptimizerConfig
 from theodolite.training.optim import build_optimizer
@@ -41,6 +42,8 @@ def adapt(
     steps: int | None,
 ) -> None:
     """Change the weights in place. The network stays in evaluation mode: batch norm is frozen."""
+    if isinstance(network, Selector):  # It learns at every pixel, so it must predict there too.
+        network.config = replace(network.config, edges_only=False)
     steps = steps or STEPS + MORE_STEPS * (len(pairs) - 1)
     config = SELECTOR if isinstance(runner, SelectorRunner) else CRD_FUSION
     optimizer = build_optimizer([{"params": list(network.parameters())}], config)
