@@ -65,6 +65,8 @@ def mediapipe():
             yield frame
 
     def run(path, video):
+        if video:
+            models[video].reset()  # Otherwise it starts from the end of the last video.
         for frame in frames(path) if video else [cv2.imread(path)]:
             found = models[video].process(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)).pose_landmarks
             height, width = frame.shape[:2]

@@ -77,6 +77,15 @@ def test_a_wrist_is_not_taken_from_a_bystander_and_toes_stay_with_their_ankle():
     assert_allclose(decoded(peaks)[:, :2], truth)
 
 
+def test_a_trunk_is_not_twisted_by_hips_that_are_unsure_of_their_sides():
+    truth = walker(10)
+    truth[[5, 6, 11, 12], 0] = 18, -18, 11, -11
+    peaks = peaks_at(truth)
+    for own, other in zip(range(11, 23), WITH_FEET.mirror[11:], strict=True):
+        peaks[own, :2] = [[*truth[other], 0.45], [*truth[own], 0.4]]
+    assert_allclose(decoded(peaks)[:, :2], truth)
+
+
 def test_another_animals_paws_are_kept_apart_too():
     names = ("tail", "neck", "left_paw", "right_paw", "spot")
     animal = Skeleton(names=names, limbs=((0, 1), (1, 2), (3, 1)), sigmas=(0.07,) * 5)
@@ -113,6 +122,13 @@ def test_legs_that_the_network_exchanges_for_two_frames_keep_their_course(ahead,
     for peaks in frames[15:17]:
         peaks[LEGS] = peaks[WITH_FEET.mirror[LEGS]]
     assert_allclose(along_time(frames, ahead=ahead, step=step), WALK, atol=1e-4)
+
+
+def test_someone_who_faces_the_camera_does_not_turn_their_back_for_a_third_of_a_second():
+    truth = walker(10)
+    truth[5:13, 0] = 18, -18, 22, -22, 22, -22, 11, -11
+    frames = [peaks_at(truth[WITH_FEET.mirror] if 20 <= t < 29 else truth) for t in range(48)]
+    assert np.abs(along_time(frames, ahead=16, step=8) - truth)[:, [5, 6, 11, 12]].max() < 1e-4
 
 
 def test_legs_pass_each_other_although_the_network_thinks_the_left_is_always_ahead():

@@ -27,6 +27,8 @@ _BONES_M = {
 _REACH_M = {"nose": 0.04, "eye": 0.10, "ear": 0.11, "shoulder": 0.07, "elbow": 0.06}
 _REACH_M |= {"wrist": 0.09, "hip": 0.11, "knee": 0.08, "ankle": 0.10}
 """How far the outline of a body is from each joint. From any other keypoint, it is 3 cm."""
+_STIFFNESS = {"left_hip": 4.0, "left_knee": 2.0, "left_elbow": 2.0, "left_ear": 1.0}
+"""A trunk never twists by half a turn, and thighs and upper arms seldom cross."""
 _ABOVE_M = 0.15, 0.7, 0.41, 0.4
 """How far a body continues above its shoulders, hips, knees or ankles, if nothing shows there."""
 _BELOW_M = 0.27
@@ -46,6 +48,8 @@ class Anatomy:
     """(G,) the pair that each pair's two bones lead to, side for side. A root has -1."""
     lengths: np.ndarray
     """(G,) those bones' length as a fraction of the body's height, or NaN if it is unknown."""
+    stiffness: np.ndarray
+    """(G,) the cost of a pair whose left and right are the other way round from its parent's."""
     legs: list[int]
     """A human's pairs from the knees down. The ankles are the second."""
     human: bool
@@ -77,6 +81,7 @@ def anatomy_of(skeleton: Skeleton) -> Anatomy:
         legs += [point] if parent in legs else []
     return Anatomy(
         pairs=np.column_stack([order, mirror[order]]),
+        stiffness=np.array([human * _STIFFNESS.get(names[point], 0.0) for point in order]),
         legs=[order.index(point) for point in legs],
         parents=np.array([order.index(p) if p >= 0 else -1 for p in parents.values()]),
         lengths=np.array([known.get((parents[point], point), np.nan) for point in order]),

@@ -28,12 +28,19 @@ _LONGER, _SHORTER = 0.25, 0.8
 """How much a bone's length varies, relative to it. Bones that point at the camera look short."""
 _BONE_WEIGHT = 0.7
 """Less than 1, because the heatmaps already know something of the bones."""
+_WIDE = 0.1
+"""Left and right keypoints that are this many body heights apart are seen from front or back."""
 _NOISE = 0.03
 """The jitter in a keypoint's second difference from frame to frame, in body heights."""
 _ACCELERATION = 20.0
 """A brisk acceleration of a hand or a foot, in body heights per second squared."""
 _INDEPENDENT_S = 0.1
 """The network repeats its mistakes in frames that are closer than this, so they count for less."""
+_ABOUT_TURN_COST = 120.0
+"""The cost of going from a front view to a back view in one frame, with no side view between.
+
+It is large because all of the heatmaps repeat the mistake when the network takes one for the other.
+"""
 _REVISION_COST = 1.5
 """The cost of continuing another path than the one that has been returned."""
 _MAX_GAP_S = 0.25
@@ -51,7 +58,9 @@ class Candidates:
     costs: np.ndarray
     """(G, C, C) of each state of a pair, with the best states of all its descendants."""
     bones: np.ndarray
-    """(G, 2, C, C) of the bone from each of the parent's candidates to each of the pair's."""
+    """(G, C, C, C, C) of the two bones, for each state of the parent and each of the pair."""
+    facings: np.ndarray
+    """(C * C,) for each state of the first pair, its direction from right to left, as x + iy."""
     sureness: np.ndarray
     """(G, 2, C) how much more a candidate would cost the keypoint of the other side."""
     size: float
@@ -89,10 +98,15 @@ class Candidates:
         ratios = ratios / np.nan_to_num(anatomy.lengths, nan=0.3)[:, None, None, None] - 1
         errors = np.where(ratios > 0, ratios / _LONGER, known * ratios / _SHORTER)
         bones = _BONE_WEIGHT * np.log1p(errors**2) * visible * visible[anatomy.parents]
+        bones = bones[:, 0, :, None, :, None] + bones[:, 1, None, :, None, :]
+        # From the side, left and right are close together, and their order says nothing.
+        across = (places[:, 0, :, None] - places[:, 1, None, :]) @ [1, 1j] / (_WIDE * size)
+        facings = _fading(across[0].ravel() / 1.5) * anatomy.human * visible[0].prod()
+        across = _fading(across) * visible.prod(1)
+        twists = -(across[anatomy.parents, :, :, None, None] * across[:, None, None].conj()).real
+        bones += anatomy.stiffness[:, None, None, None, None] * twists.clip(0)
         for pair in reversed(np.flatnonzero(anatomy.parents >= 0)):
-            left, right = bones[pair]
-            by_left = (left[:, :, None] + costs[pair]).min(1)
-            costs[anatomy.parents[pair]] += (by_left[:, None] + right).min(2)
+            costs[anatomy.parents[pair]] += (bones[pair] + costs[pair]).min((2, 3))
 
         # Once the sides are settled, either side's peak is evidence that a limb is there.
         confidences = np.minimum(mine + theirs, best)
@@ -100,7 +114,9 @@ class Candidates:
         sureness = np.log(
             (mine + _SIDE_ERROR * theirs + 1e-3) / (theirs + _SIDE_ERROR * mine + 1e-3)
         )
-        return Candidates(points=points, costs=costs, bones=bones, sureness=sureness, size=size)
+        return Candidates(
+            points=points, costs=costs, bones=bones, facings=facings, sureness=sureness, size=size
+        )
 
     def pick(self, chosen: np.ndarray) -> np.ndarray:
         """The (G, 2, 3) keypoints that (G, 2) indices choose. Unsure ones get confidence 0."""
@@ -120,8 +136,7 @@ def decode_people(
         for pair, parent in enumerate(anatomy.parents):
             costs = candidates.costs[pair]
             if parent >= 0:
-                left, right = candidates.bones[pair, [0, 1], chosen[parent]]
-                costs = costs + left[:, None] + right
+                costs = costs + candidates.bones[pair, *chosen[parent]]
             chosen[pair] = divmod(costs.argmin(), len(costs))
         person[anatomy.pairs] = candidates.pick(chosen)
     people = People.of(keypoints, skeleton, scores=scores, boxes=boxes)
@@ -156,17 +171,20 @@ class PathDecoder:
         steps_s = np.diff([time_s for _, time_s in timeline], prepend=-np.inf)[past:]
         weights = np.minimum(steps_s / _INDEPENDENT_S, 1)[:, None, None]
         costs, bones = np.stack([f.costs for f in frames]), np.stack([f.bones for f in frames])
+        facings = np.stack([frame.facings for frame, _ in [timeline[0], *timeline]])[past:]
+        about_turns = (-facings[:-1, :, None] * facings[1:, None].conj()).real.clip(0)
+        about_turns *= _ABOUT_TURN_COST * (steps_s <= _INDEPENDENT_S)[:, None, None]
         every, choices = np.arange(len(frames)), costs.shape[2]
 
         chosen = np.zeros((len(anatomy.pairs), 2, len(frames)), int)
         for pair, parent in enumerate(anatomy.parents):
             local = costs[:, pair]
             if parent >= 0:
-                left, right = (bones[every, pair, side, chosen[parent, side]] for side in (0, 1))
-                local = local + left[:, :, None] + right[:, None, :]
+                local = local + bones[every, pair, *chosen[parent]]
             start = self._totals.get(pair, np.zeros((1, 1)))
             turns = [None if motion is None else motion[pair] for motion in motions]
-            states, totals = _viterbi(start, (weights * local).reshape(len(frames), -1), turns)
+            local = (weights * local).reshape(len(frames), -1)
+            states, totals = _viterbi(start, local, turns, about_turns if pair == 0 else None)
             last = totals[count - 1] - totals[count - 1].min()
             self._totals[pair] = last + _REVISION_COST * (np.arange(len(last)) != states[count - 1])
             chosen[pair] = np.divmod(states, choices)
@@ -186,6 +204,11 @@ class PathDecoder:
         keypoints = np.zeros((count, len(self._skeleton), 3), np.float32)
         keypoints[:, anatomy.pairs] = points[:count]
         return keypoints
+
+
+def _fading(vectors: np.ndarray) -> np.ndarray:
+    """Shorten complex numbers to length 1, and square the length of those that are shorter."""
+    return vectors * np.abs(vectors) / np.maximum(np.abs(vectors), 1) ** 2
 
 
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -210,7 +233,10 @@ def _motion_costs(three: Sequence[tuple[Candidates, float]]) -> np.ndarray | Non
 
 
 def _viterbi(
-    start: np.ndarray, costs: np.ndarray, motions: Sequence[np.ndarray | None]
+    start: np.ndarray,
+    costs: np.ndarray,
+    motions: Sequence[np.ndarray | None],
+    changes: np.ndarray | None,
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """Find the cheapest path through S states, where each step's cost depends on the last two.
 
@@ -218,20 +244,21 @@ def _viterbi(
         start: costs that broadcast to (S, S), of the states of the two frames before.
         costs: (T, S) of each state in each frame.
         motions: for each frame, one pair's part of `_motion_costs`.
+        changes: (T, S, S) further costs of going from each state to each in that frame.
 
     Returns:
         The (T,) states, and for each frame the (S, S) totals that would be the next `start`.
     """
     states = costs.shape[1]
     totals, steps = [np.broadcast_to(start, (states, states))], []
-    for cost, motion in zip(costs.astype(np.float32), motions, strict=True):
+    for t, (cost, motion) in enumerate(zip(costs.astype(np.float32), motions, strict=True)):
         step = totals[-1][:, :, None]
         if motion is not None:
             left, right = motion
             both = left[:, None, :, None, :, None] + right[None, :, None, :, None, :]
             step = step + both.reshape(states, states, states)
         steps.append(step)
-        totals.append(step.min(0) + cost)
+        totals.append(step.min(0) + cost + (0 if changes is None else changes[t]))
     path = [*np.unravel_index(totals[-1].argmin(), (states, states))][::-1]
     for step in steps[:1:-1]:
         path.append(step[:, path[-1], path[-2] % step.shape[2]].argmin())

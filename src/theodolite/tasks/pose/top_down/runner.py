@@ -49,7 +49,7 @@ class TopDownRunner:
         peaks, scores = people.peaks.copy(), people.scores.copy()
         large = (boxes[:, 2:] - boxes[:, :2]).max(1) >= LARGE
         for index in np.flatnonzero(large & people.keypoints[..., 2].any(1)):
-            peaks[index], scores[index] = self._look_again(image, take(people, [index]))
+            peaks[index], scores[index] = self._look_again(image, take(people, [int(index)]))
         return decode_people(peaks, self.skeleton, scores=scores, boxes=people.boxes)
 
     def _look_again(self, image: np.ndarray, first: PeopleWithPeaks) -> tuple[np.ndarray, float]:
@@ -70,7 +70,9 @@ class TopDownRunner:
         size = body_size(first.keypoints[0], self.skeleton, box)
         view = View.of_person(first.keypoints[0], self.skeleton, size).within(image)
         # If no names tell left from right, it is unknown which keypoints a mirror would exchange.
-        second = look(replace(view, mirrored=(np.diff(self.skeleton.mirror) < 0).any()))
+        second = look(
+            replace(view, mirrored=bool(min(np.diff(self.skeleton.mirror), default=0) < 0))
+        )
 
         peaks, scores = np.vstack([first.peaks, second.peaks]), np.r_[first.scores, second.scores]
         # The better look counts for much more, and so does the one in which the person is upright.

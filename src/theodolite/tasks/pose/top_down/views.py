@@ -69,7 +69,7 @@ def estimate_view(estimator: Estimator, image: np.ndarray, view: View) -> People
     half, box = round(0.85 * scale * side) + 2, _bounds(transform_points(view.corners, matrix))
     matrix[:2, 2] = np.round(half - (box[:2] + box[2:]) / 2)
     patch = warp(image, matrix, (2 * half, 2 * half))
-    found = estimator(patch, np.float32([box + np.tile(matrix[:2, 2], 2)]))
+    found = estimator(patch, np.array([box + np.tile(matrix[:2, 2], 2)], np.float32))
 
     def mapped(points: np.ndarray) -> np.ndarray:
         points = points[:, found.skeleton.mirror] if view.mirrored else points.copy()

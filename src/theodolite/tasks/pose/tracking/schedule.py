@@ -25,7 +25,8 @@ class SearchSchedule:
     def __init__(self, every: int | None) -> None:
         self._every, self._frames, self._searched_s = every, 0, -np.inf
         self._shape: tuple[int, ...] = ()
-        self._now = self._searched = np.zeros((_CELLS, _CELLS, 3), np.uint8)
+        self._now: np.ndarray = np.zeros((_CELLS, _CELLS, 3), np.uint8)
+        self._searched = self._now
         self._explained = np.zeros((_CELLS, _CELLS), bool)
 
     def is_cut(self, image: np.ndarray) -> bool:

@@ -55,7 +55,7 @@ class Tracker:
         else:
             people = self._runner(image)
             visible = np.flatnonzero(people.keypoints[..., 2].any(1))
-            found = [Sighting.of(image, take(people, [index]), 1.0) for index in visible]
+            found = [Sighting.of(image, take(people, [int(index)]), 1.0) for index in visible]
         matched = self._match(found, time_s, cut=cut)
         for track, sighting in matched.items():
             alone = (box_iou(sighting.box, [other.box for other in found]) > 0.1).sum() <= 1
@@ -144,7 +144,7 @@ class Tracker:
         people = runner.estimate(image, boxes[chosen])
         for index in np.flatnonzero(people.keypoints[..., 2].any(1)):
             probability = float(probabilities[chosen[index]])
-            found.append(Sighting.of(image, take(people, [index]), probability))
+            found.append(Sighting.of(image, take(people, [int(index)]), probability))
         found = _distinct(found)
         self._schedule.note_search(time_s, [sighting.box for sighting in found])
         return found
@@ -198,7 +198,7 @@ class Tracker:
             return None, None
         body = track.completed(person.keypoints[0], time_s)
         fitted = View.of_person(body, person.skeleton, track.size).within(image)
-        return Sighting.of(image, replace(person, boxes=np.float32([fitted.box]))), fitted
+        return Sighting.of(image, replace(person, boxes=fitted.box[None].astype("f4"))), fitted
 
     def _match(self, found: Sequence[Sighting], time_s: float, *, cut: bool) -> Sightings:
         """Assign sightings to tracks by Hungarian matching."""
