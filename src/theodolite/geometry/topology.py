@@ -1,13 +1,16 @@
 """Compiled loops over the faces of a triangle mesh. Each runs in linear time."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from theodolite.core.kernels import njit
 from theodolite.core.threads import thread_map
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+Function = TypeVar("Function")
+kernel: Callable[[Function], Function] = njit(cache=True, nogil=True, error_model="numpy")
 """Compiles a function with numba. It releases the GIL, and divides by zero as NumPy does."""
 
 VERTICES_PER_TASK = 50_000

@@ -53,7 +53,7 @@ def _parse(data: np.ndarray, separator: int, decimal: int, rows: np.ndarray) -> 
                 else:
                     break
                 at += one
-            exponent = 0
+            exponent = np.int64(0)
             if data[at] == _LOWER_E or data[at] == _UPPER_E:
                 sign = data[at + one]
                 at += one + np.uint64((sign == _MINUS) | (sign == _PLUS))
@@ -77,7 +77,7 @@ def _parse(data: np.ndarray, separator: int, decimal: int, rows: np.ndarray) -> 
 
 
 @kernel
-def _scale(mantissa: np.uint64, exponent: int) -> float:
+def _scale(mantissa: np.uint64, exponent: np.int64) -> float:
     """Round `mantissa` times 10 to the `exponent` correctly, or return -1 if that is in doubt."""
     if abs(exponent) > _MAX_EXPONENT:
         return -1.0

@@ -144,7 +144,7 @@ def _list_cells(chosen: np.ndarray, band: _Span) -> tuple[np.ndarray, np.ndarray
         on the first M cells. Its (M, 9) windows hold positions in the list, which count from 1;
         0 is outside the image.
     """
-    reached = np.zeros_like(chosen[band.read], np.uint8)
+    reached: np.ndarray = np.zeros_like(chosen[band.read], np.uint8)
     reached[band.inner] = chosen[band.kept]
     rings = [np.flatnonzero(reached.view(bool))]
     for _ in range(band.overlap):
