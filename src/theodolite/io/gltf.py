@@ -7,10 +7,12 @@ import json
 import struct
 from typing import Any
 
+import cv2
 import numpy as np
 
 from theodolite.geometry.cloud import Up
 from theodolite.geometry.mesh import Mesh, unit
+from theodolite.geometry.textured import TexturedMesh
 from theodolite.render.meshes import FRONT_COLOUR
 
 GLTF_FROM = {
@@ -24,13 +26,15 @@ _ROUGHNESS = 0.9
 _SPECULAR = "KHR_materials_specular"
 _FLOAT, _UNSIGNED_INT = 5126, 5125
 _VERTEX_BUFFER, _INDEX_BUFFER = 34962, 34963
+_CLAMP_TO_EDGE = 33071
 
 
 def encode_glb(mesh: Mesh, *, up: Up | None, origin: np.ndarray) -> bytes:
     """Encode a mesh with normals and a matt material, which shows both sides of each face.
 
     Args:
-        mesh: The mesh, in any unit. Its vertex colours are sRGB.
+        mesh: The mesh, in any unit. Its vertex colours are sRGB. A `TexturedMesh` keeps its
+            texture, and its blend shapes become morph targets, named in `extras.targetNames`.
         up: The mesh's upward axis, which becomes y.
         origin: (3,) a point near the mesh. Vertices are stored relative to it, in float32.
     """
@@ -40,32 +44,26 @@ def encode_glb(mesh: Mesh, *, up: Up | None, origin: np.ndarray) -> bytes:
     attributes = {"POSITION": (mesh.vertices - origin) @ rotation.T, "NORMAL": normals}
     # Without a material, viewers use glTF's default, which is metal.
     surface: dict[str, Any] = {"metallicFactor": 0, "roughnessFactor": _ROUGHNESS}
-    if mesh.colours is None:
+    buffer, faces = _Buffer(), mesh.faces
+    shapes: dict[str, np.ndarray] = {}
+    textures: dict[str, Any] = {}
+    if isinstance(mesh, TexturedMesh):
+        source, uv, faces = mesh.split_at_seams()
+        attributes = {name: values[source] for name, values in attributes.items()}
+        attributes["TEXCOORD_0"] = uv * [1, -1] + [0, 1]  # glTF's origin is at the top left.
+        shapes = {name: moves[source] @ rotation.T for name, moves in mesh.blend_shapes.items()}
+        surface["baseColorTexture"] = {"index": 0}
+        image = {"bufferView": buffer.add(encode_texture(mesh)), "mimeType": "image/jpeg"}
+        textures = {
+            "images": [image],
+            "samplers": [{"wrapS": _CLAMP_TO_EDGE, "wrapT": _CLAMP_TO_EDGE}],
+            "textures": [{"source": 0, "sampler": 0}],
+        }
+    elif mesh.colours is None:
         surface["baseColorFactor"] = [*_linear(np.array(FRONT_COLOUR)).tolist(), 1]
     else:  # These are floats: in 8 bits of linear light, dark colours would band.
         attributes["COLOR_0"] = _linear(np.arange(256))[mesh.colours]
 
-    vectors = [values.astype("<f4") for values in attributes.values()]
-    indices = mesh.faces.astype("<u4").ravel()
-    layouts = [(array, "VEC3", _FLOAT, _VERTEX_BUFFER) for array in vectors]
-    layouts.append((indices, "SCALAR", _UNSIGNED_INT, _INDEX_BUFFER))
-    accessors: list[dict[str, Any]] = []
-    views: list[dict[str, int]] = []
-    size = 0
-    for array, kind, component, target in layouts:
-        accessors.append(
-            {
-                "bufferView": len(views),
-                "count": len(array),
-                "type": kind,
-                "componentType": component,
-            }
-        )
-        views.append(
-            {"buffer": 0, "byteOffset": size, "byteLength": array.nbytes, "target": target}
-        )
-        size += array.nbytes
-    accessors[0] |= {"min": vectors[0].min(axis=0).tolist(), "max": vectors[0].max(axis=0).tolist()}
     material = {
         "name": "matt",
         "pbrMetallicRoughness": surface,
@@ -73,27 +71,77 @@ def encode_glb(mesh: Mesh, *, up: Up | None, origin: np.ndarray) -> bytes:
         "extensions": {_SPECULAR: {"specularFactor": 0}},  # Reflections turn dark colours grey.
     }
     primitive = {
-        "attributes": {name: index for index, name in enumerate(attributes)},
-        "indices": len(attributes),
+        "attributes": {
+            name: buffer.vectors(values, bounds=name == "POSITION")
+            for name, values in attributes.items()
+        },
+        "indices": buffer.indices(faces),
         "material": 0,
     }
+    entry: dict[str, Any] = {"name": "mesh", "primitives": [primitive]}
+    if shapes:
+        primitive["targets"] = [
+            {"POSITION": buffer.vectors(v, bounds=True)} for v in shapes.values()
+        ]
+        entry |= {"weights": [0] * len(shapes), "extras": {"targetNames": list(shapes)}}
     document = {
         "asset": {"version": "2.0", "generator": "Theodolite"},
         "extensionsUsed": [_SPECULAR],
         "scene": 0,
         "scenes": [{"nodes": [0]}],
         "nodes": [{"name": "mesh", "mesh": 0, "translation": (rotation @ origin).tolist()}],
-        "meshes": [{"name": "mesh", "primitives": [primitive]}],
+        "meshes": [entry],
         "materials": [material],
-        "accessors": accessors,
-        "bufferViews": views,
-        "buffers": [{"byteLength": size}],
+        **textures,
+        "accessors": buffer.accessors,
+        "bufferViews": buffer.views,
+        "buffers": [{"byteLength": buffer.size}],
     }
     text = json.dumps(document, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 4)
-    chunks = [struct.pack("<I4s", len(text), b"JSON"), text, struct.pack("<I4s", size, b"BIN")]
-    chunks += [array.tobytes() for array in (*vectors, indices)]
+    chunks = [struct.pack("<I4s", len(text), b"JSON"), text]
+    chunks += [struct.pack("<I4s", buffer.size, b"BIN"), *buffer.chunks]
     return b"".join([struct.pack("<4sII", b"glTF", 2, 12 + sum(map(len, chunks))), *chunks])
+
+
+def encode_texture(mesh: TexturedMesh) -> bytes:
+    """Encode a mesh's texture as a JPEG file."""
+    _, data = cv2.imencode(".jpg", mesh.texture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95])
+    return data.tobytes()
+
+
+class _Buffer:
+    """A GLB's binary chunk, with the views and accessors that describe it."""
+
+    def __init__(self) -> None:
+        self.chunks: list[bytes] = []
+        self.views: list[dict[str, int]] = []
+        self.accessors: list[dict[str, Any]] = []
+        self.size = 0
+
+    def add(self, data: bytes, **more: int) -> int:
+        """Append bytes, and return the index of their view."""
+        self.views.append({"buffer": 0, "byteOffset": self.size, "byteLength": len(data), **more})
+        self.chunks.append(data + bytes(-len(data) % 4))
+        self.size += len(self.chunks[-1])
+        return len(self.views) - 1
+
+    def vectors(self, values: np.ndarray, *, bounds: bool) -> int:
+        """Append an (N, 2) or (N, 3) vertex attribute, and return the index of its accessor."""
+        array = values.astype("<f4")
+        limits = {"min": array.min(0).tolist(), "max": array.max(0).tolist()} if bounds else {}
+        kind = f"VEC{array.shape[1]}"
+        return self._accessor(array, _VERTEX_BUFFER, type=kind, componentType=_FLOAT, **limits)
+
+    def indices(self, faces: np.ndarray) -> int:
+        """Append (F, 3) faces, and return the index of their accessor."""
+        array = faces.astype("<u4").ravel()
+        return self._accessor(array, _INDEX_BUFFER, type="SCALAR", componentType=_UNSIGNED_INT)
+
+    def _accessor(self, array: np.ndarray, target: int, **layout: Any) -> int:
+        view = self.add(array.tobytes(), target=target)
+        self.accessors.append({"bufferView": view, "count": len(array), **layout})
+        return len(self.accessors) - 1
 
 
 def _linear(colours: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Read and write triangle meshes: PLY, OBJ, STL and GLB."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import numpy as np
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning, reading
 from theodolite.geometry.cloud import PointCloud, Up
 from theodolite.geometry.mesh import Mesh
-from theodolite.io.gltf import encode_glb
+from theodolite.geometry.textured import TexturedMesh
+from theodolite.io.gltf import encode_glb, encode_texture
 
 MESH_SUFFIXES = (".ply", ".obj", ".stl", ".glb")
 
@@ -54,6 +56,27 @@ def encode_mesh(mesh: Mesh, path: Path, *, up: Up | None = None) -> bytes:
     if largest > 1000 * size:
         return trimesh.exchange.stl.export_stl_ascii(shape).encode()
     return trimesh.exchange.stl.export_stl(shape)
+
+
+def encode_textured_obj(mesh: TexturedMesh, path: Path) -> dict[Path, bytes]:
+    """Encode an OBJ file, and its material and texture beside it. Vertices keep their order.
+
+    trimesh would split the vertices at the texture's seams.
+    """
+    stem = re.sub(r"[\s#]", "_", path.stem)  # An OBJ file has no way to quote a name.
+    material, image = f"{stem}.mtl", f"{stem}-texture.jpg"
+    _, uv, corners = mesh.split_at_seams()
+    faces = np.stack([mesh.faces, corners], axis=2).reshape(-1, 6) + 1
+    lines = [f"mtllib {material}"]
+    lines += ["v {:.7g} {:.7g} {:.7g}".format(*row) for row in mesh.vertices.tolist()]
+    lines += ["vt {:.6f} {:.6f}".format(*row) for row in uv.tolist()]
+    lines += ["usemtl matt", "s 1"]
+    lines += ["f {}/{} {}/{} {}/{}".format(*row) for row in faces.tolist()]
+    return {
+        path.with_name(image): encode_texture(mesh),
+        path.with_name(material): f"newmtl matt\nKd 1 1 1\nKs 0 0 0\nmap_Kd {image}\n".encode(),
+        path: "\n".join([*lines, ""]).encode(),
+    }
 
 
 def read_mesh(path: Path) -> Mesh | None:
