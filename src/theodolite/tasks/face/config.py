@@ -89,7 +89,7 @@ class FaceConfig(TrainConfig):
     network: Literal["token_mapper", "mica"] = "token_mapper"
     """Which method to train: our default, or the published MICA."""
     head_model: str | None = None
-    """FLAME's file or folder, an `.npz` file, or "mannequin". Unset: the default head."""
+    """FLAME's file or folder, an `.npz` file, "realistic" or "mannequin". Unset: "anny"."""
     data: FaceDataConfig = field(default_factory=FaceDataConfig)
     """The training data."""
     mapper: MapperConfig = field(default_factory=MapperConfig)
@@ -99,7 +99,7 @@ class FaceConfig(TrainConfig):
     detector: DetectorConfig = field(default_factory=DetectorConfig)
     """The face detector."""
     train_detector: bool | None = None
-    """Whether to train the detector too. Unset: only with the default head model. Weights without a
+    """Whether to train the detector too. Unset: only if `head_model` is unset. Weights without a
     detector use the shipped one."""
     mica: MicaConfig = field(default_factory=MicaConfig)
     """MICA's network, loss and data."""

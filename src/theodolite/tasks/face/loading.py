@@ -6,11 +6,13 @@ Only building a module imports torch.
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
 
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
@@ -22,7 +24,8 @@ from theodolite.networks.arrays import arrays_with_backbone
 from theodolite.networks.loading import WeightsReader, reader_in, unknown_network
 from theodolite.tasks.face.alignment import SIDE
 from theodolite.tasks.face.config import DetectorConfig, MapperConfig
-from theodolite.tasks.face.head_models import default, mannequin
+from theodolite.tasks.face.head_models import default, mannequin, realistic
+from theodolite.tasks.face.head_models.conversion import change_of_basis
 from theodolite.tasks.face.head_models.linear import HeadModel, read_head_model
 from theodolite.tasks.face.mica.config import MicaConfig
 from theodolite.tasks.face.mica.runner import MicaRunner
@@ -43,7 +46,15 @@ WEIGHTS = WeightsReader(
 )
 """In a model file the detector is the part "finder", and the mapper is the part "mapper"."""
 
-_BUILT_IN = {default.NAME: default.default_head, mannequin.NAME: mannequin.mannequin}
+_SAME_PERSON_MM = 0.9
+"""Two studio photos of one person give faces up to 0.4 mm apart, and two selfies up to 1 mm. Two
+people's are 1.6 mm apart at the median."""
+
+_BUILT_IN = {
+    default.NAME: default.default_head,
+    realistic.NAME: realistic.realistic_head,
+    mannequin.NAME: mannequin.mannequin,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +64,8 @@ class FaceModel:
     detector: FaceDetector
     mapper: TokenMapperRunner | MicaRunner
     head: HeadModel
+    same_person_mm: float | None = None
+    """Faces that differ by more than this are different people. Known for our mapper alone."""
 
     @property
     def finder(self) -> FaceDetector:
@@ -61,7 +74,7 @@ class FaceModel:
 
 
 def named_head(name: PathLike | None) -> HeadModel:
-    """Return the built-in head model of this name, or read one from a file. None is the default."""
+    """Return the built-in head model of this name, or read one from a file. None is "anny"."""
     make = _BUILT_IN.get(str(name or default.NAME))
     return make() if make else read_head_model(name or "")
 
@@ -74,15 +87,22 @@ def load_model(
 ) -> FaceModel:
     """Load the networks in `source` into runtimes. A missing one comes from the shipped model."""
     parts, head, label = _read(source, head_model)
+    output = _output_head(head, source, head_model)
     mapper: TokenMapperRunner | MicaRunner
     if (part := parts["mapper"]).name == "mica":
         graph = _mica(part, head, backbone, label)
         mapper = MicaRunner(open_runtime(graph, device), cast("Mica", graph.network))
     else:
         runtime = _stored_mapper(part, head, backbone, label).open(device)
-        mapper = TokenMapperRunner(runtime, _mapper_config(part, label))
+        matrix = None if output is head else change_of_basis(head, output)
+        mapper = TokenMapperRunner(runtime, _mapper_config(part, label), matrix)
     detector = FaceDetector(_stored_detector(parts["finder"], label).open(device))
-    return FaceModel(detector=detector, mapper=mapper, head=head)
+    return FaceModel(
+        detector=detector,
+        mapper=mapper,
+        head=output,
+        same_person_mm=_SAME_PERSON_MM if source is None else None,
+    )
 
 
 def load_detector(device: str) -> FaceDetector:
@@ -97,9 +117,11 @@ def load_graphs(
     if settings:
         raise TheodoliteError(f"these networks have no setting {min(settings)}.")
     parts, head, label = _read(source, head_model)
-    build = _mica if parts["mapper"].name == "mica" else _token_mapper
-    detector = _stored_detector(parts["finder"], label)
-    return [build(parts["mapper"], head, None, label), detector.graph()]
+    if (part := parts["mapper"]).name == "mica":
+        mapper = _mica(part, head, None, label)
+    else:
+        mapper = _token_mapper(part, head, None, label, _output_head(head, source, head_model))
+    return [mapper, _stored_detector(parts["finder"], label).graph()]
 
 
 def default_networks() -> list[StoredNetwork]:
@@ -121,7 +143,25 @@ def _read(
         )
     if not {"finder", "mapper"} <= parts.keys():
         parts = {**WEIGHTS.parts(None), **parts}
+    mapper = parts["mapper"]
+    recorded = mapper.name, mapper.architecture["head_model"]["name"]
+    if recorded == ("token_mapper", default.NAME) and _is_realistic(head_model):
+        head_model = None  # Its predictions are converted.
     return parts, _choose_head(parts, head_model, label), label
+
+
+def _is_realistic(head_model: PathLike | HeadModel | None) -> bool:
+    if isinstance(head_model, HeadModel):
+        return head_model.name == realistic.NAME and head_model is realistic.realistic_head()
+    return str(head_model) == realistic.NAME
+
+
+def _output_head(
+    head: HeadModel, source: PathLike | None, wanted: PathLike | HeadModel | None
+) -> HeadModel:
+    """The head model of the results. Weights that are named keep their own, unless asked."""
+    converted = _is_realistic(wanted) or (source is None and wanted is None)
+    return realistic.realistic_head() if converted and head.name == default.NAME else head
 
 
 def _stored_detector(part: Part, source: object) -> StoredNetwork:
@@ -171,7 +211,14 @@ def _stored_mapper(
     )
 
 
-def _token_mapper(part: Part, head: HeadModel, backbone: nn.Module | None, source: object) -> Graph:
+def _token_mapper(
+    part: Part,
+    head: HeadModel,
+    backbone: nn.Module | None,
+    source: object,
+    output: HeadModel | None = None,
+) -> Graph:
+    """The mapper for `head`. With `output`, its predictions are converted to that head model."""
     from theodolite.networks.backbone import backbone_for, load_for_inference
     from theodolite.tasks.face.graph import mapper_graph
     from theodolite.tasks.face.token_mapper.network import TokenMapper
@@ -180,7 +227,15 @@ def _token_mapper(part: Part, head: HeadModel, backbone: nn.Module | None, sourc
     backbone = backbone_for(part, config.backbone, config.out_layers, backbone)
     network = TokenMapper(backbone, config, part.architecture["modes"])
     load_for_inference(network, part, source)
-    return mapper_graph(network, _token_mapper_identity, head, side=config.side, zoom=MAPPER_ZOOM)
+    predict: Callable[[TokenMapper, Tensor], Tensor] = _token_mapper_identity
+    if output is not None and output is not head:
+        predict, head = partial(_converted_identity, change_of_basis(head, output)), output
+    return mapper_graph(network, predict, head, side=config.side, zoom=MAPPER_ZOOM)
+
+
+def _converted_identity(matrix: np.ndarray, network: TokenMapper, crops: Tensor) -> Tensor:
+    identity = _token_mapper_identity(network, crops)
+    return identity @ identity.new_tensor(matrix)
 
 
 def _token_mapper_identity(network: TokenMapper, crops: Tensor) -> Tensor:
@@ -232,7 +287,7 @@ def _choose_head(
         with warnings.catch_warnings():
             if contained is not None:  # It has the landmarks that a bare FLAME file lacks.
                 warnings.simplefilter("ignore", TheodoliteWarning)
-            head = read_head_model(wanted)
+            head = named_head(wanted)
     if not (head if contained is None else head.truncated(contained.modes)).matches(record):
         remedy = (
             "Leave out --head-model" if contained or record["name"] in _BUILT_IN else "Give that"

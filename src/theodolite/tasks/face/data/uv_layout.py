@@ -9,6 +9,7 @@ from typing import Self
 import cv2
 import numpy as np
 
+from theodolite.tasks.face.head_models import default
 from theodolite.tasks.face.head_models.linear import LANDMARKS7_OF_68, HeadModel
 
 SIDE = 256
@@ -53,7 +54,7 @@ class UvLayout:
     def of(cls, head: HeadModel) -> Self:
         seven = head.landmarks7(head.mean)
         origin = seven.mean(axis=0)
-        if head.landmarks68 is None:
+        if head.landmarks68 is None or head.name == default.NAME:
             stretch = 1000 * seven[:, :2].std(axis=0) / LAYOUT[LANDMARKS7_OF_68].std(axis=0)
             features = LAYOUT * stretch
         else:

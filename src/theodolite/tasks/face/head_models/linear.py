@@ -75,6 +75,10 @@ class HeadModel:
     """(V,) bool mask of both eyeballs."""
     ear_mask: np.ndarray | None = None
     """(V,) bool mask of both ears, if known."""
+    mouth_mask: np.ndarray | None = None
+    """(V,) bool mask of the inside of the mouth, if known."""
+    uv: np.ndarray | None = None
+    """(F, 3, 2) texture coordinates of each triangle's corners, origin bottom left, if known."""
     landmarks68: Landmarks | None = None
     """The 68 iBUG landmarks, if known."""
     expression_basis: np.ndarray | None = None
@@ -94,6 +98,18 @@ class HeadModel:
         if expression is None or self.expression_basis is None:
             return heads
         return heads + np.tensordot(np.asarray(expression, np.float32), self.expression_basis, 1)
+
+    def expressions(self, *groups: str) -> np.ndarray:
+        """Make (G, V, 3) blend shapes. Each sums those whose names start with one of its words.
+
+        A group such as "mouthSmile" moves both sides. One that the model lacks is all zero.
+        """
+        shapes = np.zeros((len(groups), *self.mean.shape), np.float32)
+        for shape, group in zip(shapes, groups, strict=True):
+            for number, name in enumerate(self.expression_names):
+                if self.expression_basis is not None and name.startswith(tuple(group.split())):
+                    shape += self.expression_basis[number]
+        return shapes
 
     def truncated(self, modes: int) -> Self:
         """Return a copy with only the first `modes` modes."""

@@ -123,11 +123,14 @@ class TokenMapperRunner:
 
     runtime: Runtime
     config: MapperConfig
+    change_of_basis: np.ndarray | None = None
+    """The matrix that converts the network's coefficients to another head model's, if any."""
 
     def __call__(self, image: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Return (M,) float32 coefficients for the face at (5, 2) `points` of an RGB image."""
         crop = align(image, points, side=self.config.side, zoom=MAPPER_ZOOM, smooth=True)
-        return self.runtime(crop[None])[0][0]
+        identity = self.runtime(crop[None])[0][0]
+        return identity if self.change_of_basis is None else identity @ self.change_of_basis
 
 
 def _same_face(first: np.ndarray, second: np.ndarray) -> bool:
