@@ -11,11 +11,14 @@ import numpy as np
 import torch
 from measuring import command, print_table, reference, run_parts, scores, timed
 from PIL import Image
+from scipy.spatial.transform import Rotation
 from skimage import data
 
-from theodolite import Face
+from theodolite import Face, PointCloud
 from theodolite.io.images import read_image
+from theodolite.io.meshes import read_mesh
 from theodolite.tasks.face.alignment import fit_similarity, transform
+from theodolite.tasks.face.metrics import METRICAL, scan_distances
 from theodolite.tasks.face.mica.iresnet import IResNet
 
 
@@ -39,9 +42,26 @@ def ict(folder):
     accuracy(folder, *head, "--weights", folder)
 
 
-def trust(_, **model):
+def scans(folder):
+    """Fit the front half of each scan, turned at random, with 1 mm of noise, in metres."""
+    rows, rng = [], np.random.default_rng(0)
+    for name in "james", "lee":
+        scan = np.load(reference("face", "scans", name, "scan.npz"))
+        points = scan["eval_points"]
+        front = points[points[:, 2] > np.median(points[:, 2])]
+        noisy = Rotation.random(random_state=rng).apply(front + rng.normal(0, 1, front.shape))
+        PointCloud(positions=noisy / 1000).save(folder / f"{name}.ply")
+        cost = command("face", folder / f"{name}.ply", "-o", folder, "--device", "cpu")
+        head = read_mesh(folder / name / "mesh.ply"), np.load(folder / name / "kpt7.npy")
+        errors = scan_distances(points, scan["landmarks7"], *head, METRICAL)
+        figures = f"{np.median(errors):.2f} / {errors.mean():.2f}", f"{cost['cpu_seconds']:.1f}"
+        rows.append((name, *figures, f"{cost['peak']:.0f}"))
+    print_table("A head from a scan", ("scan", "median / mean mm", "CPU seconds", "peak MB"), rows)
+
+
+def trust(_):
     """Regress people's true landmarks on the predicted ones, to choose `mapper.trust`."""
-    face, people = Face(device="cpu", **model), reference("face", "people_train")
+    face, people = Face(device="cpu", head_model="anny"), reference("face", "people_train")
     head, pairs = face.head_model, []
     mean = head.landmarks7(head.mean)[:, :2] * [1, -1]
     for name, outline in np.load(people / "london_neutral_points189.npz").items():
@@ -121,4 +141,4 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, accuracy, trust, detector, speed, memory, ict)
+    run_parts(__doc__, accuracy, scans, trust, detector, speed, memory, ict)

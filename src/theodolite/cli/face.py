@@ -1,5 +1,6 @@
 """`theodolite face`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from theodolite.cli import options
@@ -13,6 +14,7 @@ def face(
     same_person: bool = False,
     all_faces: bool = False,
     pupil_distance: Annotated[float | None, options.shown_as("MM")] = None,
+    depth: Annotated[Path | None, options.shown_as("FILE")] = None,
     every: options.Count = None,
     skip_existing: bool = False,
     intrinsics: options.Intrinsics = None,
@@ -20,18 +22,20 @@ def face(
     weights: options.Weights = None,
     device: options.Device = "auto",
 ) -> int:
-    """Make a neutral 3D head, in millimetres, from a photo of a face.
+    """Make a neutral 3D head, in millimetres, from a photo of a face or a scan of a head.
 
     Args:
-        inputs: Photos, videos, or folders of them.
+        inputs: Photos, videos, scans (point clouds or meshes), or folders of them.
         output: A folder, in which each input gets its own folder; or one head's mesh file.
         same_person: Fuse all the inputs into one head, named after the first.
         all_faces: Make a head for every face in a photo, not only the most central.
         pupil_distance: The distance between the person's pupils. Without it, size is an estimate.
+        depth: The photo's depth map, in metres or millimetres. It gives true size and shape.
         every: Use every N-th frame of a video. Unset: all frames, or about 50 when fusing.
         skip_existing: Skip inputs whose outputs exist, to resume a batch.
         intrinsics: Camera intrinsics in pixels, for the head's pose. Unset: from EXIF, or a guess.
-        head_model: FLAME's file or folder, or an .npz, if the weights were trained for one.
+        head_model: realistic or anny; or FLAME's file or folder, or an .npz, if the weights were
+            trained for one. Unset: the one that --weights records, or realistic.
         weights: A model file, a run, hf://OWNER/REPO/FILE or mica.tar.
         device: auto, cpu, cuda, cuda:N or mps.
     """
@@ -46,9 +50,10 @@ def face(
         pupil_distance_mm=pupil_distance,
         every=every,
         skip_existing=skip_existing,
+        depth=depth,
     )
     predictor = Face(weights=weights, head_model=head_model, device=device, intrinsics=intrinsics)
     report = job.run(predictor, print)
-    if pupil_distance is None:
+    if job.guesses_size:
         print("Size is an estimate: no photo can measure it. --pupil-distance MM sets true scale.")
     return 1 if report.failed else 0

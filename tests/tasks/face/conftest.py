@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
+from theodolite import Face
 from theodolite.tasks.face.head_models.flame import LANDMARKS
 
 
@@ -22,6 +23,11 @@ def flame_folder(reference, original, tmp_path_factory):
     regions = {k.removeprefix("region_"): v for k, v in original.items() if k.startswith("region_")}
     (folder / "FLAME_masks.pkl").write_bytes(pickle.dumps(regions, 2))
     return folder
+
+
+@pytest.fixture(scope="session")
+def face():
+    return Face()
 
 
 @pytest.fixture(scope="session")

@@ -23,11 +23,6 @@ POINTS = np.array([[103, 101], [147, 103], [125, 127], [102, 141], [145, 143]])
 
 
 @pytest.fixture(scope="module")
-def face():
-    return Face()
-
-
-@pytest.fixture(scope="module")
 def head(face, portrait):
     return face.predict(portrait)
 
@@ -66,8 +61,7 @@ def test_the_files_and_true_scale(cli, tmp_path, face, portrait, head):
     assert np.linalg.norm(np.subtract(*face.head_model.pupils(vertices))) == pytest.approx(70)
     coloured = trimesh.load_scene(tmp_path / "me/head.glb").geometry["mesh"]
     assert_allclose(coloured.extents, np.ptp(vertices, axis=0) / 1000, rtol=0.02)
-    nose = coloured.vertices[:, 2].argmax()
-    red, _, blue = 255 * coloured.visual.vertex_attributes["color"][nose]
+    red, _, blue = head.painted.colours[head.vertices[:, 2].argmax()].astype(int)
     assert red > blue + 10
     assert json.loads((tmp_path / "me/pose.json").read_text())["size_is_measured"]
 
@@ -99,6 +93,21 @@ def test_of_several_faces_the_most_central_is_taken_with_a_warning(face, portrai
     with pytest.warns(TheodoliteWarning, match="3 faces"):
         assert np.abs(face.predict(three).views[0].points - POINTS - [260, 0]).max() < 5
     assert [found.views[0].points[0, 0] // 260 for found in face.predict_all(three)] == [0, 1, 2]
+
+
+def test_the_warning_counts_small_faces_too(face, portrait):
+    small = cv2.resize(portrait, (104, 112), interpolation=cv2.INTER_AREA)
+    crowd = np.pad(np.hstack([portrait] * 2), ((0, 0), (0, 104), (0, 0)))
+    crowd[:112, 520:] = small
+    with pytest.warns(TheodoliteWarning, match="3 faces"):
+        face.predict(crowd)
+
+
+def test_a_photo_of_another_person_is_named(face, reference, portrait):
+    folder = reference / "data/face/people_train/london_007"
+    photos = [folder / "neutral.jpg", folder / "smiling.jpg", portrait]
+    with pytest.warns(TheodoliteWarning, match="picture 2 may not show the person in neutral, smi"):
+        face.fuse(photos)
 
 
 def test_a_photo_without_a_face_does_not_stop_the_others(cli, tmp_path, portrait):

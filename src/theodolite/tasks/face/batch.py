@@ -7,18 +7,29 @@ from typing import TYPE_CHECKING
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike, check_folder
 from theodolite.inference.batch import BatchReport, FrameJob
-from theodolite.inference.inputs import Frame, Inputs, as_paths, find_inputs
+from theodolite.inference.inputs import (
+    FOOTAGE_SUFFIXES,
+    Frame,
+    Inputs,
+    Source,
+    as_paths,
+    find_inputs,
+)
 from theodolite.inference.ranks import Ranks
+from theodolite.io.filenames import list_files
 from theodolite.io.meshes import MESH_SUFFIXES
+from theodolite.tasks.face.fitting.scan import SCAN_SUFFIXES, is_scan
 from theodolite.tasks.face.preprocess import check_pupil_distance
 from theodolite.tasks.face.result import FaceResult, names_mesh
 
 if TYPE_CHECKING:
     from theodolite.tasks.face.predictor import Face
 
+_SCANS_IN_FOLDERS = (*MESH_SUFFIXES, ".off", ".pcd", ".e57", ".xyz")
+
 
 class FaceJob(FrameJob["Face"]):
-    """Writes a head for each photo and frame. `Face.process` documents the arguments."""
+    """Writes a head for each photo, frame and scan. `Face.process` documents the arguments."""
 
     def __init__(
         self,
@@ -30,14 +41,25 @@ class FaceJob(FrameJob["Face"]):
         pupil_distance_mm: float | None,
         every: int | None,
         skip_existing: bool,
+        depth: PathLike | None = None,
     ) -> None:
         if all_faces and (same_person or pupil_distance_mm is not None):
             other = "--same-person" if same_person else "--pupil-distance"
             raise TheodoliteError(f"{other} is for one person and --all-faces for many; drop one.")
         check_pupil_distance(pupil_distance_mm)
         paths, output = as_paths(inputs), Path(output)
-        sources, file = find_inputs(paths), output if names_mesh(output) else None
+        sources, file = _find_sources(paths), output if names_mesh(output) else None
         one_photo = len(sources) == 1 and sources[0].video is None
+        scan = next((source.path for source in sources if is_scan(source.path)), None)
+        if depth is not None and (scan or not one_photo):
+            raise TheodoliteError("--depth is the depth map of one photo; give that photo alone.")
+        if (scan or depth) and (same_person or all_faces):
+            flag = "--same-person" if same_person else "--all-faces"
+            raise TheodoliteError(f"{flag} is for photos, and {scan or depth} is not one; drop it.")
+        self.guesses_size = not (
+            pupil_distance_mm or depth or all(is_scan(s.path) for s in sources)
+        )
+        self._depth = depth
         if file and (all_faces or not (same_person or one_photo)):
             raise TheodoliteError(f"{output} can hold one head only; name a folder.")
         if not file:
@@ -52,9 +74,15 @@ class FaceJob(FrameJob["Face"]):
         folder = self.folder / name / ("face-1" if self._all_faces else "")
         return [self.file or folder / "preview.png"]  # It is the last file to be written.
 
+    def prefetch(self, item: Frame) -> Frame:
+        return item if is_scan(item.source.path) else super().prefetch(item)
+
     def process(self, predictor: "Face", name: str, item: Frame) -> Path:
         if not self._all_faces:
-            head = predictor.predict(item, pupil_distance_mm=self._pupil_distance_mm)
+            image = item.source.path if is_scan(item.source.path) else item
+            head = predictor.predict(
+                image, pupil_distance_mm=self._pupil_distance_mm, depth=self._depth
+            )
             return self._save(head, name)
         for number, head in enumerate(predictor.predict_all(item), start=1):
             self._save(head, f"{name}/face-{number}")
@@ -81,3 +109,20 @@ class FaceJob(FrameJob["Face"]):
         save(path)
         self.log(f"{path}: {head.summary()}")
         return path
+
+
+def _find_sources(paths: list[Path]) -> list[Source]:
+    """List the inputs. A folder's scans are taken only if it has no photo or video."""
+    files = []
+    for path in paths:
+        if path.is_dir():
+            files += (
+                list_files(path, FOOTAGE_SUFFIXES) or list_files(path, _SCANS_IN_FOLDERS) or [path]
+            )
+        else:
+            files.append(path)
+    return (
+        find_inputs(files, suffixes=SCAN_SUFFIXES)
+        if any(map(is_scan, files))
+        else find_inputs(paths)
+    )

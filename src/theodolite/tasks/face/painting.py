@@ -1,30 +1,26 @@
-"""Draw a head over its photo, and colour its vertices from photos."""
+"""Draw a head over its photo, or on its own."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import cv2
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.sparse.linalg import spsolve
 
-from theodolite.geometry.mesh import Mesh, dots, unit
+from theodolite.geometry.mesh import Mesh
 from theodolite.geometry.rotations import rotation
+from theodolite.geometry.textured import TexturedMesh
 from theodolite.render.meshes import BACKGROUND, nearest_faces
-from theodolite.tasks.face.alignment import fit_similarity, template, transform, warp
+from theodolite.tasks.face.alignment import fit_similarity, template, warp
 from theodolite.tasks.face.head_pose import FACING, HeadView, project
 
 _OVERVIEW_SIDE = 1024
-_CROP_SIDE, _CROP_ZOOM = 768, 0.45
+_CROP_SIDE, _CROP_ZOOM = 1152, 0.55
 _CLAY = np.array([190, 215, 235])
 _OPACITY = 0.7
 _MAX_FACES = 150_000
-_OCCLUSION_MM = 6.0
-"""A vertex is occluded if it is this far behind the nearest surface."""
-_GRAZING = 0.3, 0.6
-"""Cosines of the viewing angle between which confidence rises from 0 to 1. At a grazing angle, the
-sampled colour may be the background's."""
+_QUARTERS = [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]]
+"""A triangle's four parts, among its corners and the middles of its sides."""
+_DOT, _MAX_DOTS = (230, 90, 20), 12_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,81 +62,46 @@ def overlay(mesh: Mesh, view: HeadView, crops: PhotoCrops) -> np.ndarray:
     return _draw(picture, mesh, pixels, view.camera_from_head[:3, :3], opacity=_OPACITY)
 
 
-def paint(mesh: Mesh, points: np.ndarray, photos: Sequence[tuple[HeadView, PhotoCrops]]) -> Mesh:
-    """Subdivide a head in millimetres and colour it from photos. Unseen parts are inpainted.
+def scan_overlay(mesh: Mesh, points: np.ndarray, side: int) -> np.ndarray:
+    """Draw a head from the front, and over it the (N, 3) points of its scan that face that way."""
+    middle = (mesh.vertices.min(axis=0) + mesh.vertices.max(axis=0)) / 2
+    zoom = 0.8 * side / np.ptp(mesh.vertices, axis=0).max()
+    pixels = (mesh.vertices - middle) @ FACING * zoom + side / 2
+    picture = _draw(np.full((side, side, 3), BACKGROUND, np.uint8), mesh, pixels, FACING, opacity=1)
+    front = points[points[:, 2] > middle[2]]
+    dots = (front[:: len(front) // _MAX_DOTS + 1] - middle) @ FACING * zoom + side / 2
+    x, y = dots[((dots[:, :2] >= 0) & (dots[:, :2] < side - 1)).all(axis=1), :2].astype(int).T
+    picture[[y, y, y + 1, y + 1], [x, x + 1, x, x + 1]] = _DOT
+    return picture
 
-    Args:
-        points: the (5, 3) alignment points on the head.
-    """
-    fine, from_coarse = mesh, sparse.identity(len(mesh.vertices), format="csr")
+
+def with_vertex_colours(mesh: TexturedMesh) -> Mesh:
+    """Subdivide a textured mesh, and give each vertex its colour. Old vertices keep their index."""
+    fine: Mesh = mesh
+    uv = mesh.uv
     while 4 * len(fine.faces) <= _MAX_FACES:
-        fine, step = _subdivide(fine)
-        from_coarse = step @ from_coarse
-    samples = [_sample_colours(fine, points, *photo) for photo in photos]
-    sampled, confidences, facing = map(np.array, zip(*samples, strict=True))
-    weights = (confidences * facing**8)[..., None] + 1e-12
-    seen = (weights * sampled).sum(axis=0) / weights.sum(axis=0)
-    alpha, count = confidences.max(axis=0)[:, None], len(mesh.vertices)
-    inpainted = from_coarse @ _inpaint(mesh, seen[:count], alpha[:count, 0])
-    colours = np.rint(alpha * seen + (1 - alpha) * inpainted).clip(0, 255).astype(np.uint8)
+        fine = _subdivide(fine)
+        uv = np.hstack([uv, (uv + np.roll(uv, -1, axis=1)) / 2])[:, _QUARTERS].reshape(-1, 3, 2)
+    colours = np.zeros((len(fine.vertices), 3), np.uint8)
+    colours[fine.faces] = mesh.colours_at(uv)
     return Mesh(vertices=fine.vertices, faces=fine.faces, colours=colours)
 
 
-def _sample_colours(
-    mesh: Mesh, points: np.ndarray, view: HeadView, crops: PhotoCrops
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each vertex's colour in a photo, a confidence, and its viewing angle's cosine."""
-    pose, camera = view.camera_from_head, view.camera
-    seen = project(mesh.vertices, pose, camera)
-    pixels = _warp_to_landmarks(seen[:, :2], project(points, pose, camera)[:, :2], view.points)
-    in_crop = transform(crops.crop_from_photo, pixels)
-    where = in_crop.T[::-1]
-    planes = crops.crop.transpose(2, 0, 1)
-    colours = np.stack([ndimage.map_coordinates(p, where, float, order=1) for p in planes], axis=1)
-
-    face_index = nearest_faces(np.c_[in_crop, seen[:, 2]], mesh.faces, _CROP_SIDE, _CROP_SIDE)
-    nearest = np.where(face_index < 0, np.inf, seen[mesh.faces, 2].mean(axis=1)[face_index])
-    front = ndimage.map_coordinates(nearest, where, order=0, cval=-np.inf)
-    assert camera.size is not None
-    inside = ((pixels >= 1) & (pixels <= np.subtract(camera.size[::-1], 2))).all(axis=1)
-    facing = dots(mesh.vertex_normals, unit(-pose[:3, 3] @ pose[:3, :3] - mesh.vertices)).clip(0)
-    visible = inside & (seen[:, 2] < front + _OCCLUSION_MM)
-    return colours, np.interp(facing, _GRAZING, (0, 1)) * visible, facing
-
-
-def _warp_to_landmarks(pixels: np.ndarray, anchors: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Warp `pixels` smoothly, so that the head's eyes and mouth land on those in the photo."""
-    bandwidth = 0.5 * anchors.var(axis=0).sum()
-
-    def kernel(points: np.ndarray) -> np.ndarray:
-        return np.exp(-np.square(points[:, None] - anchors).sum(axis=2) / bandwidth)
-
-    weights = np.linalg.solve(kernel(anchors) + 0.1 * np.eye(5), targets - anchors)
-    return pixels + kernel(pixels) @ weights
-
-
-def _inpaint(mesh: Mesh, colours: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    """Diffuse confident colours over the mesh. Far from any, the colour tends to their median."""
-    ends = mesh.faces.ravel(), np.roll(mesh.faces, 1, axis=1).ravel()
-    edges = sparse.coo_array((np.ones(mesh.faces.size), ends), shape=(len(confidence),) * 2)
-    median = np.median(colours[confidence > 0.5], axis=0) if confidence.max() > 0.5 else _CLAY
-    system = sparse.csgraph.laplacian(edges + edges.T) + sparse.diags_array(confidence + 0.1)
-    return spsolve(system.tocsc(), confidence[:, None] * colours + 0.1 * median)
-
-
-def _subdivide(mesh: Mesh) -> tuple[Mesh, sparse.csr_array]:
-    """Split each triangle in four. Also return the matrix that interpolates vertex values.
-
-    The old vertices keep their indices.
-    """
+def _subdivide(mesh: Mesh) -> Mesh:
+    """Split each triangle in four."""
     count = len(mesh.vertices)
     sides = np.sort([mesh.faces, np.roll(mesh.faces, -1, axis=1)], axis=0).astype(np.int64)
     keys, middles = np.unique(sides[0] * count + sides[1], return_inverse=True)
-    parents = np.r_[np.arange(count).repeat(2), np.stack(np.divmod(keys, count), axis=1).ravel()]
-    step = sparse.csr_array((np.full(len(parents), 0.5), (np.arange(len(parents)) // 2, parents)))
-    corners = np.c_[mesh.faces, count + middles.reshape(-1, 3)]
-    faces = corners[:, [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]]].reshape(-1, 3)
-    return Mesh(vertices=step @ mesh.vertices, faces=faces.astype(np.int32)), step
+    added = mesh.vertices[np.stack(np.divmod(keys, count))].mean(axis=0)
+    faces = np.c_[mesh.faces, count + middles.reshape(-1, 3)][:, _QUARTERS].reshape(-1, 3)
+    return Mesh(vertices=np.vstack([mesh.vertices, added]), faces=faces.astype(np.int32))
+
+
+def barycentric(corners: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The (N, 3) weights of points within triangles whose (N, 3, 2+) corners start with x and y."""
+    dx, dy = corners[..., 0].T - x, corners[..., 1].T - y
+    areas = np.abs([dx[b] * dy[c] - dy[b] * dx[c] for b, c in ((1, 2), (2, 0), (0, 1))]) + 1e-12
+    return (areas / areas.sum(axis=0)).T
 
 
 def _draw(
@@ -152,13 +113,15 @@ def _draw(
     face_index = nearest_faces(doubled, mesh.faces, 2 * height, 2 * width)
     rows, columns = np.nonzero(face_index >= 0)
     corners = mesh.faces[face_index[rows, columns]]
-    offsets = (doubled[:, 0] + 1j * doubled[:, 1])[corners] - (columns + 1j * rows)[:, None]
-    areas = (np.roll(offsets, 1, axis=1).conj() * np.roll(offsets, 2, axis=1)).imag
-    weights = np.abs(areas) + 1e-12  # Barycentric coordinates, once normalised.
-
+    weights = barycentric(doubled[corners], columns, rows)
     light = np.abs(mesh.vertex_normals @ turn.T @ [0.25, 0.35, 0.9])[:, None]
-    shaded = _CLAY * (0.2 + 0.8 * light) if mesh.colours is None else mesh.colours
-    colours = np.einsum("nc,nci->ni", weights / weights.sum(axis=1, keepdims=True), shaded[corners])
+    if isinstance(mesh, TexturedMesh):
+        uv = np.einsum("nc,nci->ni", weights, mesh.uv[face_index[rows, columns]])
+        # The texture has a photo's lighting in it, so it needs little more.
+        colours = mesh.colours_at(uv) * np.einsum("nc,nci->ni", weights, 0.6 + 0.4 * light[corners])
+    else:
+        shaded = _CLAY * (0.2 + 0.8 * light) if mesh.colours is None else mesh.colours
+        colours = np.einsum("nc,nci->ni", weights, shaded[corners])
     large = picture.repeat(2, axis=0).repeat(2, axis=1)
     large[rows, columns] = np.rint(opacity * colours + (1 - opacity) * large[rows, columns])
     return cv2.resize(large, (width, height), interpolation=cv2.INTER_AREA)

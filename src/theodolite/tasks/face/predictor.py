@@ -1,4 +1,4 @@
-"""`Face`, which predicts a head from photos."""
+"""`Face`, which predicts a head from photos or fits one to a scan."""
 
 import os
 import warnings
@@ -13,12 +13,19 @@ from PIL import Image
 from theodolite.core.errors import TheodoliteError, TheodoliteWarning
 from theodolite.core.files import PathLike
 from theodolite.core.reads import files_read_by, remembers_reads
+from theodolite.geometry import se3
+from theodolite.geometry.cloud import PointCloud
+from theodolite.geometry.mesh import Mesh, lengths
 from theodolite.inference.batch import BatchReport, process_each
 from theodolite.inference.inputs import Frame, Inputs, count_frames, find_inputs, frames
 from theodolite.io.calibration.intrinsics import IntrinsicsLike, as_camera
 from theodolite.io.images import ImageLike
 from theodolite.tasks.face import preprocess
+from theodolite.tasks.face.avatar.layers import Shot
 from theodolite.tasks.face.batch import FaceJob
+from theodolite.tasks.face.fitting import scan as scans
+from theodolite.tasks.face.fitting.depth import DepthLike, fit_depth
+from theodolite.tasks.face.fusion import spread_mm, warn_of_different_people
 from theodolite.tasks.face.head_models.linear import HeadModel
 from theodolite.tasks.face.head_pose import FaceDetection, HeadView, angles_deg, place_head
 from theodolite.tasks.face.painting import PhotoCrops
@@ -45,11 +52,12 @@ class _Estimate:
 
 
 class Face:
-    """Predicts a neutral 3D head, in millimetres, from photos of a face.
+    """Predicts a neutral 3D head, in millimetres, from photos of a face or a scan of it.
 
     Args:
         weights: a model file, a run folder, `hf://OWNER/REPO/FILE` or `mica.tar`. Unset: ours.
-        head_model: FLAME's file or folder, or an `.npz` file, if the weights were trained for one.
+        head_model: "realistic" or "anny"; or FLAME's file or folder, or an `.npz` file, if the
+            weights were trained for one. Unset: the one that `weights` record, or "realistic".
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         intrinsics: a `Camera`, (fx, fy, cx, cy) or a file of them. They affect the pose, not the
             shape. Unset: from a file beside the photo or from its EXIF, or else a guess.
@@ -78,18 +86,51 @@ class Face:
         *,
         pupil_distance_mm: float | None = None,
         points: np.ndarray | None = None,
+        depth: DepthLike | None = None,
     ) -> FaceResult:
         """Predict the head in a photo. Of several faces it takes the most central, and warns.
 
         Args:
-            image: a path, an RGB array or a PIL image.
+            image: a path, an RGB array or a PIL image. The path of a scan goes to `fit_scan`.
             pupil_distance_mm: the person's interpupillary distance, which sets the true size.
             points: the face's (5, 2) points, or (68, 2) in iBUG order, instead of detecting them.
+            depth: the photo's depth map, as a file or an (H, W) array, in metres or millimetres.
+                It gives the true size and shape, and needs the photo's intrinsics.
         """
         preprocess.check_pupil_distance(pupil_distance_mm)
+        if isinstance(image, str | Path) and scans.is_scan(Path(image)):
+            if points is not None or depth is not None:
+                raise TheodoliteError(f"{image} is a scan; leave out the points and the depth map.")
+            return self.fit_scan(image, pupil_distance_mm=pupil_distance_mm)
         photo = preprocess.read_photo(image, self._camera)
         face = self._central_face(photo) if points is None else preprocess.given_face(points, photo)
+        if depth is not None:
+            return self._with_depth(photo, face, depth, pupil_distance_mm)
         return self._single(photo, face, pupil_distance_mm)
+
+    def fit_scan(
+        self, scan: scans.ScanLike, *, pupil_distance_mm: float | None = None
+    ) -> FaceResult:
+        """Fit the head model to a scan of a head, which gives its true size and shape.
+
+        The scan may be in any pose, in metres, centimetres or millimetres. It may be partial and
+        noisy, and show other things too. `result.scan` says where the head lies in it.
+
+        Args:
+            scan: a point cloud or mesh file, a `PointCloud`, a `Mesh` or an (N, 3) array.
+            pupil_distance_mm: the person's interpupillary distance, if it should set the size.
+        """
+        preprocess.check_pupil_distance(pupil_distance_mm)
+        in_memory = isinstance(scan, PointCloud | Mesh | np.ndarray)
+        cloud, name = scans.read_scan(scan), "the scan" if in_memory else str(scan)
+        identity, found = scans.fit_scan(self.head_model, cloud.positions, name)
+        result = self._measured(
+            identity, found, pupil_distance_mm, () if in_memory else (Path(name),)
+        )
+        assert result.scan is not None
+        positions = se3.apply(np.linalg.inv(result.scan.scan_from_head), cloud.positions)
+        around = PointCloud(positions=positions, colours=cloud.colours)
+        return replace(result, _cloud=around.select(lengths(positions) < scans.HEAD_RADIUS_MM))
 
     def predict_all(self, image: ImageLike | Frame) -> list[FaceResult]:
         """Predict every head in a photo, from left to right. This search is wider and slower."""
@@ -133,6 +174,9 @@ class Face:
         report = process_each(_named_images(images, every), take, total=None)
         if not report.done:
             raise TheodoliteError("there is no photo to fuse; give at least one.")
+        if self.model.same_person_mm is not None:
+            identities = {name: estimate.identity for name, estimate in report.done.items()}
+            warn_of_different_people(self.head_model, identities, self.model.same_person_mm)
         crops = dict(best[sector] for sector in sorted(best, key=abs))
         result = self._result([*report.done.values()], crops, pupil_distance_mm)
         return replace(result, skipped=report.failed)
@@ -147,17 +191,19 @@ class Face:
         pupil_distance_mm: float | None = None,
         every: int | None = None,
         skip_existing: bool = False,
+        depth: PathLike | None = None,
     ) -> BatchReport[Path]:
         """Write the heads of many inputs. If one input fails, the others are still processed.
 
         Args:
-            inputs: photos, videos or folders of them.
+            inputs: photos, videos, scans, or folders of them.
             output: a folder, in which each head gets its own folder; or one head's mesh file.
             same_person: fuse all the inputs into one head, named after the first.
             all_faces: make a head for every face in a photo, not only the most central.
             pupil_distance_mm: the person's interpupillary distance, which sets the true size.
             every: use every n-th frame of a video. Unset: all frames, or about 50 when fusing.
             skip_existing: skip inputs whose outputs exist, to resume a batch.
+            depth: the depth map of the one photo in `inputs`.
         """
         return FaceJob(
             inputs,
@@ -167,11 +213,14 @@ class Face:
             pupil_distance_mm=pupil_distance_mm,
             every=every,
             skip_existing=skip_existing,
+            depth=depth,
         ).run(self)
 
     def _central_face(self, photo: Photo) -> FaceDetection:
         face, *others = preprocess.find_faces(self.model.detector, photo)
         if others:
+            # The search stops at the first scale that finds a face, and misses smaller ones.
+            face, *others = preprocess.find_faces(self.model.detector, photo, thorough=True)
             x, y = face.points.mean(axis=0)
             warnings.warn(
                 f"{len(others) + 1} faces were found, and the most central was taken, at "
@@ -200,16 +249,57 @@ class Face:
         self, estimates: list[_Estimate], crops: dict[_Estimate, PhotoCrops], given_mm: float | None
     ) -> FaceResult:
         head, identities = self.head_model, np.stack([estimate.identity for estimate in estimates])
-        identity = identities.mean(axis=0)
+        files = [file for estimate in estimates for file in estimate.files]
+        result = self._bare_head(identities.mean(axis=0), given_mm, files)
+        points5, views = head.points5(result.vertices), {}
+        for estimate in estimates:
+            pose = place_head(points5, estimate.face.points, estimate.face.camera)
+            views[estimate] = HeadView(**vars(estimate.face), camera_from_head=pose)
+        return replace(
+            result,
+            views=tuple(views.values()),
+            spread_mm=result.scale * spread_mm(head, identities) if len(estimates) > 1 else None,
+            _shots=tuple(
+                Shot(view=views[estimate], crops=crop) for estimate, crop in crops.items()
+            ),
+        )
+
+    def _with_depth(
+        self, photo: Photo, face: FaceDetection, depth: DepthLike, given_mm: float | None
+    ) -> FaceResult:
+        head, expected = self.head_model, self._estimate(photo, face).identity
+        identity, found = fit_depth(head, depth, photo, face, expected)
+        files = photo.files if isinstance(depth, np.ndarray) else (*photo.files, Path(depth))
+        result = self._measured(identity, found, given_mm, files)
+        pose = np.diag([*[scans.MILLIMETRES[found.unit]] * 3, 1]) @ found.scan_from_head
+        pose[:3, 3] *= result.scale
+        view = HeadView(**vars(face), camera_from_head=pose)
+        moves = np.tensordot([*found.expression.values()], head.expressions(*found.expression), 1)
+        posed = result.vertices + 1000 * result.scale * moves
+        shot = Shot(view=view, crops=PhotoCrops.of(photo.pixels, face.points), posed=posed)
+        return replace(result, views=(view,), _shots=(shot,))
+
+    def _measured(
+        self,
+        identity: np.ndarray,
+        found: scans.ScanFit,
+        given_mm: float | None,
+        files: Iterable[Path],
+    ) -> FaceResult:
+        result = self._bare_head(identity, given_mm, files)
+        scan_from_head = found.scan_from_head @ np.diag([*[1 / result.scale] * 3, 1])
+        found = replace(found, scan_from_head=scan_from_head)
+        return replace(result, size_is_measured=True, scan=found)
+
+    def _bare_head(
+        self, identity: np.ndarray, given_mm: float | None, files: Iterable[Path]
+    ) -> FaceResult:
+        """The head of these coefficients, without any photo or scan."""
+        head = self.head_model
         vertices = 1000 * head.vertices(identity)
         estimated_mm = float(np.linalg.norm(np.subtract(*head.pupils(vertices))))
         scale = 1.0 if given_mm is None else given_mm / estimated_mm
         vertices *= scale
-        points5 = head.points5(vertices)
-        views = {}
-        for estimate in estimates:
-            pose = place_head(points5, estimate.face.points, estimate.face.camera)
-            views[estimate] = HeadView(**vars(estimate.face), camera_from_head=pose)
         return FaceResult(
             vertices=vertices,
             faces=head.triangles,
@@ -220,11 +310,10 @@ class Face:
             pupil_distance_mm=float(given_mm or estimated_mm),
             size_is_measured=given_mm is not None,
             scale=scale,
-            views=tuple(views.values()),
-            spread_mm=scale * _spread_mm(head, identities) if len(estimates) > 1 else None,
-            sources=(*{file for e in estimates for file in e.files}, *files_read_by(self)),
-            _points5=points5,
-            _shots=tuple((views[estimate], crop) for estimate, crop in crops.items()),
+            views=(),
+            sources=(*set(files), *files_read_by(self)),
+            _head=head,
+            _shots=(),
         )
 
 
@@ -241,11 +330,3 @@ def _named_images(
     for source in find_inputs(paths) if paths else ():
         automatic = max(1, round(count_frames([source]) / FUSED_FRAMES))
         yield from frames([source], every or automatic)
-
-
-def _spread_mm(head: HeadModel, identities: np.ndarray) -> float:
-    """The root mean square distance of the photos' centred faces from their mean."""
-    basis = head.identity_basis[:, head.face_mask]
-    basis = (basis - basis.mean(axis=1, keepdims=True)).reshape(head.modes, -1)
-    variance = (np.cov(identities.T, bias=True) * (basis @ basis.T)).sum() / head.face_mask.sum()
-    return 1000 * float(np.sqrt(max(variance, 0)))

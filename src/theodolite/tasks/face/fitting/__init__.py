@@ -1,0 +1,1 @@
+"""Fit a head model to measurements: scans, depth maps and landmarks."""

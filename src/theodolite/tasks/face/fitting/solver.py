@@ -1,0 +1,140 @@
+"""A Gauss-Newton fit of one identity, and a pose and an expression for each view of it.
+
+Everything is in millimetres. A measurement is a `Term`: anything that says how far some points of
+the head are from where a sensor saw them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from theodolite.geometry import se3
+from theodolite.tasks.face.head_models.linear import HeadModel
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Residuals:
+    """N errors, each of one point of the head, and each divided by its standard deviation."""
+
+    values: np.ndarray
+    """(N,) errors."""
+    points: sparse.csr_array
+    """(N, V) weight of each vertex in each error's point."""
+    gradients: np.ndarray
+    """(N, 3) derivative of each error by its point, in the sensor's frame."""
+
+
+class Term(Protocol):
+    """A measurement of a head by one sensor."""
+
+    def __call__(self, vertices: np.ndarray) -> Residuals:
+        """Compare the measurement with a head's (V, 3) vertices in the sensor's frame."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FitView:
+    """The head at one moment, as one sensor saw it."""
+
+    terms: Sequence[Term]
+    sensor_from_head: np.ndarray
+    """(4, 4) pose."""
+    expression: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """(E,) weights of the fitter's expressions. It may be empty, for a neutral face."""
+    varying: np.ndarray | bool = True
+    """(E,) bool mask of the weights that the fit may change, or one value for all."""
+    turning: bool = True
+    """Whether the fit may change the pose's rotation."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HeadFit:
+    """The unknowns of a fit, with the measurements of each view."""
+
+    identity: np.ndarray
+    """(M,) coefficients of the head model."""
+    views: Sequence[FitView]
+
+
+class HeadFitter:
+    """Fits a head model. The prior on identity is Gaussian, with a standard deviation of 1.
+
+    Args:
+        expressions: (E, V, 3) blend shapes in metres, whose weights are kept from 0 to 1.
+        expression_std: the standard deviation of those weights.
+        expected: the (M,) mean of the prior, such as a mapper's prediction. Unset: the mean head.
+    """
+
+    def __init__(
+        self,
+        head: HeadModel,
+        expressions: np.ndarray,
+        *,
+        expression_std: float = 0.3,
+        expected: np.ndarray | None = None,
+    ) -> None:
+        self.head, self.expression_std = head, expression_std
+        self.expected = np.zeros(head.modes) if expected is None else expected
+        shapes = np.concatenate([head.identity_basis, expressions])
+        self._basis = np.ascontiguousarray(1000 * shapes.reshape(len(shapes), -1).T, np.float32)
+
+    def vertices(self, identity: np.ndarray, expression: np.ndarray) -> np.ndarray:
+        """The (V, 3) vertices in the head's own frame."""
+        weights = np.r_[identity, expression].astype(np.float32)
+        moves = self._basis[:, : len(weights)] @ weights
+        return 1000 * self.head.mean.astype(float) + moves.reshape(-1, 3)
+
+    def step(self, fit: HeadFit, modes: int | None = None) -> HeadFit:
+        """Take one step. Only the first `modes` coefficients change; unset, all of them do.
+
+        Each view's unknowns are eliminated by a Schur complement, so time is linear in the views.
+        """
+        modes = self.head.modes if modes is None else min(modes, self.head.modes)
+        hessian, gradient = np.eye(modes), (fit.identity - self.expected)[:modes].astype(float)
+        eliminated = []
+        for view in fit.views:
+            matrix, vector, free = self._normal_equations(fit.identity, view, modes)
+            coupling = matrix[modes:, :modes]
+            solved = np.linalg.solve(matrix[modes:, modes:], np.c_[coupling, vector[modes:]])
+            hessian += matrix[:modes, :modes] - coupling.T @ solved[:, :-1]
+            gradient += vector[:modes] - coupling.T @ solved[:, -1]
+            eliminated.append((solved, free))
+        change = -np.linalg.solve(hessian, gradient)
+        views = []
+        for view, (solved, free) in zip(fit.views, eliminated, strict=True):
+            own, expression = -solved @ np.r_[change, 1], view.expression.astype(float)
+            expression[free] += own[6:]
+            pose = view.sensor_from_head @ se3.from_vector(own[:6])
+            views.append(replace(view, sensor_from_head=pose, expression=expression.clip(0, 1)))
+        identity = fit.identity + np.pad(change, (0, self.head.modes - modes))
+        return HeadFit(identity=identity, views=views)
+
+    def _normal_equations(
+        self, identity: np.ndarray, view: FitView, modes: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The system for identity, pose and the expressions that are free, and their mask."""
+        vertices, weights = self.vertices(identity, view.expression), view.expression
+        found = [term(se3.apply(view.sensor_from_head, vertices)) for term in view.terms]
+        points = sparse.vstack([one.points for one in found], format="coo")
+        gradients = np.vstack([one.gradients for one in found]) @ view.sensor_from_head[:3, :3]
+        values = np.concatenate([one.values for one in found])
+
+        entries = (points.data[:, None] * gradients[points.row]).astype(np.float32).ravel()
+        places = points.row.repeat(3), (3 * points.col[:, None] + np.arange(3)).ravel()
+        by_vertex = sparse.csr_array((entries, places), shape=(len(values), vertices.size))
+        by_shape = by_vertex @ self._basis
+        by_expression = by_shape[:, self.head.modes :][:, : len(weights)]
+        # A weight stays at its limit while the errors push it outwards.
+        slopes = values @ by_expression + weights / self.expression_std**2
+        free = ~(((weights <= 0) & (slopes > 0)) | ((weights >= 1) & (slopes < 0)))
+        free &= view.varying
+        by_pose = np.c_[gradients, np.cross(points @ vertices, gradients) * view.turning]
+        jacobian = np.hstack([by_shape[:, :modes], by_pose, by_expression[:, free]])
+
+        prior = np.r_[
+            np.zeros(modes), np.full(6, 1e-6), np.full(free.sum(), self.expression_std**-2)
+        ]
+        vector = values @ jacobian + prior * np.r_[np.zeros(modes + 6), weights[free]]
+        return jacobian.T @ jacobian + np.diag(prior), vector, free
