@@ -77,17 +77,36 @@ def test_detr_boxes_the_labelled_people(reference, detect):
     assert len(boxes) <= 4
 
 
-@pytest.mark.parametrize(("height", "sizes"), [(900, 1), (100, 2), (0, 2)])
-def test_a_large_picture_is_searched_again_only_if_its_people_are_far_or_unseen(height, sizes):
+def far_sighted(image, pixels, passes):
+    """A detector that is sure only of rectangles which it sees 32 pixels tall, and hints at 8."""
+    passes.append(pixels)
+    _, _, stats, _ = cv2.connectedComponentsWithStats(image)
+    boxes = np.float32(np.c_[stats[1:, :2], stats[1:, :2] + stats[1:, 2:4]])
+    seen = stats[1:, 3] * (pixels / image.size) ** 0.5
+    return boxes, np.float32(np.select([seen >= 32, seen >= 8], [1, 0.3]))
+
+
+@pytest.mark.parametrize(
+    ("people", "expected"),
+    [
+        ([], [PIXELS, ZOOM_PIXELS]),
+        ([(100, 100, 900)], [PIXELS]),
+        ([(100, 100, 900), (1500, 1000, 64), (2100, 1100, 64)], [PIXELS] * 2),
+        ([(0, 0, 64), (3818, 2096, 64)], [PIXELS] * 3),
+        ([(800 * n, 500 * n, 100) for n in range(5)], [PIXELS, ZOOM_PIXELS]),
+    ],
+    ids=["nobody", "near", "near and far", "corners", "all over"],
+)
+def test_a_large_picture_is_searched_closer_only_where_people_are_far(people, expected):
     image, passes = np.zeros((2160, 3840), np.uint8), []
+    truth = [[left, top, left + height // 3, top + height] for left, top, height in people]
+    for left, top, right, bottom in truth:
+        image[top:bottom, left:right] = 1
 
-    def detect(_, pixels):
-        passes.append(pixels)
-        return np.float32([[0, 0, height / 3, height]]), np.float32([height > 0])
+    boxes, _ = detect_people(image, partial(far_sighted, passes=passes))
 
-    detect_people(image, detect)
-
-    assert passes == [PIXELS, ZOOM_PIXELS][:sizes]
+    assert sorted(boxes.tolist()) == truth
+    assert passes == expected
 
 
 def standing_people(reference, height):
@@ -105,7 +124,7 @@ def standing_people(reference, height):
                 yield cv2.resize(person, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
 
-def test_detr_finds_most_people_64_pixels_tall_in_a_4k_frame(reference, detect):
+def test_detr_finds_people_64_pixels_tall_in_a_4k_frame(reference, detect):
     street = read_image(reference / "data/stereo/kitti12_000000/left.png")[:, 300:960]
     image, lefts = cv2.resize(street, (3840, 2160)), [1300, 1550, 1800, 2050]
     for left, person in zip(lefts, standing_people(reference, 64), strict=False):
@@ -114,7 +133,7 @@ def test_detr_finds_most_people_64_pixels_tall_in_a_4k_frame(reference, detect):
 
     boxes, _ = detect_people(image, detect)
 
-    assert np.sum(np.abs(boxes[:, :1] - lefts).min(0, initial=np.inf) < 15) >= 3
+    assert (np.abs(boxes[:, :1] - lefts).min(0, initial=np.inf) < 15).all()
 
 
 def test_detr_finds_fifty_people(detect):
