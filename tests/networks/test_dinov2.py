@@ -41,6 +41,7 @@ def test_without_a_network_the_message_says_where_to_put_the_model(tmp_path, mon
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "empty"))
     monkeypatch.delenv("THEODOLITE_MODELS", raising=False)
     with pytest.raises(TheodoliteError, match=r"facebook/dinov2-small.*THEODOLITE_MODELS"):
         locate_hub_model(DINOV2)
