@@ -260,3 +260,8 @@ def test_stages_resume_from_every_step(tmp_path):
 
     assert stops == list(range(1, 12))
     assert toy.model_bytes(tmp_path / "parts") == toy.model_bytes(tmp_path / "whole")
+
+
+def test_a_run_that_is_cut_short_says_that_its_schedule_is_not(tmp_path):
+    toy.run(tmp_path, {"schedule.kind": "cosine", "schedule.length": 12}, steps=3)
+    assert "the schedule has 12 steps" in RunFolder(tmp_path).log.read_text()

@@ -226,3 +226,8 @@ def _report_stage(stage: Stage, step: TrainStep, length: int) -> None:
             f"the schedule ends after {scheduled} steps, and the run then stays at the last rate; "
             "set schedule.length to make the schedule longer"
         )
+    elif scheduled > length and stage.recipe.config.schedule.kind != "constant":
+        logger.info(
+            f"the schedule has {scheduled} steps, so the run ends before its rate has fallen; "
+            "set schedule.length to make the schedule shorter"
+        )
