@@ -18,7 +18,7 @@ from theodolite import Face, PointCloud
 from theodolite.io.images import read_image
 from theodolite.io.meshes import read_mesh
 from theodolite.tasks.face.alignment import fit_similarity, transform
-from theodolite.tasks.face.metrics import METRICAL, scan_distances
+from theodolite.tasks.face.metrics import METRICAL, SCALE_FREE, scan_distances
 from theodolite.tasks.face.mica.iresnet import IResNet
 
 
@@ -32,6 +32,19 @@ def accuracy(_, *flags):
     print_table("Median / mean mm to the scan", ("scan", "ours", "mean head"), rows)
     names = "same_person_mm", "other_person_mm", "matched_percent"
     print_table("Two photos of each person", names, [[f"{figures[name]:.2f}" for name in names]])
+
+
+def views(_):
+    """One head from all the renders of each scan, and the yaw that is found in each render."""
+    face, rows = Face(device="cpu"), []
+    for folder in sorted(reference("face", "scans").iterdir()):
+        scan, renders = np.load(folder / "scan.npz"), sorted(folder.glob("render_*.png"))
+        head = face.fuse(renders)
+        truth = scan["eval_points"], scan["landmarks7"]
+        errors = scan_distances(*truth, head, head.landmarks7, SCALE_FREE)
+        turned = [face.predict(path).views[0].yaw_deg for path in renders if "30_" in path.name]
+        rows.append((folder.name, f"{errors.mean():.2f}", *(f"{yaw:.1f}" for yaw in turned)))
+    print_table("Five renders together", ("scan", "mean mm", "yaw at -30", "yaw at 30"), rows)
 
 
 def ict(folder):
@@ -141,4 +154,4 @@ def memory(folder):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, accuracy, scans, trust, detector, speed, memory, ict)
+    run_parts(__doc__, accuracy, views, scans, trust, detector, speed, memory, ict)

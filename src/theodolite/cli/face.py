@@ -13,6 +13,7 @@ def face(
     output: options.Output,
     same_person: bool = False,
     all_faces: bool = False,
+    track: bool = False,
     pupil_distance: Annotated[float | None, options.shown_as("MM")] = None,
     depth: Annotated[Path | None, options.shown_as("FILE")] = None,
     every: options.Count = None,
@@ -29,11 +30,12 @@ def face(
         output: A folder, in which each input gets its own folder; or one head's mesh file.
         same_person: Fuse all the inputs into one head, named after the first.
         all_faces: Make a head for every face in a photo, not only the most central.
+        track: Make one head for each video, with a table of pose and expression, and an overlay.
         pupil_distance: The distance between the person's pupils. Without it, size is an estimate.
         depth: The photo's depth map, in metres or millimetres. It gives true size and shape.
         every: Use every N-th frame of a video. Unset: all frames, or about 50 when fusing.
         skip_existing: Skip inputs whose outputs exist, to resume a batch.
-        intrinsics: Camera intrinsics in pixels, for the head's pose. Unset: from EXIF, or a guess.
+        intrinsics: Camera intrinsics in pixels. Unset: from EXIF, or else estimated.
         head_model: realistic or anny; or FLAME's file or folder, or an .npz, if the weights were
             trained for one. Unset: the one that --weights records, or realistic.
         weights: A model file, a run, hf://OWNER/REPO/FILE or mica.tar.
@@ -51,6 +53,7 @@ def face(
         every=every,
         skip_existing=skip_existing,
         depth=depth,
+        track=track,
     )
     predictor = Face(weights=weights, head_model=head_model, device=device, intrinsics=intrinsics)
     report = job.run(predictor, print)

@@ -42,14 +42,14 @@ def test_the_glb_has_a_matt_texture_and_a_jaw_that_opens(head, tmp_path):
     assert -0.05 < jaw[chin, 1] < -0.01
     assert_allclose(jaw[brow], 0, atol=1e-4)
 
-    visual = trimesh.load_scene(tmp_path / "me.glb", process=False).geometry["mesh"].visual
-    assert visual.material.metallicFactor == 0
-    colours = trimesh.visual.uv_to_color(visual.uv, visual.material.baseColorTexture)[:, :3]
-    pupil = (
-        np.linalg.norm(positions - realistic_head().pupils(head.vertices)[1] / 1000, axis=1) < 0.004
-    )
-    assert colours[pupil].max(axis=1).min() < 60
-    assert colours[positions[:, 2].argmax(), 0] > 180
+    loaded = trimesh.load_scene(tmp_path / "me.glb", process=False).geometry["mesh"]
+    assert loaded.visual.material.metallicFactor == 0
+    places = realistic_head().pupils(head.vertices)[1] / 1000, positions[positions[:, 2].argmax()]
+    points, _, faces = trimesh.proximity.closest_point_naive(loaded, np.array(places))
+    shares = trimesh.triangles.points_to_barycentric(loaded.triangles[faces], points)
+    uv = np.einsum("ni,nij->nj", shares, loaded.visual.uv[loaded.faces[faces]])
+    pupil, nose = trimesh.visual.uv_to_color(uv, loaded.visual.material.baseColorTexture)[:, :3]
+    assert (pupil.max() < 60, nose[0] > 180) == (True, True)
 
 
 def test_the_obj_keeps_the_order_of_its_vertices_and_finds_its_texture(head, tmp_path):

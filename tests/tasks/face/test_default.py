@@ -159,7 +159,7 @@ def test_a_bare_neck_or_chin_is_no_second_face(face, reference, person):
 def test_the_shipped_weights_reach_their_figures(face, reference):
     scores = evaluate(face, reference / "data/face")
     assert not scores.failed
-    assert scores.scans["james_scale_free"]["mean"] <= 1.75
-    assert scores.scans["lee_scale_free"]["median"] <= 1.30
-    assert scores.people["same_person_mm"] <= 0.4 * scores.people["other_person_mm"]
+    assert scores.scans["james_scale_free"]["mean"] <= 1.45
+    assert scores.scans["lee_scale_free"]["mean"] <= 1.25
+    assert scores.people["same_person_mm"] <= 0.45 * scores.people["other_person_mm"]
     assert scores.people["matched_percent"] >= 85

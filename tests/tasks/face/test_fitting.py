@@ -135,7 +135,9 @@ def test_several_views_share_one_identity_and_keep_their_own_expressions():
     for yaw, jaw in (-0.6, 0.0), (0, 0.5), (0.6, 0.2):
         pose = se3.compose(FACING @ rotation(yaw=yaw), np.array([0, 0, 500]))
         pixels = project(head.landmarks68(fitter.vertices(identity, [jaw])), pose, camera)[:, :2]
-        term = LandmarkTerm(landmarks=head.landmarks68, pixels=pixels, std=0.3, camera=camera)
+        term = LandmarkTerm(
+            landmarks=head.landmarks68, pixels=pixels, whitening=np.eye(2) / 0.3, camera=camera
+        )
         start = se3.compose(FACING, np.array([0, 0, 550]))
         views.append(FitView(terms=[term], sensor_from_head=start, expression=np.zeros(1)))
     fit = HeadFit(identity=np.zeros(head.modes), views=views)

@@ -7,6 +7,7 @@ from .head_models.flame_files import read_flame as read_flame
 from .head_models.flame_files import read_regions as read_regions
 from .head_models.linear import HeadModel as HeadModel
 from .head_models.linear import read_head_model as read_head_model
+from .landmarks.recipe import LandmarksRecipe as LandmarksRecipe
 from .metrics import scan_distances as scan_distances
 from .mica.config import MicaConfig as MicaConfig
 from .mica.loss import vertex_loss as vertex_loss
@@ -14,3 +15,4 @@ from .mica.network import Mica as Mica
 from .mica.preparation import prepare_sets as prepare_sets
 from .mica.recipe import MicaRecipe as MicaRecipe
 from .token_mapper.recipe import TokenMapperRecipe as TokenMapperRecipe
+from .tracking import HeadTrack as HeadTrack

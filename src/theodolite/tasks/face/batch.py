@@ -21,6 +21,7 @@ from theodolite.io.meshes import MESH_SUFFIXES
 from theodolite.tasks.face.fitting.scan import SCAN_SUFFIXES, is_scan
 from theodolite.tasks.face.preprocess import check_pupil_distance
 from theodolite.tasks.face.result import FaceResult, names_mesh
+from theodolite.tasks.face.tracking import OVERLAY
 
 if TYPE_CHECKING:
     from theodolite.tasks.face.predictor import Face
@@ -42,6 +43,7 @@ class FaceJob(FrameJob["Face"]):
         every: int | None,
         skip_existing: bool,
         depth: PathLike | None = None,
+        track: bool = False,
     ) -> None:
         if all_faces and (same_person or pupil_distance_mm is not None):
             other = "--same-person" if same_person else "--pupil-distance"
@@ -56,10 +58,12 @@ class FaceJob(FrameJob["Face"]):
         if (scan or depth) and (same_person or all_faces):
             flag = "--same-person" if same_person else "--all-faces"
             raise TheodoliteError(f"{flag} is for photos, and {scan or depth} is not one; drop it.")
+        if track:
+            _check_tracking(sources, file, same_person=same_person, all_faces=all_faces)
         self.guesses_size = not (
             pupil_distance_mm or depth or all(is_scan(s.path) for s in sources)
         )
-        self._depth = depth
+        self._depth, self._track = depth, track
         if file and (all_faces or not (same_person or one_photo)):
             raise TheodoliteError(f"{output} can hold one head only; name a folder.")
         if not file:
@@ -70,14 +74,29 @@ class FaceJob(FrameJob["Face"]):
         self._paths, self._fuse_every, self._same_person = paths, every, same_person
         self._fused_name = paths[0].resolve().name if paths[0].is_dir() else sources[0].name
 
+    def items(self, ranks: Ranks) -> tuple[Iterable[tuple[str, Frame]], int]:
+        if not self._track:
+            return super().items(ranks)
+        videos = [(source.name, Frame(source=source)) for source in ranks.share(self.sources)]
+        return videos, len(videos)
+
     def outputs(self, name: str, item: Frame) -> Iterable[Path]:
+        if self._track:
+            return [self.folder / name / OVERLAY]
         folder = self.folder / name / ("face-1" if self._all_faces else "")
         return [self.file or folder / "preview.png"]  # It is the last file to be written.
 
     def prefetch(self, item: Frame) -> Frame:
-        return item if is_scan(item.source.path) else super().prefetch(item)
+        return item if self._track or is_scan(item.source.path) else super().prefetch(item)
 
     def process(self, predictor: "Face", name: str, item: Frame) -> Path:
+        if self._track:
+            track = predictor.track(
+                item.source.path, pupil_distance_mm=self._pupil_distance_mm, every=self.every
+            )
+            track.save(self.folder / name)
+            self.log(f"{self.folder / name}: {track.summary()}")
+            return self.folder / name
         if not self._all_faces:
             image = item.source.path if is_scan(item.source.path) else item
             head = predictor.predict(
@@ -109,6 +128,18 @@ class FaceJob(FrameJob["Face"]):
         save(path)
         self.log(f"{path}: {head.summary()}")
         return path
+
+
+def _check_tracking(
+    sources: list[Source], file: Path | None, *, same_person: bool, all_faces: bool
+) -> None:
+    if same_person or all_faces:
+        flag = "--same-person" if same_person else "--all-faces"
+        raise TheodoliteError(f"--track follows one face through each video; drop {flag}.")
+    if other := next((source.path for source in sources if source.video is None), None):
+        raise TheodoliteError(f"--track is for videos, and {other} is not one; leave it out.")
+    if file:
+        raise TheodoliteError(f"{file} cannot hold what --track gives; name a folder.")
 
 
 def _find_sources(paths: list[Path]) -> list[Source]:

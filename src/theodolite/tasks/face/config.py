@@ -65,6 +65,25 @@ class MapperConfig(BaseConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class LandmarksConfig(BaseConfig):
+    """The settings of the network that finds dense landmarks."""
+
+    backbone: BackboneConfig = field(default_factory=lambda: BackboneConfig(depth=8))
+    """Its DINOv2 backbone."""
+    grid: Positive[int] = 12
+    """Tokens along each side of the crop."""
+    width: Positive[int] = 96
+    """Channels of each landmark's features."""
+    spread: Positive[int] = 180
+    """How many landmarks are spread over the face, besides those on its features and outline."""
+
+    @property
+    def out_layers(self) -> list[int]:
+        """The backbone's blocks whose features are used: the middle one and the last."""
+        return sorted({(self.backbone.depth + 1) // 2, self.backbone.depth})
+
+
+@dataclass(frozen=True, kw_only=True)
 class FaceDataConfig(BaseConfig):
     """The training data."""
 
@@ -80,14 +99,18 @@ class FaceDataConfig(BaseConfig):
     """How many background images to render."""
     side: Positive[int] = 196
     """Side of a rendered image, in pixels."""
+    photo_views: Positive[int] = 24
+    """For landmarks: how many augmented crops are made of each photo that has labels."""
+    smiles: str | None = None
+    """For landmarks: the labels of the London set's smiles, from `tools/label_smiles.py`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FaceConfig(TrainConfig):
     """The settings of a training run for faces."""
 
-    network: Literal["token_mapper", "mica"] = "token_mapper"
-    """Which method to train: our default, or the published MICA."""
+    network: Literal["token_mapper", "landmarks", "mica"] = "token_mapper"
+    """What to train: our mapper and detector, our dense landmarks, or the published MICA."""
     head_model: str | None = None
     """FLAME's file or folder, an `.npz` file, "realistic" or "mannequin". Unset: "anny"."""
     data: FaceDataConfig = field(default_factory=FaceDataConfig)
@@ -101,6 +124,8 @@ class FaceConfig(TrainConfig):
     train_detector: bool | None = None
     """Whether to train the detector too. Unset: only if `head_model` is unset. Weights without a
     detector use the shipped one."""
+    landmarks: LandmarksConfig = field(default_factory=LandmarksConfig)
+    """The network that finds dense landmarks. They lie on the head model "realistic"."""
     mica: MicaConfig = field(default_factory=MicaConfig)
     """MICA's network, loss and data."""
 
@@ -125,7 +150,7 @@ def tiny() -> FaceConfig:
 
 
 def default() -> FaceConfig:
-    """The recipe of the shipped weights, which also need the London set as `data.root`."""
+    """The recipe of the shipped mapper and detector. They need the London set as `data.root`."""
     return FaceConfig(
         steps=2000,
         batch=BatchConfig(size=4, validation=10),
@@ -141,6 +166,23 @@ def default() -> FaceConfig:
         best=("lowest error_mm",),
         validate_every=(250,),
         log_every=100,
+    )
+
+
+def landmarks() -> FaceConfig:
+    """The recipe of the shipped landmarks, which also need `data.root` and `data.smiles`."""
+    return FaceConfig(
+        network="landmarks",
+        steps=4000,
+        data=FaceDataConfig(generated=3200, backdrops=120, side=224),
+        batch=BatchConfig(size=16, validation=20),
+        optimizer=OptimizerConfig(lr=2e-3, betas=(0.9, 0.98), weight_decay=0.05, clip=2.0),
+        schedule=ScheduleConfig(kind="cosine", warmup=100),
+        ema_decay=0.99,
+        best=("lowest render_px",),
+        checkpoint_every=250,
+        validate_every=(500,),
+        log_every=50,
     )
 
 
@@ -161,12 +203,14 @@ def published() -> FaceConfig:
     )
 
 
-PRESETS = {"tiny": tiny, "default": default, "published": published}
+PRESETS = {"tiny": tiny, "default": default, "landmarks": landmarks, "published": published}
 
 
 def make_recipe(config: FaceConfig) -> "Recipe[FaceConfig]":
     """The recipe that trains this config's network. Calling it imports torch."""
+    from theodolite.tasks.face.landmarks.recipe import LandmarksRecipe
     from theodolite.tasks.face.mica.recipe import MicaRecipe
     from theodolite.tasks.face.token_mapper.recipe import TokenMapperRecipe
 
-    return MicaRecipe(config) if config.network == "mica" else TokenMapperRecipe(config)
+    recipes = {"token_mapper": TokenMapperRecipe, "landmarks": LandmarksRecipe, "mica": MicaRecipe}
+    return recipes[config.network](config)

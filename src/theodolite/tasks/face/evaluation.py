@@ -11,10 +11,11 @@ import numpy as np
 from theodolite.core.console import progress_bar
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike, write_atomically
+from theodolite.geometry.camera import Camera
 from theodolite.geometry.mesh import Mesh
 from theodolite.inference.batch import process_each
 from theodolite.io.meshes import encode_mesh
-from theodolite.tasks.face import metrics
+from theodolite.tasks.face import fusion, metrics
 from theodolite.tasks.face.alignment import warp
 from theodolite.tasks.face.data import folders
 from theodolite.tasks.face.data.folders import FaceSubject
@@ -101,9 +102,14 @@ def _identity(face: Face, case: ScanCase) -> np.ndarray:
         corners = read_box(case.box)
         zoom = (_BOX_SIDE - 1) / (_BOX_MARGIN * np.ptp(corners, axis=0).mean())
         crop_from_photo = np.c_[zoom * np.eye(2), (_BOX_SIDE - 1) / 2 - zoom * corners.mean(axis=0)]
-        photo = replace(photo, pixels=warp(photo.pixels, crop_from_photo, _BOX_SIDE, smooth=True))
+        (fx, _, cx), (_, fy, cy) = (crop_from_photo @ photo.camera.matrix).tolist()
+        photo = replace(
+            photo,
+            pixels=warp(photo.pixels, crop_from_photo, _BOX_SIDE, smooth=True),
+            camera=Camera(fx=fx, fy=fy, cx=cx, cy=cy, size=(_BOX_SIDE, _BOX_SIDE)),
+        )
     found = find_faces(face.model.detector, photo, min_score=case.min_score or MIN_SCORE)
-    return face.model.mapper(photo.pixels, found[0].points)
+    return fusion.solve(face.model, [fusion.estimate(face.model, photo, found[0])])[0]
 
 
 def _in_millimetres(head: HeadModel, identity: np.ndarray | None) -> tuple[Mesh, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The inputs and outputs of the detector and the mapper, in a runtime and in an exported file."""
+"""The inputs and outputs of the networks for faces, in a runtime and in an exported file."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +10,14 @@ from torch import Tensor, nn
 from theodolite.inference.graph import Graph, random_images
 from theodolite.tasks.face.alignment import template
 from theodolite.tasks.face.head_models.linear import HeadModel
+from theodolite.tasks.face.landmarks import runner as landmarks
+from theodolite.tasks.face.landmarks.layout import OUTLINE, LandmarkLayout
 from theodolite.tasks.face.token_mapper.runner import DETECTOR_SIDE, DETECTOR_ZOOM
+
+_ALIGNING = (
+    "Warp the photo by the similarity transform that best maps the face's five points to "
+    "`template`. Fill pixels outside the photo with black."
+)
 
 
 def mapper_graph(
@@ -40,8 +47,7 @@ def mapper_graph(
             "vertices": "(N, V, 3) millimetres, y up, facing +z; `triangles` joins them",
         },
         notes={
-            "preprocessing": "Warp the photo by the similarity transform that best maps the "
-            "face's five points to `template`. Fill pixels outside the photo with black.",
+            "preprocessing": _ALIGNING,
             "template": template(side, zoom).round(4).tolist(),
             "triangles": head.triangles.tolist(),
         },
@@ -68,6 +74,36 @@ def detector_graph(network: nn.Module) -> Graph:
             "template": template(DETECTOR_SIDE, DETECTOR_ZOOM).round(4).tolist(),
         },
     )
+
+
+def landmarks_graph(network: nn.Module, layout: LandmarkLayout) -> Graph:
+    """Wrap the network that finds dense landmarks."""
+    side, count, names = landmarks.SIDE, len(layout), layout.head.expression_names
+    return Graph(
+        name="landmarks",
+        network=network,
+        forward=_find_landmarks,
+        examples=lambda: ((random_images(2, side, side),), (random_images(3, side, side),)),
+        inputs={"crops": f"(N, {side}, {side}, 3) RGB, one for each face"},
+        outputs={
+            "points": f"(N, {count}, 2) pixels: iBUG's 17 to 67, the pupils, the head model's "
+            f"`vertices`, and {OUTLINE} points on the face's outline",
+            "errors": f"(N, {count}, 2) their expected absolute errors in pixels, in x and y, or "
+            "on the outline along it and across it",
+            "expression": f"(N, {len(names)}) rough weights of the `blend_shapes`",
+        },
+        notes={
+            "preprocessing": _ALIGNING,
+            "template": landmarks.TEMPLATE.round(4).tolist(),
+            "vertices": layout.spread,
+            "blend_shapes": list(names),
+        },
+    )
+
+
+def _find_landmarks(network: Any, crops: Tensor) -> tuple[Tensor, ...]:
+    found = network(crops)
+    return found.points[-1], found.log_errors.exp(), found.expression.clamp(0, 1)
 
 
 def _identity_and_vertices(predict: Any, network: Any, crops: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """Estimate the pose of a head from its five points in a photo."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -51,6 +52,10 @@ class HeadView(FaceDetection):
 
     camera_from_head: np.ndarray
     """(4, 4) pose in millimetres. The camera has x right, y down and z forward."""
+    expression: dict[str, float] = field(default_factory=dict)
+    """The blend shapes that were fitted to this photo, from 0 to 1. Those at 0 are left out."""
+    landmarks68: np.ndarray | None = None
+    """(68, 2) pixels: the head's iBUG landmarks with that expression, if it was fitted."""
     yaw_deg: float = field(init=False)
     """Yaw, which is positive when the head looks to the image's right."""
     pitch_deg: float = field(init=False)
@@ -60,6 +65,12 @@ class HeadView(FaceDetection):
 
     def __post_init__(self) -> None:
         vars(self).update(angles_deg(self.camera_from_head))
+
+    def scaled(self, factor: float) -> Self:
+        """The view of a head that is `factor` times as large, and so that much farther away."""
+        pose = self.camera_from_head.copy()
+        pose[:3, 3] *= factor
+        return replace(self, camera_from_head=pose)
 
 
 def project(points: np.ndarray, camera_from_head: np.ndarray, camera: Camera) -> np.ndarray:

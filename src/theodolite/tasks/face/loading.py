@@ -1,4 +1,4 @@
-"""Load the detector, the mapper and the head model that `--weights` or `--init` names.
+"""Load the networks and the head model that `--weights` or `--init` names.
 
 Only building a module imports torch.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -24,9 +24,12 @@ from theodolite.networks.arrays import arrays_with_backbone
 from theodolite.networks.loading import WeightsReader, reader_in, unknown_network
 from theodolite.tasks.face.alignment import SIDE
 from theodolite.tasks.face.config import DetectorConfig, MapperConfig
+from theodolite.tasks.face.fitting.photos import PhotoFitter
 from theodolite.tasks.face.head_models import default, mannequin, realistic
 from theodolite.tasks.face.head_models.conversion import change_of_basis
 from theodolite.tasks.face.head_models.linear import HeadModel, read_head_model
+from theodolite.tasks.face.landmarks.loading import load_landmarks, stored_landmarks
+from theodolite.tasks.face.landmarks.runner import LandmarkFinder
 from theodolite.tasks.face.mica.config import MicaConfig
 from theodolite.tasks.face.mica.runner import MicaRunner
 from theodolite.tasks.face.token_mapper.runner import MAPPER_ZOOM, FaceDetector, TokenMapperRunner
@@ -44,7 +47,7 @@ WEIGHTS = WeightsReader(
     default=DEFAULT_WEIGHTS,
     read_published=reader_in("theodolite.tasks.face.mica.checkpoint"),
 )
-"""In a model file the detector is the part "finder", and the mapper is the part "mapper"."""
+"""A model file has the parts "finder" (the detector), "mapper" and "landmarks", or some."""
 
 _SAME_PERSON_MM = 0.9
 """Two studio photos of one person give faces up to 0.4 mm apart, and two selfies up to 1 mm. Two
@@ -64,8 +67,15 @@ class FaceModel:
     detector: FaceDetector
     mapper: TokenMapperRunner | MicaRunner
     head: HeadModel
+    landmarks: LandmarkFinder | None = None
+    """Finds the dense landmarks that the head is then fitted to. Only "realistic" has them."""
     same_person_mm: float | None = None
     """Faces that differ by more than this are different people. Known for our mapper alone."""
+
+    @cached_property
+    def fitter(self) -> PhotoFitter | None:
+        """Fits `head` to those landmarks."""
+        return None if self.landmarks is None else PhotoFitter(self.landmarks.layout)
 
     @property
     def finder(self) -> FaceDetector:
@@ -87,7 +97,7 @@ def load_model(
 ) -> FaceModel:
     """Load the networks in `source` into runtimes. A missing one comes from the shipped model."""
     parts, head, label = _read(source, head_model)
-    output = _output_head(head, source, head_model)
+    output = _output_head(head, parts, source, head_model)
     mapper: TokenMapperRunner | MicaRunner
     if (part := parts["mapper"]).name == "mica":
         graph = _mica(part, head, backbone, label)
@@ -97,10 +107,12 @@ def load_model(
         matrix = None if output is head else change_of_basis(head, output)
         mapper = TokenMapperRunner(runtime, _mapper_config(part, label), matrix)
     detector = FaceDetector(_stored_detector(parts["finder"], label).open(device))
+    fitted = _is_realistic(output)
     return FaceModel(
         detector=detector,
         mapper=mapper,
         head=output,
+        landmarks=load_landmarks(parts.get("landmarks"), device, label) if fitted else None,
         same_person_mm=_SAME_PERSON_MM if source is None else None,
     )
 
@@ -113,22 +125,26 @@ def load_detector(device: str) -> FaceDetector:
 def load_graphs(
     source: PathLike | None, settings: Mapping[str, Any], head_model: PathLike | None = None
 ) -> list[Graph]:
-    """The graphs that `theodolite export` writes: the mapper's and the detector's."""
+    """The graphs that `theodolite export` writes: the mapper, the detector and any landmarks."""
     if settings:
         raise TheodoliteError(f"these networks have no setting {min(settings)}.")
     parts, head, label = _read(source, head_model)
+    output = _output_head(head, parts, source, head_model)
     if (part := parts["mapper"]).name == "mica":
         mapper = _mica(part, head, None, label)
     else:
-        mapper = _token_mapper(part, head, None, label, _output_head(head, source, head_model))
-    return [mapper, _stored_detector(parts["finder"], label).graph()]
+        mapper = _token_mapper(part, head, None, label, output)
+    graphs = [mapper, _stored_detector(parts["finder"], label).graph()]
+    if _is_realistic(output):
+        graphs.append(stored_landmarks(parts.get("landmarks"), label).graph())
+    return graphs
 
 
 def default_networks() -> list[StoredNetwork]:
     """The networks whose graphs are shipped."""
     parts, head, label = _read(None, None)
     mapper = _stored_mapper(parts["mapper"], head, None, label)
-    return [mapper, _stored_detector(parts["finder"], label)]
+    return [mapper, _stored_detector(parts["finder"], label), stored_landmarks(None, label)]
 
 
 def _read(
@@ -157,10 +173,14 @@ def _is_realistic(head_model: PathLike | HeadModel | None) -> bool:
 
 
 def _output_head(
-    head: HeadModel, source: PathLike | None, wanted: PathLike | HeadModel | None
+    head: HeadModel,
+    parts: Mapping[str, Part],
+    source: PathLike | None,
+    wanted: PathLike | HeadModel | None,
 ) -> HeadModel:
-    """The head model of the results. Weights that are named keep their own, unless asked."""
-    converted = _is_realistic(wanted) or (source is None and wanted is None)
+    """The head model of the results. A mapper that is named keeps its own, unless asked."""
+    ours = source in (None, "default") or "landmarks" in parts
+    converted = _is_realistic(wanted) or (ours and wanted is None)
     return realistic.realistic_head() if converted and head.name == default.NAME else head
 
 

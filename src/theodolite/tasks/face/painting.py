@@ -54,9 +54,8 @@ def portrait(mesh: Mesh, side: int, *, yaw: float = 0.0) -> np.ndarray:
     return _draw(np.full((side, side, 3), BACKGROUND, np.uint8), mesh, pixels, turn, opacity=1)
 
 
-def overlay(mesh: Mesh, view: HeadView, crops: PhotoCrops) -> np.ndarray:
-    """Draw a translucent head over its photo, at 1024 px at most."""
-    picture = crops.overview
+def overlay(mesh: Mesh, view: HeadView, picture: np.ndarray) -> np.ndarray:
+    """Draw a translucent head over its photo, which may have been resized."""
     camera = view.camera.resized((picture.shape[0], picture.shape[1]))
     pixels = project(mesh.vertices, view.camera_from_head, camera)
     return _draw(picture, mesh, pixels, view.camera_from_head[:3, :3], opacity=_OPACITY)

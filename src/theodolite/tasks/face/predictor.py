@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,35 +20,21 @@ from theodolite.inference.batch import BatchReport, process_each
 from theodolite.inference.inputs import Frame, Inputs, count_frames, find_inputs, frames
 from theodolite.io.calibration.intrinsics import IntrinsicsLike, as_camera
 from theodolite.io.images import ImageLike
-from theodolite.tasks.face import preprocess
+from theodolite.tasks.face import fusion, preprocess
 from theodolite.tasks.face.avatar.layers import Shot
 from theodolite.tasks.face.batch import FaceJob
 from theodolite.tasks.face.fitting import scan as scans
 from theodolite.tasks.face.fitting.depth import DepthLike, fit_depth
-from theodolite.tasks.face.fusion import spread_mm, warn_of_different_people
+from theodolite.tasks.face.fusion import FUSED_FRAMES, Estimate
 from theodolite.tasks.face.head_models.linear import HeadModel
-from theodolite.tasks.face.head_pose import FaceDetection, HeadView, angles_deg, place_head
+from theodolite.tasks.face.head_pose import FaceDetection, HeadView
 from theodolite.tasks.face.painting import PhotoCrops
 from theodolite.tasks.face.preprocess import Photo
 from theodolite.tasks.face.result import FaceResult
+from theodolite.tasks.face.tracking import HeadTrack, sight_video
 
 if TYPE_CHECKING:
     from torch import nn
-
-FUSED_FRAMES = 50
-"""About how many frames of a video are fused. Neighbouring frames add little."""
-
-_SECTOR_DEG = 20
-"""Only the largest face in each sector of yaw is kept for colouring, to limit memory."""
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _Estimate:
-    """The prediction from one photo, without the photo's pixels."""
-
-    files: tuple[Path, ...]
-    face: FaceDetection
-    identity: np.ndarray
 
 
 class Face:
@@ -59,8 +45,8 @@ class Face:
         head_model: "realistic" or "anny"; or FLAME's file or folder, or an `.npz` file, if the
             weights were trained for one. Unset: the one that `weights` record, or "realistic".
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
-        intrinsics: a `Camera`, (fx, fy, cx, cy) or a file of them. They affect the pose, not the
-            shape. Unset: from a file beside the photo or from its EXIF, or else a guess.
+        intrinsics: a `Camera`, (fx, fy, cx, cy) or a file of them. Unset: from a file beside the
+            photo or from its EXIF, or else a guess that the fit refines.
         backbone: a new instance of the custom backbone that the mapper was trained with.
     """
 
@@ -158,28 +144,38 @@ class Face:
             raise TheodoliteError(f"one frame in {every} cannot be taken; give 1 or more.")
         if isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4:
             images = [images]  # type: ignore[list-item]
-        best: dict[int, tuple[_Estimate, PhotoCrops]] = {}
-        mean_points = self.head_model.points5(self.head_model.mean)
+        best = fusion.BestCrops(self.head_model)
 
-        def take(_: str, image: ImageLike | Frame) -> _Estimate:
+        def take(_: str, image: ImageLike | Frame) -> Estimate:
             photo = preprocess.read_photo(image, self._camera)
-            face = self._central_face(photo)
-            estimate = self._estimate(photo, face)
-            yaw = angles_deg(place_head(mean_points, face.points, face.camera))["yaw_deg"]
-            previous = best.get(sector := round(yaw / _SECTOR_DEG))
-            if previous is None or face.eye_distance > previous[0].face.eye_distance:
-                best[sector] = estimate, PhotoCrops.of(photo.pixels, face.points)
+            best.offer(estimate := self._estimate(photo, self._central_face(photo)), photo)
             return estimate
 
         report = process_each(_named_images(images, every), take, total=None)
         if not report.done:
             raise TheodoliteError("there is no photo to fuse; give at least one.")
-        if self.model.same_person_mm is not None:
-            identities = {name: estimate.identity for name, estimate in report.done.items()}
-            warn_of_different_people(self.head_model, identities, self.model.same_person_mm)
-        crops = dict(best[sector] for sector in sorted(best, key=abs))
-        result = self._result([*report.done.values()], crops, pupil_distance_mm)
+        result = self._fused(report.done, best, pupil_distance_mm)
         return replace(result, skipped=report.failed)
+
+    def track(
+        self, video: PathLike, *, pupil_distance_mm: float | None = None, every: int = 1
+    ) -> HeadTrack:
+        """Make one head from a video, and find its pose and its expression in each frame.
+
+        Args:
+            video: the video's path. Of several faces, the one that starts most central is followed.
+            pupil_distance_mm: the person's interpupillary distance, which sets the true size.
+            every: use every n-th frame.
+        """
+        preprocess.check_pupil_distance(pupil_distance_mm)
+        if (fitter := self.model.fitter) is None:
+            raise TheodoliteError(
+                f"the head model {self.head_model.name} cannot be tracked; use realistic."
+            )
+        best = fusion.BestCrops(self.head_model)
+        seen = sight_video(self.model, Path(video), self._camera, every, best)
+        head = self._fused(seen.estimates, best, pupil_distance_mm)
+        return seen.track(fitter, head)
 
     def process(
         self,
@@ -192,6 +188,7 @@ class Face:
         every: int | None = None,
         skip_existing: bool = False,
         depth: PathLike | None = None,
+        track: bool = False,
     ) -> BatchReport[Path]:
         """Write the heads of many inputs. If one input fails, the others are still processed.
 
@@ -204,6 +201,7 @@ class Face:
             every: use every n-th frame of a video. Unset: all frames, or about 50 when fusing.
             skip_existing: skip inputs whose outputs exist, to resume a batch.
             depth: the depth map of the one photo in `inputs`.
+            track: make one head for each video, with its pose and its expression over time.
         """
         return FaceJob(
             inputs,
@@ -214,6 +212,7 @@ class Face:
             every=every,
             skip_existing=skip_existing,
             depth=depth,
+            track=track,
         ).run(self)
 
     def _central_face(self, photo: Photo) -> FaceDetection:
@@ -230,7 +229,7 @@ class Face:
             )
         return face
 
-    def _estimate(self, photo: Photo, face: FaceDetection) -> _Estimate:
+    def _estimate(self, photo: Photo, face: FaceDetection) -> Estimate:
         if face.eye_distance < preprocess.MIN_EYE_DISTANCE:
             warnings.warn(
                 f"a face has only about {face.eye_distance:.0f} px between the eyes, too few to "
@@ -238,31 +237,33 @@ class Face:
                 TheodoliteWarning,
                 stacklevel=4,
             )
-        identity = self.model.mapper(photo.pixels, face.points)
-        return _Estimate(files=photo.files, face=face, identity=identity)
+        return fusion.estimate(self.model, photo, face)
 
     def _single(self, photo: Photo, face: FaceDetection, given_mm: float | None) -> FaceResult:
         estimate, crops = self._estimate(photo, face), PhotoCrops.of(photo.pixels, face.points)
         return self._result([estimate], {estimate: crops}, given_mm)
 
-    def _result(
-        self, estimates: list[_Estimate], crops: dict[_Estimate, PhotoCrops], given_mm: float | None
+    def _fused(
+        self, estimates: dict[str, Estimate], best: fusion.BestCrops, given_mm: float | None
     ) -> FaceResult:
-        head, identities = self.head_model, np.stack([estimate.identity for estimate in estimates])
-        files = [file for estimate in estimates for file in estimate.files]
-        result = self._bare_head(identities.mean(axis=0), given_mm, files)
-        points5, views = head.points5(result.vertices), {}
-        for estimate in estimates:
-            pose = place_head(points5, estimate.face.points, estimate.face.camera)
-            views[estimate] = HeadView(**vars(estimate.face), camera_from_head=pose)
-        return replace(
-            result,
-            views=tuple(views.values()),
-            spread_mm=result.scale * spread_mm(head, identities) if len(estimates) > 1 else None,
-            _shots=tuple(
-                Shot(view=views[estimate], crops=crop) for estimate, crop in crops.items()
-            ),
-        )
+        result = self._result([*estimates.values()], best.kept(), given_mm)
+        if (limit_mm := self.model.same_person_mm) is not None:
+            fusion.warn_of_different_people(self.head_model, estimates, result.views, limit_mm)
+        return result
+
+    def _result(
+        self, estimates: list[Estimate], crops: dict[Estimate, PhotoCrops], given_mm: float | None
+    ) -> FaceResult:
+        identity, found = fusion.solve(self.model, estimates)
+        result = self._bare_head(identity, given_mm, [f for one in estimates for f in one.files])
+        views = dict(zip(estimates, (view.scaled(result.scale) for view in found), strict=True))
+        shots = [Shot(view=views[estimate], crops=crop) for estimate, crop in crops.items()]
+        if self.model.fitter is not None:
+            shots = [replace(shot, posed=result.posed(shot.view)) for shot in shots]
+        if len(estimates) > 1:
+            spread = fusion.spread_mm(self.head_model, np.stack([e.identity for e in estimates]))
+            result = replace(result, spread_mm=result.scale * spread)
+        return replace(result, views=tuple(views.values()), _shots=tuple(shots))
 
     def _with_depth(
         self, photo: Photo, face: FaceDetection, depth: DepthLike, given_mm: float | None
@@ -272,10 +273,8 @@ class Face:
         files = photo.files if isinstance(depth, np.ndarray) else (*photo.files, Path(depth))
         result = self._measured(identity, found, given_mm, files)
         pose = np.diag([*[scans.MILLIMETRES[found.unit]] * 3, 1]) @ found.scan_from_head
-        pose[:3, 3] *= result.scale
-        view = HeadView(**vars(face), camera_from_head=pose)
-        moves = np.tensordot([*found.expression.values()], head.expressions(*found.expression), 1)
-        posed = result.vertices + 1000 * result.scale * moves
+        view = HeadView(**vars(face), camera_from_head=pose).scaled(result.scale)
+        posed = result.posed(replace(view, expression=found.expression))
         shot = Shot(view=view, crops=PhotoCrops.of(photo.pixels, face.points), posed=posed)
         return replace(result, views=(view,), _shots=(shot,))
 

@@ -73,10 +73,20 @@ class FaceResult(Mesh):
     @cached_property
     def avatar(self) -> TexturedMesh:
         """The head with a texture from its photos or its scan, and the model's blend shapes."""
+        return make_avatar(self._model, self.vertices, self.scale, self._shots, self._cloud)
+
+    def posed(self, view: HeadView) -> np.ndarray:
+        """The (V, 3) vertices with the expression of one view, still in the head's own frame."""
+        moves = self._model.expressions(*view.expression)
+        return (
+            self.vertices + np.tensordot([*view.expression.values()], moves, 1) * 1000 * self.scale
+        )
+
+    @property
+    def _model(self) -> HeadModel:
         from theodolite.tasks.face.loading import named_head
 
-        head = self._head or named_head(self.head_model)
-        return make_avatar(head, self.vertices, self.scale, self._shots, self._cloud)
+        return self._head or named_head(self.head_model)
 
     @cached_property
     def painted(self) -> Mesh:
@@ -109,7 +119,10 @@ class FaceResult(Mesh):
     def picture(self) -> np.ndarray:
         """Draw an RGB preview: the head with its photo or scan, the avatar, and a profile."""
         if self._cloud is None:
-            photo = painting.overlay(self, self._shots[0].view, self._shots[0].crops)
+            view, overview = self._shots[0].view, self._shots[0].crops.overview
+            photo = painting.overlay(
+                Mesh(vertices=self.posed(view), faces=self.faces), view, overview
+            )
         else:
             photo = painting.scan_overlay(self, self._cloud.positions, 2 * _PORTRAIT_SIDE)
         heads = [(self.avatar, 0.45), (self, -1.35)]

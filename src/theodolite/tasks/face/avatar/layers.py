@@ -35,7 +35,7 @@ class Shot:
     view: HeadView
     crops: PhotoCrops
     posed: np.ndarray | None = None
-    """The head's (V, 3) vertices with the photo's expression, if a depth map has measured them."""
+    """The head's (V, 3) vertices with the photo's expression, if that was fitted."""
 
     @property
     def points(self) -> np.ndarray:
@@ -132,10 +132,9 @@ def _fit_smile(
     if not head.expression_names:
         return view.camera_from_head, vertices
     rigid = replace(head.truncated(1), mean=vertices / 1000)
-    fitter = HeadFitter(rigid, head.expressions(*_EXPRESSIONS), expression_std=0.5)
-    term = LandmarkTerm(
-        landmarks=marks, pixels=pixels, std=0.025 * view.eye_distance, camera=view.camera
-    )
+    fitter = HeadFitter(rigid, head.expressions(*_EXPRESSIONS))
+    whitening = np.eye(2) / (0.025 * view.eye_distance)
+    term = LandmarkTerm(landmarks=marks, pixels=pixels, whitening=whitening, camera=view.camera)
     fit = HeadFit(
         identity=np.zeros(1),
         views=[
@@ -143,6 +142,7 @@ def _fit_smile(
                 terms=[term],
                 sensor_from_head=view.camera_from_head,
                 expression=np.zeros(len(_EXPRESSIONS)),
+                expression_std=0.5,
                 varying=np.r_[True, [len(pixels) > 5] * 3],
                 turning=False,  # So few points cannot tell pitch from a smile.
             )

@@ -38,8 +38,20 @@ def mapper_crop(
     """Make a mapper's training crop, with simulated detection errors and camera degradation."""
     error = face_size(head.points) * rng.uniform(0.01, 0.07)
     points = head.points + rng.normal(0, error, (5, 2)) + rng.normal(0, error / 2, 2)
+    crop_from_head = fit_similarity(points, template(side, MAPPER_ZOOM))
+    return composite(head.picture, crop_from_head, backdrops, side, rng)
+
+
+def composite(
+    picture: np.ndarray,
+    crop_from_picture: np.ndarray,
+    backdrops: Sequence[np.ndarray],
+    side: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Paste an RGBA picture over a background, with random occlusion and camera degradation."""
     crop = _backdrop(backdrops, side, rng)
-    _paste(crop, head.picture, fit_similarity(points, template(side, MAPPER_ZOOM)), rng)
+    _paste(crop, picture, crop_from_picture, rng)
     if rng.random() < 0.1:
         _occlude(crop, backdrops, rng.uniform(0, side, 2), side / 7, rng)
     if rng.random() < 0.1:

@@ -12,7 +12,7 @@ from theodolite.synthetic.textures import noise
 from theodolite.tasks.face.data.subjects import TrainingSubject
 from theodolite.tasks.face.data.uv_layout import SIDE, UvLayout, X, Y, draw
 
-_LONDON_FROM_68 = {
+LONDON_FROM_68 = {
     **{0: [109], 2: [111], 3: [125], 5: [126], 6: [127], 7: [128], 8: [129]},
     **{9: [130], 10: [131], 11: [132], 13: [133], 14: [114], 16: [112]},
     **{30: [54, 60], 31: [64], 33: [55], 35: [69]},
@@ -74,8 +74,8 @@ class SkinPainter:
 
     def _texture_from_photo(self, photo: np.ndarray, outline: np.ndarray) -> np.ndarray:
         """Warp a frontal photo into the UV layout, and extend its colours beyond the face."""
-        targets = [outline[points].mean(axis=0) for points in _LONDON_FROM_68.values()]
-        bend = RBFInterpolator(self.features[list(_LONDON_FROM_68)], targets, smoothing=5)
+        targets = [outline[points].mean(axis=0) for points in LONDON_FROM_68.values()]
+        bend = RBFInterpolator(self.features[list(LONDON_FROM_68)], targets, smoothing=5)
         coarse = [cv2.resize(axis, (64, 64), interpolation=cv2.INTER_AREA) for axis in (X, Y)]
         lookup = bend(np.dstack(coarse).reshape(-1, 2)).reshape(64, 64, 2).astype(np.float32)
         lookup = cv2.resize(lookup, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)

@@ -12,7 +12,7 @@ from theodolite.synthetic.textures import random_texture
 from theodolite.synthetic.worlds import random_world
 from theodolite.tasks.face.config import FaceDataConfig
 from theodolite.tasks.face.data.augment import HeadCutout
-from theodolite.tasks.face.data.head_renderer import HeadRenderer
+from theodolite.tasks.face.data.head_renderer import ExpressiveRenderer, HeadRenderer
 from theodolite.tasks.face.data.subjects import TrainingSubject, find_subjects
 from theodolite.tasks.face.head_models.linear import HeadModel
 from theodolite.training.prepared import prepare_files, read_prepared
@@ -26,15 +26,17 @@ _MAX_VALIDATION_HEADS = 400
 class FaceSources:
     """The files that a `FaceDataConfig` names. Validation has its own heads and people."""
 
-    def __init__(self, data: FaceDataConfig, head: HeadModel) -> None:
+    def __init__(self, data: FaceDataConfig, head: HeadModel, *, expressive: bool = False) -> None:
         self.side, self.head = data.side, head
+        self._renderer = ExpressiveRenderer if expressive else HeadRenderer
         people = [] if data.root is None else find_subjects(data.root)
         can_split = data.held_out and len(people) >= 8
         self.validation_subjects = people[:: round(1 / data.held_out)] if can_split else []
         self.subjects = [person for person in people if person not in self.validation_subjects]
 
         skins = [person.key for person in self.subjects if person.outline is not None]
-        folder = cache_folder("heads", version=VERSION, side=data.side, head=head, skins=skins)
+        kind = "expressive-heads" if expressive else "heads"
+        folder = cache_folder(kind, version=VERSION, side=data.side, head=head, skins=skins)
         validation = min(max(data.generated // 4, 1), _MAX_VALIDATION_HEADS)
         self.heads = [folder / f"{index:06}.npz" for index in range(data.generated)]
         self.validation_heads = [folder / f"unseen-{index:06}.npz" for index in range(validation)]
@@ -47,7 +49,7 @@ class FaceSources:
         photos = [person.path(self.side) for person in people]
         prepare_files(photos, lambda i: people[i].cutouts(self.side), what="people's photos")
         prepare_files(self.backdrops, self._backdrop, what="backdrops")
-        renderer = cache(lambda: HeadRenderer(self.head, self.subjects))
+        renderer = cache(lambda: self._renderer(self.head, self.subjects))
         paths = self.heads + self.validation_heads
 
         def render(index: int) -> dict[str, np.ndarray]:

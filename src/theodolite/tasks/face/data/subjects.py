@@ -17,7 +17,7 @@ from theodolite.tasks.face.loading import DEFAULT_WEIGHTS, load_detector
 OUTLINES = "london_neutral_points189.npz"
 """The London set's landmarks for each person's `neutral` photo, by the name of their folder."""
 
-_FIVE_OF_189 = [[18, 22], [23, 27], [54, 60], [87, 87], [93, 93]]
+FIVE_OF_189 = [[18, 22], [23, 27], [54, 60], [87, 87], [93, 93]]
 _MAX_PHOTOS = 16
 _ZOOM = 0.6
 _cached_detector = cache(load_detector)
@@ -51,7 +51,7 @@ class TrainingSubject:
                 five = _largest_face(photo, path)
             else:
                 outline = _track(self.outline, read_image(self.photos[0]), photo)
-                five = outline[_FIVE_OF_189].mean(axis=1)
+                five = outline[FIVE_OF_189].mean(axis=1)
                 hull = cv2.convexHull(outline.astype(np.int32))
                 alpha[:] = cv2.blur(cv2.fillConvexPoly(0 * alpha, hull, 255), (9, 9))
             crop_from_photo = fit_similarity(five, template(side, _ZOOM))

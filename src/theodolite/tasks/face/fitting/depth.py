@@ -95,8 +95,10 @@ def fit_depth(
     points = camera.unproject(depth * MILLIMETRES[unit]).reshape(-1, 3)
     points = points[lengths(points - se3.apply(pose, vertices).mean(axis=0)) < HEAD_RADIUS_MM]
     fitter = HeadFitter(head, head.expressions(*EXPRESSIONS), expected=expected)
-    std = _POINT_STD * face.eye_distance
-    term = LandmarkTerm(landmarks=head.points5, pixels=face.points, std=std, camera=face.camera)
+    whitening = np.eye(2) / (_POINT_STD * face.eye_distance)
+    term = LandmarkTerm(
+        landmarks=head.points5, pixels=face.points, whitening=whitening, camera=face.camera
+    )
     if (fit := fit_surface(fitter, points, pose, [term])) is None:
         raise TheodoliteError(
             f"{name} does not have the shape of a face where {photo.name} shows one; give the "

@@ -29,19 +29,22 @@ class LandmarkTerm:
     landmarks: Landmarks
     pixels: np.ndarray
     """(L, 2) where they were seen."""
-    std: np.ndarray | float
-    """The standard deviation of each in pixels, or of all."""
+    whitening: np.ndarray
+    """(L, 2, 2) matrices that turn errors in pixels into standard deviations, or one for all."""
     camera: Camera
+    robust: float = np.inf
+    """The scale of Cauchy's robust weights, in standard deviations."""
 
     def __call__(self, vertices: np.ndarray) -> Residuals:
         points, matrix = self.landmarks(vertices), self.camera.matrix
         seen = points @ matrix[:2].T / points[:, 2:]
-        std = np.reshape(self.std, (-1, 1))
-        gradients = (matrix[:2] - seen[..., None] * [0, 0, 1]) / (points[:, 2:] * std)[..., None]
+        gradients = (matrix[:2] - seen[..., None] * [0, 0, 1]) / points[:, 2, None, None]
+        errors = (self.whitening @ (seen - self.pixels)[..., None]).ravel()
+        weights = (1 + np.square(errors / self.robust)) ** -0.5
         return Residuals(
-            values=((seen - self.pixels) / std).ravel(),
-            points=sparse.csr_array(self.landmarks.weights.repeat(2, axis=0)),
-            gradients=gradients.reshape(-1, 3),
+            values=weights * errors,
+            points=sparse.csr_array(self.landmarks.weights)[np.arange(len(errors)) // 2],
+            gradients=weights[:, None] * (self.whitening @ gradients).reshape(-1, 3),
         )
 
 

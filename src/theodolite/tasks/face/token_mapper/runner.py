@@ -32,6 +32,8 @@ _SEARCH_SIDES = 168, 336, 672
 _MIN_PROPOSAL_LOGIT = -2.0
 _MAX_PROPOSALS = 64
 _MAX_REFINEMENTS = 4
+_MIN_SIZE = 4
+"""A few blurred pixels can look like anything. This is about 6 px between the eyes."""
 _CONVERGED = 0.15
 """Refinement stops once the points move by less than this fraction of the face's size."""
 
@@ -61,7 +63,7 @@ class FaceDetector:
         for side in _SEARCH_SIDES[:scales]:
             for proposal in self._propose(image, side):
                 if not any(_same_face(proposal, known) for _, known in faces):
-                    score, points = self._refine(image, proposal, min_score)
+                    score, points = self.refine(image, proposal, min_score)
                     if score >= min_score:
                         faces.append((score, points))
             if (faces and not thorough) or side >= 2 * max(image.shape):
@@ -89,7 +91,7 @@ class FaceDetector:
             remaining &= distances >= 1.5
         return proposals
 
-    def _refine(
+    def refine(
         self, image: np.ndarray, points: np.ndarray, min_score: float
     ) -> tuple[float, np.ndarray]:
         """Detect again on a crop aligned to `points`, until they converge or the score is low."""
@@ -97,8 +99,8 @@ class FaceDetector:
         size = face_size(target)
         central = np.linalg.norm(TOKEN_CENTRES - target.mean(axis=0), axis=1) < 1.3 * size
         for _ in range(_MAX_REFINEMENTS):
-            if face_size(points) < 2:
-                return 0.0, points
+            if face_size(points) < _MIN_SIZE:
+                break
             crop_from_image = fit_similarity(points, target)
             crop = warp(image, crop_from_image, DETECTOR_SIDE, smooth=True)
             logits, predicted, errors = self._run(crop)
@@ -108,6 +110,8 @@ class FaceDetector:
             score, points = float(expit(logits[central].mean())), found
             if moved < _CONVERGED or score < min_score / 10:
                 break
+        if face_size(points) < _MIN_SIZE:
+            return 0.0, points
         # Bare skin can get a high score, but its points have a large expected error.
         return score * max(0.0, 1 - float(errors[central].mean()) / size), points
 
