@@ -40,13 +40,13 @@ bench: $(VENV)/installed-dev $(PEERS)/installed $(YOLO)/installed $(MEDIAPIPE)/i
 	$(BIN)/python benchmarks/stereo.py --peer-python $(PEERS)/bin/python
 	$(BIN)/python benchmarks/surface.py --peer-python $(PEERS)/bin/python
 	$(BIN)/python benchmarks/scan.py --peer-python $(PEERS)/bin/python
-	$(BIN)/python benchmarks/normals.py
+	$(BIN)/python benchmarks/normals.py --release $(RELEASE)
 	$(BIN)/python benchmarks/pose.py --release $(RELEASE) --yolo-python $(YOLO)/bin/python \
 		--mediapipe-python $(MEDIAPIPE)/bin/python
 	$(BIN)/python benchmarks/mocap.py
 	$(BIN)/python benchmarks/pose_models.py --peer-python $(YOLO)/bin/python
 	$(BIN)/python benchmarks/face.py
-	$(BIN)/python benchmarks/runtime.py $(if $(RELEASE),--release $(RELEASE))
+	$(BIN)/python benchmarks/runtime.py --release $(RELEASE)
 	$(BIN)/python benchmarks/trainer.py --peer-python $(PEERS)/bin/python
 	THEODOLITE_KILLS=50 $(BIN)/pytest -s -k kills_at
 

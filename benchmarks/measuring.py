@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -57,6 +58,14 @@ def scores(*arguments):
 def reference(*parts):
     """Return a path in the reference data."""
     return Path(os.environ["THEODOLITE_REFERENCE"], "data", *parts)
+
+
+def release_source(commit, folder):
+    """Unpack the package as it was at a commit into `folder`, and return its `src` folder."""
+    archive = ["git", "archive", "--output", folder / "release.zip", commit, "src"]
+    subprocess.run(archive, check=True, cwd=Path(__file__).parents[1])
+    shutil.unpack_archive(folder / "release.zip", folder)
+    return folder / "src"
 
 
 def timed(work, *arguments):

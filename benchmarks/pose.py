@@ -9,8 +9,6 @@ network has random weights, which take the same time as trained ones.
 
 import argparse
 import json
-import shutil
-import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -18,7 +16,16 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from measuring import Contestant, command, print_table, reference, run_parts, scores, timed
+from measuring import (
+    Contestant,
+    command,
+    print_table,
+    reference,
+    release_source,
+    run_parts,
+    scores,
+    timed,
+)
 from PIL import Image
 from pose_motion import agreement, leg_jumps, read_cameras
 from skimage import data
@@ -58,10 +65,7 @@ def contestants(folder):
     script, programs = Path(__file__).with_name("pose_contestant.py"), {}
     programs["Theodolite"] = sys.executable, script, "theodolite"
     if OPTIONS.release:
-        archive = ["git", "archive", "--output", folder / "release.zip", OPTIONS.release, "src"]
-        subprocess.run(archive, check=True, cwd=script.parents[1])
-        shutil.unpack_archive(folder / "release.zip", folder)
-        programs["the release"] = *programs["Theodolite"], folder / "src"
+        programs["the release"] = *programs["Theodolite"], release_source(OPTIONS.release, folder)
     if OPTIONS.yolo_python:
         weights = filter(None, [OPTIONS.yolo_weights])
         programs["YOLO11n-pose"] = OPTIONS.yolo_python, script, "yolo", folder, *weights

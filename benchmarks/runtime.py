@@ -1,7 +1,6 @@
 """What the runtimes cost: a command from start to exit, and each network alone.
 
-`start` compares with another version of Theodolite. Unpack one, such as the last release, with
-`git worktree add FOLDER COMMIT`, and give `--release FOLDER`.
+`start` compares with the commit that `--release` names.
 """
 
 import argparse
@@ -16,7 +15,7 @@ from unittest import mock
 
 import cv2
 import numpy as np
-from measuring import print_table
+from measuring import print_table, release_source
 from PIL import Image
 from skimage import data
 
@@ -50,7 +49,6 @@ def cells(turns, name, baseline):
 
 def start(release, rounds):
     """Time whole commands on a 741 x 500 pair. A first round fills the caches and is not timed."""
-    sources = {"release": release / "src", "this": Path(theodolite.__file__).parents[1]}
     commands = {
         "stereo": ["left.png", "right.png", "-o", "out.pfm"],
         "normals": ["left.png", "-o", "out.png"],
@@ -59,6 +57,8 @@ def start(release, rounds):
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     rows = []
     with tempfile.TemporaryDirectory() as folder:
+        sources = {"release": release_source(release, Path(folder))}
+        sources["this"] = Path(theodolite.__file__).parents[1]
         for name, image in zip(("left", "right"), data.stereo_motorcycle(), strict=False):
             Image.fromarray(image).save(Path(folder, f"{name}.png"))
         for command, arguments in commands.items():
@@ -75,12 +75,12 @@ def start(release, rounds):
 
 def networks(rounds):
     photo = data.astronaut()
-    intrinsics = np.float32([[[300, 0, 181.5], [0, 300, 125.5], [0, 0, 1]]])
+    intrinsics = np.float32([[[500, 0, 287.5], [0, 500, 215.5], [0, 0, 1]]])
     stored = {x.file.stem: x for x in (*pose.default_networks(), *normals.default_networks())}
     inputs = {
         "joints": [cv2.resize(photo, (168, 224))[None]],
         "people": [cv2.resize(photo, (640, 448))[None]],
-        "normals": [cv2.resize(photo, (364, 252))[None], intrinsics],
+        "normals": [cv2.resize(photo, (576, 432))[None], intrinsics],
     }
     rows = []
     for network, arrays in inputs.items():
@@ -96,7 +96,7 @@ def networks(rounds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["start", "networks"], help="start, networks")
-    parser.add_argument("--release", type=Path, help="a checkout to compare with")
+    parser.add_argument("--release", help="a commit to compare with")
     parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
     if "start" in given.parts and given.release is None:

@@ -15,6 +15,11 @@ def normals(
     convention: Literal["opencv", "opengl", "dsine", "controlnet"] = "opencv",
     intrinsics: options.Intrinsics = None,
     fov: Annotated[float | None, options.shown_as("DEGREES")] = None,
+    detail: Annotated[
+        Literal["low", "medium", "high"] | None, options.shown_as("{low,medium,high}")
+    ] = None,
+    fill: bool = False,
+    mask: bool = False,
     expected_error: bool = False,
     picture: bool = False,
     from_depth: bool = False,
@@ -38,12 +43,15 @@ def normals(
         intrinsics: Four numbers in pixels, or a file of them. Unset: a file beside each photo, else
             its EXIF, else a field of view of 60 degrees.
         fov: The field of view along the longer side, instead of --intrinsics.
+        detail: How much of the photo's resolution is used. Unset: medium. High takes longest.
+        fill: Where the normal is unknown, as in the sky, write that of a wall facing the camera.
+        mask: Also write NAME-mask.png, which is white where there is a surface.
         expected_error: Also write NAME-error.FORMAT, in degrees (in a PNG, hundredths of a degree).
         picture: Also write a preview, NAME-picture.png.
         from_depth: The inputs are depth maps, in 16-bit millimetres or float metres.
         method: The method for depth maps. Unset: fit, which is the most robust to sensor noise.
         skip_existing: Skip inputs whose outputs exist, to resume a batch.
-        weights: A model file, a run folder, hf://OWNER/REPO/FILE or a published checkpoint.
+        weights: A model file, a run folder, hf://OWNER/REPO/FILE, or DSINE's or MoGe-2's file.
         device: auto, cpu, cuda, cuda:N or mps.
         assignments: Change a setting of the network or of --method, such as tokens=1000.
     """
@@ -59,11 +67,14 @@ def normals(
         format=format,
         bits=bits,
         expected_error=expected_error,
+        mask=mask,
         picture=picture,
         skip_existing=skip_existing,
     )
     predictor = Normals(
         weights=weights,
+        detail=detail,
+        fill=fill,
         device=device,
         intrinsics=intrinsics,
         fov_deg=fov,

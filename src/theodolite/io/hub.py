@@ -31,6 +31,12 @@ def download_address(address: str) -> Path:
         raise TheodoliteError(f"cannot download {address}: {first_line(error)}") from error
 
 
+def with_default_file(source: str, file: str) -> str:
+    """Complete the address of a whole repository with `file`. Any other source stays as it is."""
+    whole = re.fullmatch(r"hf://[^/@]+/[^/@]+(@(refs/pr/\d+|[^/]+))?/?", source)
+    return f"{source.removesuffix('/')}/{file}" if whole else source
+
+
 def download(repository: str, file: str, revision: str | None, *, again: bool = False) -> Path:
     """Return a file's path in the hub's cache. A read-only cache is used, but is not added to.
 

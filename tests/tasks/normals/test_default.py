@@ -58,10 +58,13 @@ def test_a_sample_keeps_labels_and_camera_in_step(seed):
 def test_a_sensors_rounded_crease_does_not_pull_the_prediction_round():
     x = torch.linspace(-1, 1, 32).expand(1, 32, 32)
     sharp, rounded = (
-        torch.stack([side, 0 * x, 1 + 0 * x], 1) for side in (x.sign(), (2.5 * x).clamp(-1, 1))
+        torch.nn.functional.normalize(torch.stack([side, 0 * x, 1 + 0 * x], 1))
+        for side in (x.sign(), (2.5 * x).clamp(-1, 1))
     )
     prediction = torch.cat([sharp, torch.ones(1, 1, 32, 32)], 1)
-    measured, exact = (ray_head_loss(prediction, rounded, torch.tensor([m])) for m in (True, False))
+    measured, exact = (
+        ray_head_loss(prediction, rounded, torch.tensor([m]), 0 * x) for m in (True, False)
+    )
     assert measured["angle"] < 0.5 * exact["angle"]
     assert measured["steps"] == 0 < exact["steps"]
 

@@ -57,10 +57,10 @@ def _roadside(builder: Builder, town: bool) -> None:
             _car(builder)
     for _ in range(rng.poisson(4 if town else 14)):
         with builder.at(rng.normal(0, 14), 0, -1 - rng.exponential(1 if town else 9)):
-            _tree(builder)
+            tree(builder)
     for _ in range(rng.poisson(12)):
         with builder.at(rng.normal(0, 9), 0, -rng.uniform(0.2, pavement), yaw=rng.normal(0, 0.15)):
-            _fixture(builder, town)
+            fixture(builder, town)
 
 
 def _house(builder: Builder, width: float) -> None:
@@ -108,7 +108,8 @@ def _car(builder: Builder) -> None:
     builder.targets.append(builder.to_world((0, 0.8, 0)))
 
 
-def _tree(builder: Builder) -> None:
+def tree(builder: Builder) -> None:
+    """Add a tree."""
     rng, green = builder.rng, builder.material("leaf")
     height, girth = rng.uniform(1.5, 5), rng.uniform(0.15, 0.6)
     trunk = shapes.lathe(np.array([1, 0.75, 0.7, 0.6]))
@@ -119,7 +120,7 @@ def _tree(builder: Builder) -> None:
         builder.add(shapes.ball(1), green, centre, 0.6 * size)
 
 
-def _fixture(builder: Builder, town: bool) -> None:
+def fixture(builder: Builder, town: bool) -> None:
     """Add a pole, steps, a table, a plant, a fence, a bush or a rock."""
     rng = builder.rng
     match rng.integers(0 if town else 4, 9):

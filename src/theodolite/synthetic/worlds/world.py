@@ -30,10 +30,14 @@ class World:
     scene: MeshScene
     lighting: Lighting
     shots: list[Shot]
+    fov: tuple[float, float] = (66, 20)
+    """The mean and the standard deviation of a view's field of view, in degrees."""
+    has_sky: bool = False
+    """Whether a ray that hits nothing sees the sky. If not, it sees a plain background."""
 
     def view(self, rng: np.random.Generator, size: Size) -> tuple[Rendering, Camera]:
         """Render from a random viewpoint, with a field of view of 20 to 115 degrees."""
-        fov = np.radians(np.clip(rng.normal(66, 20), 20, 115))
+        fov = np.radians(np.clip(rng.normal(*self.fov), 20, 115))
         focal, (height, width) = max(size) / (2 * np.tan(fov / 2)), size
         camera = Camera(fx=focal, fy=focal, cx=(width - 1) / 2, cy=(height - 1) / 2, size=size)
         position, axes, distance = self.place_camera(rng, camera)
@@ -78,7 +82,7 @@ def random_world(rng: np.random.Generator, *, people: float = 0.0, faces: bool =
         return World(
             scene=MeshScene(builder.pieces),
             lighting=lighting,
-            shots=[partial(_close_up, middle, 0.9, (0.1, 1.3), 0.0)],
+            shots=[partial(close_up, middle, 0.9, (0.1, 1.3), 0.0)],
         )
     if kind < 0.78:
         lighting, extent = room(builder)
@@ -92,8 +96,9 @@ def random_world(rng: np.random.Generator, *, people: float = 0.0, faces: bool =
             builder.add_pieces([*person.pieces, *person.belongings])
             nose, chest = builder.to_world([person.joints[0], person.joints[5:13].mean(axis=0)])
         framings = (nose, 0.5), (nose - [0, 0.2, 0], 1.2), (chest, 2.3)
-        shots += [partial(_close_up, *framing, (-0.15, 0.35), yaw) for framing in framings]
-    return World(scene=MeshScene(builder.pieces), lighting=lighting, shots=shots)
+        shots += [partial(close_up, *framing, (-0.15, 0.35), yaw) for framing in framings]
+    scene = MeshScene(builder.pieces)
+    return World(scene=scene, lighting=lighting, shots=shots, has_sky=kind >= 0.78)
 
 
 def wide_shot(
@@ -108,16 +113,17 @@ def wide_shot(
     return position, target
 
 
-def _close_up(
+def close_up(
     subject: np.ndarray,
     width: float,
     elevations: tuple[float, float],
     yaw: float,
     rng: np.random.Generator,
     span: float,
+    spread: float = 0.8,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A `Shot` of `subject` from about `yaw`, in which the picture is about `width` metres wide."""
-    towards = rotation(yaw=rng.normal(yaw, 0.8), pitch=-rng.uniform(*elevations))[:, 2]
+    towards = rotation(yaw=rng.normal(yaw, spread), pitch=-rng.uniform(*elevations))[:, 2]
     distance = width * (0.15 + np.exp(rng.normal(0, 0.3)) / span)
     return subject + distance * towards, subject + rng.normal(0, 0.07 * width, 3)
 

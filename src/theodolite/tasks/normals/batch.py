@@ -20,7 +20,7 @@ from theodolite.io.filenames import frame_of, list_files, role_of
 from theodolite.io.images import encode_png
 from theodolite.io.maps.normals import normal_colours
 from theodolite.tasks.normals.depth import DEPTH_SUFFIXES
-from theodolite.tasks.normals.result import NO_EXPECTED_ERROR, check_output
+from theodolite.tasks.normals.result import NO_EXPECTED_ERROR, NormalsResult, check_output
 
 if TYPE_CHECKING:
     from theodolite.tasks.normals.predictor import Normals
@@ -76,6 +76,7 @@ class NormalsJob(FrameJob["Normals"]):
         format: Format,
         bits: int,
         expected_error: bool,
+        mask: bool,
         picture: bool,
         skip_existing: bool,
     ) -> None:
@@ -83,7 +84,8 @@ class NormalsJob(FrameJob["Normals"]):
         super().__init__(sources, Path(output), _SUFFIXES, skip_existing=skip_existing)
         self._format = self.file.suffix[1:].lower() if self.file else format
         self._bits, self._from_depth = bits, from_depth
-        self._expected_error, self._picture = expected_error, picture
+        self._expected_error, self._mask, self._picture = expected_error, mask, picture
+        self._stream: tuple[Source, Callable[..., NormalsResult]] | None = None
         check_output(self._files("any")["normals"], bits)
         if bits != 8 and self._format != "png":
             raise TheodoliteError(f"--bits is for png, not for {self._format}.")
@@ -100,7 +102,10 @@ class NormalsJob(FrameJob["Normals"]):
             raise TheodoliteError(NO_EXPECTED_ERROR)
 
     def process(self, predictor: "Normals", name: str, item: Frame) -> Path:
-        result, paths = predictor.predict(item.picture), self._files(name)
+        if item.index is not None and (self._stream is None or self._stream[0] != item.source):
+            self._stream = item.source, predictor.stream()
+        predict = self._stream[1] if self._stream and item.index is not None else predictor.predict
+        result, paths = predict(item.picture), self._files(name)
         files = {}
         if video := self._video_of(item):
             self.write_video_frame(video, item, normal_colours(result.normals))
@@ -108,6 +113,8 @@ class NormalsJob(FrameJob["Normals"]):
             files[paths["normals"]] = result.encode(paths["normals"], bits=self._bits)
         if self._expected_error:
             files[paths["error"]] = result.encode(paths["error"], quantity="expected_error")
+        if self._mask:
+            files[paths["mask"]] = result.encode(paths["mask"], quantity="mask")
         if self._picture:
             files[paths["picture"]] = encode_png(result.picture())
         self.write(files)
@@ -123,6 +130,7 @@ class NormalsJob(FrameJob["Normals"]):
         if self.file is not None and self._format != "mp4":
             name, names = self.file.stem, {"normals": self.file.name}
         names |= {"error": f"{name}-error.{suffix}"} if self._expected_error else {}
+        names |= {"mask": f"{name}-mask.png"} if self._mask else {}
         names |= {"picture": f"{name}-picture.png"} if self._picture else {}
         return {kind: self.folder / file for kind, file in names.items()}
 

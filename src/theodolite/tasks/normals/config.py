@@ -76,6 +76,8 @@ class NormalsDataConfig(BaseConfig):
     """The (height, width) of the rendered views."""
     people: NonNegative[float] = 0.0
     """The fraction of rendered scenes that contain people. They need the `face` extra."""
+    close_ups: Share[float] = 0.0
+    """The fraction of scenes that are a product, a house front or, with `people`, a portrait."""
     real_share: Share[float] = 0.25
     """Real frames are repeated to fill this fraction of an epoch. For all, set `generated=0`."""
 
@@ -131,7 +133,30 @@ def tiny() -> NormalsConfig:
 
 
 def default() -> NormalsConfig:
-    """The recipe of the shipped weights. It trains the head on cached backbone features."""
+    """The recipe of the shipped weights, which start from those of `frozen`."""
+    first = frozen()
+    return replace(
+        first,
+        steps=3000,
+        data=NormalsDataConfig(generated=1800, people=0.15, close_ups=0.45, real_share=0.45),
+        backbone=BackboneConfig(lora_rank=64, frozen_blocks=6),
+        ray_head=RayHeadConfig(
+            training_tokens=252, tokens=432, widths=(128, 48, 32, 16), detail=True
+        ),
+        optimizer=OptimizerConfig(
+            name="muon",
+            lr=1e-3,
+            betas=(0.9, 0.98),
+            weight_decay=0.02,
+            clip=1.0,
+            groups={"backbone": GroupConfig(multiplier=0.3, delay=100)},
+        ),
+        schedule=ScheduleConfig(kind="cosine", warmup=50),
+    )
+
+
+def frozen() -> NormalsConfig:
+    """A quicker recipe, which trains a small head on the cached features of a frozen backbone."""
     return NormalsConfig(
         steps=4000,
         data=NormalsDataConfig(generated=2400, people=0.2),
@@ -146,18 +171,22 @@ def default() -> NormalsConfig:
 
 
 def tuned() -> NormalsConfig:
-    """A recipe for a GPU, with a wider head, larger samples and a fine-tuned backbone."""
-    frozen = default()
+    """A recipe for a GPU, with a wider head, larger samples and LoRA in every block."""
+    first = frozen()
     return replace(
-        frozen,
+        first,
         steps=5000,
-        data=NormalsDataConfig(generated=6000, people=0.2),
+        data=replace(default().data, generated=12000, generated_size=(576, 768)),
         backbone=BackboneConfig(lora_rank=64, drop_path=0.1),
         ray_head=RayHeadConfig(
-            training_tokens=672, tokens=672, out_layers=(3, 6, 9, 12), widths=(192, 96, 48, 24)
+            training_tokens=672,
+            tokens=672,
+            out_layers=(3, 6, 9, 12),
+            widths=(192, 96, 48, 24),
+            detail=True,
         ),
         batch=BatchConfig(size=32),
-        optimizer=replace(frozen.optimizer, groups={"backbone": GroupConfig(multiplier=0.4)}),
+        optimizer=replace(first.optimizer, groups={"backbone": GroupConfig(multiplier=0.4)}),
         checkpoint_every=1000,
     )
 
@@ -188,6 +217,7 @@ def published_kappa() -> NormalsConfig:
 PRESETS = {
     "tiny": tiny,
     "default": default,
+    "frozen": frozen,
     "tuned": tuned,
     "published": published,
     "published-kappa": published_kappa,

@@ -13,7 +13,9 @@ from theodolite.tasks.normals.dsine.network import Dsine
 from theodolite.tasks.normals.ops import expected_error
 
 
-def normals_graph(network: nn.Module, *, has_kappa: bool, multiple: int, **notes: Any) -> Graph:
+def normals_graph(
+    network: nn.Module, *, has_kappa: bool, multiple: int, has_sky: bool = False, **notes: Any
+) -> Graph:
     """Wrap a network whose input height and width must be multiples of `multiple`."""
 
     def example(rows: int, columns: int) -> tuple[Tensor, Tensor]:
@@ -21,6 +23,8 @@ def normals_graph(network: nn.Module, *, has_kappa: bool, multiple: int, **notes
         return random_images(1, *size), torch.tensor(camera_from_fov(60, size).matrix[None]).float()
 
     outputs = {"normals": f"(1, H, W, 3) unit vectors: {DESCRIPTIONS['opencv']}"}
+    outputs |= {"expected_error": "(1, H, W) degrees"} if has_kappa else {}
+    outputs |= {"sky": "(1, H, W) probability that there is no surface"} if has_sky else {}
     return Graph(
         name="normals",
         network=network,
@@ -29,7 +33,7 @@ def normals_graph(network: nn.Module, *, has_kappa: bool, multiple: int, **notes
             "image": "(1, H, W, 3) RGB",
             "intrinsics": "(1, 3, 3) for that very image; its top-left pixel's centre is (0, 0)",
         },
-        outputs=outputs | ({"expected_error": "(1, H, W) degrees"} if has_kappa else {}),
+        outputs=outputs,
         examples=lambda: (example(4, 6), example(7, 5)),
         notes={"multiple": multiple, **notes},
     )
@@ -49,5 +53,6 @@ def _forward(
     else:
         output = network(images, intrinsics)
     output = output[..., :height, :width]
-    errors = [expected_error(output[:, 3]) * (180 / torch.pi)] if output.shape[1] == 4 else []
-    return -output[:, :3].permute(0, 2, 3, 1), *errors
+    errors = [expected_error(output[:, 3]) * (180 / torch.pi)] if output.shape[1] > 3 else []
+    sky = [output[:, 4].sigmoid()] if output.shape[1] > 4 else []
+    return -output[:, :3].permute(0, 2, 3, 1), *errors, *sky

@@ -10,15 +10,19 @@ from typing import TYPE_CHECKING, Any, cast
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.core.settings import override
+from theodolite.inference.foreign import is_onnx
 from theodolite.inference.runtime import open_runtime
 from theodolite.inference.stored import StoredNetwork
-from theodolite.io.model_file import Part, load_exactly
+from theodolite.io.hub import with_default_file
+from theodolite.io.model_file import Part, load_exactly, locate_weights
 from theodolite.networks.arrays import arrays_with_backbone
-from theodolite.networks.config import STRIDE, BackboneConfig
+from theodolite.networks.config import BackboneConfig
 from theodolite.networks.loading import WeightsReader, reader_in, unknown_network
 from theodolite.tasks.normals.dsine.config import DsineConfig
 from theodolite.tasks.normals.dsine.runner import DsineRunner
-from theodolite.tasks.normals.ray_head.config import MULTIPLE, RayHeadConfig
+from theodolite.tasks.normals.maps import Detail, Runner
+from theodolite.tasks.normals.moge import HUB_FILE, MogeRunner
+from theodolite.tasks.normals.ray_head.config import RayHeadConfig
 from theodolite.tasks.normals.ray_head.runner import RayHeadRunner
 
 if TYPE_CHECKING:
@@ -35,13 +39,23 @@ WEIGHTS = WeightsReader(
 
 
 def load_runner(
-    source: PathLike | None, device: str, settings: Mapping[str, Any], backbone: nn.Module | None
-) -> RayHeadRunner | DsineRunner:
+    source: PathLike | None,
+    device: str,
+    settings: Mapping[str, Any],
+    backbone: nn.Module | None,
+    detail: Detail | None = None,
+) -> Runner:
     """Load the network in `source`, with `settings` changed, into a runtime."""
+    if path := _onnx_file(source):
+        if backbone is not None or device not in ("auto", "cpu"):
+            raise TheodoliteError(f"{path} runs as it is, on the CPU; give no backbone or device.")
+        return MogeRunner(path, detail, settings)
     part = WEIGHTS.network(source)
     if part.name == "ray_head":
         stored, config = _ray_head(part, settings, backbone, source)
-        return RayHeadRunner(stored.open(device), config)
+        return RayHeadRunner(stored.open(device), config, detail or "medium")
+    if detail is not None:
+        raise TheodoliteError("DSINE sees the photo at its own size; leave out --detail.")
     graph = _dsine(part, settings, backbone, source)
     dsine_config = cast(DsineConfig, graph.network.config)
     return DsineRunner(open_runtime(graph, device), dsine_config, graph.notes["multiple"])
@@ -51,6 +65,8 @@ def load_graphs(
     source: PathLike | None, settings: Mapping[str, Any], backbone: nn.Module | None = None
 ) -> list[Graph]:
     """The graphs that `theodolite export` writes. This task has one."""
+    if path := _onnx_file(source):
+        raise TheodoliteError(f"{path} is an ONNX file already; use it as it is.")
     part = WEIGHTS.network(source)
     if part.name == "ray_head":
         return [_ray_head(part, settings, backbone, source)[0].graph()]
@@ -60,6 +76,14 @@ def load_graphs(
 def default_networks() -> list[StoredNetwork]:
     """The networks whose graphs are shipped."""
     return [_ray_head(WEIGHTS.network(None), {}, None, None)[0]]
+
+
+def _onnx_file(source: PathLike | None) -> Path | None:
+    """The file that `source` names, if it is an ONNX model."""
+    if source in (None, "default"):
+        return None
+    path = locate_weights(with_default_file(str(source), HUB_FILE))
+    return path if path.is_file() and is_onnx(path) else None
 
 
 def _ray_head(
@@ -81,14 +105,15 @@ def _ray_head(
         return normals_graph(
             network,
             has_kappa=True,
-            multiple=MULTIPLE,
-            pixels=config.tokens * STRIDE**2,
+            has_sky=config.detail,
+            multiple=config.multiple,
+            pixels=config.tokens * config.cell**2,
             preprocessing="Resize to an area of about `pixels`. Sides are multiples of `multiple`.",
         )
 
     network = StoredNetwork(
         file=DEFAULT_WEIGHTS.with_name("normals.onnx") if backbone is None else None,
-        settings={"out_layers": config.out_layers, "widths": config.widths},
+        settings={"out_layers": config.out_layers, "widths": config.widths, "cell": config.cell},
         weights=partial(arrays_with_backbone, part, backbone_config),
         graph=build,
     )

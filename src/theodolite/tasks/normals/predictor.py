@@ -2,9 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 from PIL import Image
@@ -39,6 +40,7 @@ from theodolite.tasks.normals.batch import Format, NormalsJob
 from theodolite.tasks.normals.config import DepthConfig, DepthMethod
 from theodolite.tasks.normals.conventions import Convention, signs_between
 from theodolite.tasks.normals.depth import normals_from_depth, read_depth
+from theodolite.tasks.normals.maps import Detail, TemporalFilter
 from theodolite.tasks.normals.result import NormalsResult
 
 if TYPE_CHECKING:
@@ -49,8 +51,10 @@ class Normals:
     """Estimates surface normals from a photo or a depth map.
 
     Args:
-        weights: a model file, a run folder, `hf://OWNER/REPO/FILE` or a published checkpoint.
-            Unset: the shipped weights.
+        weights: a model file, a run folder, `hf://OWNER/REPO/FILE`, a published checkpoint or
+            MoGe-2's ONNX file. Unset: the shipped weights.
+        detail: "low", "medium" or "high". Each takes longer than the last. Unset: "medium".
+        fill: where the normal is unknown, as in the sky, give that of a wall facing the camera.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps". Depth maps always use the CPU.
         intrinsics: (fx, fy, cx, cy) in pixels, a 3 x 3 matrix, a file of either, or a `Camera`.
             Unset: a file beside each photo, else its EXIF, else a field of view of 60 degrees.
@@ -71,6 +75,8 @@ class Normals:
         self,
         *,
         weights: PathLike | None = None,
+        detail: Detail | None = None,
+        fill: bool = False,
         device: str = "auto",
         intrinsics: IntrinsicsLike | None = None,
         fov_deg: float | None = None,
@@ -88,7 +94,9 @@ class Normals:
         if fov_deg is not None and not FOV_LIMITS_DEG[0] <= fov_deg <= FOV_LIMITS_DEG[1]:
             limits = "{:g} to {:g}".format(*FOV_LIMITS_DEG)
             raise TheodoliteError(f"the field of view must be {limits} degrees, not {fov_deg:g}.")
-        self._intrinsics, self._fov_deg = intrinsics, fov_deg
+        if detail not in (None, *get_args(Detail)):
+            raise TheodoliteError(f"the detail must be low, medium or high, not {detail!r}.")
+        self._intrinsics, self._fov_deg, self._fill = intrinsics, fov_deg, fill
         self.has_intrinsics = intrinsics is not None or fov_deg is not None
         self._last_warning: str | None = None
 
@@ -97,13 +105,15 @@ class Normals:
         if from_depth:
             if weights is not None:
                 raise TheodoliteError("normals from depth need no weights; leave them out.")
+            if detail is not None:
+                raise TheodoliteError("a depth map has its own detail; leave out --detail.")
             self._depth = override(DepthConfig(), {"method": method or "fit"}, settings or {})
         elif method is not None:
             raise TheodoliteError(f"the method {method} is for depth maps; add --from-depth.")
         else:
             from theodolite.tasks.normals.loading import load_runner
 
-            self._runner = load_runner(weights, device, settings or {}, backbone)
+            self._runner = load_runner(weights, device, settings or {}, backbone, detail)
             self.tells_expected_error = self._runner.has_expected_error
 
     def predict(
@@ -117,6 +127,22 @@ class Normals:
             intrinsics: the intrinsics of this photo only. They describe the stored pixels, before
                 any EXIF rotation.
         """
+        return self._predict(None, image, intrinsics=intrinsics)
+
+    def stream(self) -> Callable[..., NormalsResult]:
+        """Return a function like `predict`, to call with each frame of one video in order.
+
+        Where the picture stands still, it averages the normals over time, so they do not flicker.
+        """
+        return partial(self._predict, TemporalFilter())
+
+    def _predict(
+        self,
+        steady: TemporalFilter | None,
+        image: ImageLike,
+        *,
+        intrinsics: IntrinsicsLike | None = None,
+    ) -> NormalsResult:
         path = Path(image) if isinstance(image, str | os.PathLike) else None
         intrinsics = self._intrinsics if intrinsics is None else intrinsics
         photo = image if isinstance(image, Image.Image) else path
@@ -124,10 +150,13 @@ class Normals:
             pixels = read_image(image)
             aspect = image.pixel_aspect if isinstance(image, Decoded) else 1
             found = self._find_camera(photo, (pixels.shape[0], pixels.shape[1]), intrinsics, aspect)
-            normals, error = self._runner(pixels, found.camera)
-            if (transparent := read_transparency(image)) is not None:
-                normals[transparent] = 0
-                error = None if error is None else np.where(transparent, np.nan, error)
+            maps = self._runner(pixels, found.camera)
+            normals, error, sky = steady(pixels, maps) if steady else maps
+            for unknown in sky, read_transparency(image):
+                if unknown is not None:
+                    np.copyto(normals, 0, where=unknown[..., None])
+                    if error is not None:
+                        np.copyto(error, np.nan, where=unknown)
         else:
             depth, pixels, error = read_depth(image), None, None
             if path is not None and path.suffix.lower() not in IMAGE_SUFFIXES:  # It has no EXIF.
@@ -139,6 +168,10 @@ class Normals:
             if not normals.any():
                 message = "no pixel has a normal; check the depth's unit and the setting max_depth."
                 warnings.warn(message, TheodoliteWarning, stacklevel=2)
+        mask = None
+        if self._fill:
+            mask = normals.any(axis=2)
+            normals[..., 2][~mask] = 1
         for axis, sign in enumerate(self._signs):
             if sign < 0:  # Subtract, since negating would turn unknown pixels into -0.0.
                 np.subtract(0, normals[..., axis], out=normals[..., axis])
@@ -152,6 +185,7 @@ class Normals:
             image=pixels,
             time_s=time_of(image),
             sources=(*filter(None, (path, found.file)), *files_read_by(self)),
+            _mask=mask,
         )
 
     def process(
@@ -162,6 +196,7 @@ class Normals:
         format: Format = "png",
         bits: int = 8,
         expected_error: bool = False,
+        mask: bool = False,
         picture: bool = False,
         skip_existing: bool = False,
     ) -> BatchReport[Path]:
@@ -173,6 +208,7 @@ class Normals:
             format: "png", "npy" or "exr"; with "mp4", a video gives a video.
             bits: bit depth of PNG output, 8 or 16.
             expected_error: also write `NAME-error.FORMAT`.
+            mask: also write `NAME-mask.png`, which is white where there is a surface.
             picture: also write a preview, `NAME-picture.png`.
             skip_existing: skip inputs whose outputs exist, to resume a batch.
         """
@@ -183,6 +219,7 @@ class Normals:
             format=format,
             bits=bits,
             expected_error=expected_error,
+            mask=mask,
             picture=picture,
             skip_existing=skip_existing,
         ).run(self)

@@ -45,7 +45,7 @@ class NormalsRecipe(NetworkRecipe[NormalsConfig]):
         image, truth, *rounds = (_to_array(maps)[0] for maps in (images, labels, *predictions))
         errors = [np.full(truth.shape[:2], np.nan)]
         errors[0][truth.any(axis=2)] = angular_errors(rounds[-1], truth)
-        if predictions[-1].shape[1] == 4:
+        if predictions[-1].shape[1] >= 4:
             kappa = predictions[-1][0, 3]
             errors.append(torch.rad2deg(expected_error(kappa)).float().cpu().numpy())
         panels = [

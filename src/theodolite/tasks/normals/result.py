@@ -1,6 +1,6 @@
 """The result of a normals prediction."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import ceil
 from pathlib import Path
 from typing import Literal
@@ -18,7 +18,7 @@ from theodolite.io.maps.scalar import encode_map
 from theodolite.render.colours import colourise, contact_sheet
 from theodolite.tasks.normals.conventions import Convention, signs_between
 
-Quantity = Literal["normals", "expected_error"]
+Quantity = Literal["normals", "expected_error", "mask"]
 
 NO_EXPECTED_ERROR = (
     "there is no expected error: only the default network and DSINE with kappa estimate it."
@@ -33,7 +33,7 @@ class NormalsResult:
     """Surface normals and their expected error, at the size of the upright photo."""
 
     normals: np.ndarray
-    """(H, W, 3) float32 unit vectors in `convention`; (0, 0, 0) where unknown."""
+    """(H, W, 3) float32 unit vectors in `convention`; (0, 0, 0) where unknown, unless filled."""
     convention: Convention
     """The axes of `normals`: "opencv", "opengl", "dsine" or "controlnet"."""
     camera: Camera
@@ -50,6 +50,12 @@ class NormalsResult:
     """When this frame is shown, in seconds from the start of its video. None for a photo."""
     sources: tuple[Path, ...] = ()
     """The input files, which `save` will not overwrite."""
+    _mask: np.ndarray | None = field(default=None, repr=False)
+
+    @property
+    def mask(self) -> np.ndarray:
+        """(H, W) bool, true on surfaces. It is false in the sky, and where nothing is known."""
+        return self.normals.any(axis=2) if self._mask is None else self._mask
 
     def in_convention(self, convention: Convention) -> "NormalsResult":
         """The same result in another convention."""
@@ -87,8 +93,12 @@ class NormalsResult:
         suffix = path.suffix.lower()
         if quantity == "normals":
             return encode_normals(self.normals, suffix, convention=self.convention, bits=bits)
+        if quantity == "mask":
+            if suffix == ".png":
+                return encode_png(self.mask * np.uint8(255))
+            return encode_floats(self.mask.astype(np.float32), suffix)
         if quantity != "expected_error":
-            raise TheodoliteError(f"'{quantity}' is not one of normals, expected_error.")
+            raise TheodoliteError(f"'{quantity}' is not one of normals, expected_error, mask.")
         if self.expected_error_deg is None:
             raise TheodoliteError(NO_EXPECTED_ERROR)
         if suffix == ".png":
@@ -96,7 +106,7 @@ class NormalsResult:
         return encode_floats(self.expected_error_deg, suffix)
 
     def save(self, path: PathLike, *, quantity: Quantity = "normals", bits: int = 8) -> None:
-        """Write the "normals" or the "expected_error" as `.npy`, `.exr` or `.png`.
+        """Write the "normals", the "expected_error" or the "mask" as `.npy`, `.exr` or `.png`.
 
         A PNG of normals has 8 or 16 `bits`. A PNG of errors holds hundredths of a degree.
         """

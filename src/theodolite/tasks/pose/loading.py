@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from theodolite.core.errors import TheodoliteError
 from theodolite.core.files import PathLike
 from theodolite.core.settings import override
+from theodolite.inference.foreign import is_onnx
 from theodolite.inference.runtime import Arrays, Runtime, open_runtime
 from theodolite.inference.stored import StoredNetwork
 from theodolite.io.model_file import Part, load_exactly
@@ -23,7 +24,7 @@ from theodolite.tasks.pose.interfaces import Detector, Estimator, Runner
 from theodolite.tasks.pose.openpose.config import OpenPoseConfig
 from theodolite.tasks.pose.openpose.runner import OpenPoseRunner
 from theodolite.tasks.pose.skeleton import stored_skeleton
-from theodolite.tasks.pose.third_party.files import is_onnx, locate
+from theodolite.tasks.pose.third_party.files import locate
 from theodolite.tasks.pose.third_party.loading import (
     load_detector_file,
     load_onnx_model,

@@ -51,7 +51,8 @@ class NormalsFrame:
                 f"{self.image} has no intrinsics, so its depth gives no normals; write "
                 "fx,fy,cx,cy in an intrinsics.txt beside it."
             )
-        normals = self._from_depth(camera) if self.from_depth else self._stored(size)
+        depth = read_depth(self.labels) if self.from_depth else None
+        normals = self._stored(size) if depth is None else self._from_depth(depth, camera)
         if normals.shape[:2] != size:
             raise TheodoliteError(
                 f"{self.labels} is {describe_size(normals.shape)} and its photo is "
@@ -62,7 +63,8 @@ class NormalsFrame:
         ):
             (top, bottom), (left, right) = np.ceil(np.multiply(_NYU_BOX, size[0] / 480)).astype(int)
             normals[:top] = normals[bottom:] = normals[:, :left] = normals[:, right:] = 0
-        return NormalsSample(image=image, normals=normals, camera=camera)
+        surface = normals.any(axis=2) if depth is None else depth > 0
+        return NormalsSample(image=image, normals=normals, camera=camera, sky=surface - np.int8(1))
 
     def _stored(self, size: Size) -> np.ndarray:
         if self.labels.suffix.lower() == ".pkl":
@@ -71,13 +73,13 @@ class NormalsFrame:
         normals *= signs_between(self.convention or cast(Convention, named or "dsine"), "dsine")
         return normals
 
-    def _from_depth(self, camera: Camera) -> np.ndarray:
+    def _from_depth(self, depth: np.ndarray, camera: Camera) -> np.ndarray:
         if self.depth.method != "plane":  # The other methods are too fast to need a cache.
-            return normals_from_depth(read_depth(self.labels), camera, self.depth)
+            return normals_from_depth(depth, camera, self.depth)
         folder = cache_folder("normals-labels", **asdict(self.depth), camera=asdict(camera))
         cached = folder / f"{fingerprint(self.labels)}.npy"
         if cached.exists():
             return read_stored(cached)
-        normals = normals_from_depth(read_depth(self.labels), camera, self.depth)
+        normals = normals_from_depth(depth, camera, self.depth)
         write_atomically({cached: encode_floats(normals, ".npy")})
         return normals

@@ -8,7 +8,14 @@ import numpy as np
 
 from theodolite.geometry.camera import Camera, Size
 from theodolite.synthetic.photography import develop
-from theodolite.synthetic.worlds import World, random_world
+from theodolite.synthetic.weather import with_weather
+from theodolite.synthetic.worlds import (
+    World,
+    facade_world,
+    portrait_world,
+    product_world,
+    random_world,
+)
 from theodolite.tasks.normals.data.sample import NormalsSample
 from theodolite.training.generated import Generated
 from theodolite.training.randomness import keyed_generator
@@ -20,12 +27,13 @@ _STEPS = 127
 
 @dataclass(frozen=True, kw_only=True)
 class GeneratedView(Generated):
-    """One view of a random scene. `people` is the fraction of scenes that contain people."""
+    """One view of a random scene. `NormalsDataConfig` describes the fields."""
 
-    KIND, VERSION = "normals-views", 1
+    KIND, VERSION = "normals-views", 2
 
     size: Size
     people: float
+    close_ups: float = 0.0
 
     def load(self) -> NormalsSample:
         stored = self.read()
@@ -34,23 +42,33 @@ class GeneratedView(Generated):
         )
         fx, fy, cx, cy = stored["camera"].tolist()
         camera = Camera(fx=fx, fy=fy, cx=cx, cy=cy, size=self.size)
-        return NormalsSample(image=image, normals=steps * np.float32(1 / _STEPS) - 1, camera=camera)
+        normals, sky = steps * np.float32(1 / _STEPS) - 1, np.unpackbits(stored["sky"], axis=1)
+        return NormalsSample(
+            image=image, normals=normals, camera=camera, sky=sky[:, : self.size[1]].view(np.int8)
+        )
 
     def render(self) -> dict[str, np.ndarray]:
         """Render the view. The sky is labelled as a wall that faces the camera."""
         rng = keyed_generator("view", self.series, self.index)
-        view, camera = _world(self.series, self.index // VIEWS, self.people).view(rng, self.size)
-        light = view.light.clip(0) ** np.float32(rng.uniform(0.9, 1.4))
+        world = _world(self.series, self.index // VIEWS, self.people, self.close_ups)
+        view, camera = world.view(rng, self.size)
+        light = with_weather(view, rng) if world.has_sky else view.light
+        light = light.clip(0) ** np.float32(rng.uniform(0.9, 1.4))
         image = develop(light, grey=rng.uniform(0.1, 0.36))
         away = np.where(view.piece[..., None] < 0, (0, 0, 1), -view.normals)
         steps = np.rint((away + 1) * _STEPS).astype(np.uint8)
         return {
             "image": cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 92])[1],
             "normals": cv2.imencode(".png", steps, [cv2.IMWRITE_PNG_COMPRESSION, 5])[1],
+            "sky": np.packbits((view.piece < 0) & world.has_sky, axis=1),
             "camera": np.array([camera.fx, camera.fy, camera.cx, camera.cy]),
         }
 
 
 @lru_cache(maxsize=4)
-def _world(series: int, index: int, people: float) -> World:
-    return random_world(keyed_generator("world", series, index), people=people)
+def _world(series: int, index: int, people: float, close_ups: float) -> World:
+    rng, kind = keyed_generator("world", series, index), keyed_generator("kind", series, index)
+    if kind.random() >= close_ups:
+        return random_world(rng, people=people)
+    makers = [product_world] * 2 + [facade_world] + [portrait_world] * 2 * (people > 0)
+    return makers[kind.integers(len(makers))](rng)

@@ -21,6 +21,8 @@ class NormalsSample:
     normals: np.ndarray
     """(H, W, 3) float32, pointing away from the camera. Zeros where unlabelled."""
     camera: Camera
+    sky: np.ndarray | None = None
+    """(H, W) int8: 1 for the sky, 0 for a surface, and -1 where it may be either."""
 
     @property
     def size(self) -> Size:
@@ -86,10 +88,13 @@ class NormalsSample:
             image=remap(self.image, "bilinear"),
             normals=remap(self.normals, "nearest") @ turn.T,
             camera=replace(camera, size=size),
+            sky=None if self.sky is None else remap(self.sky, "nearest"),
         )
 
     def _map(self, change: Callable[[np.ndarray], np.ndarray], camera: Camera) -> Self:
-        return replace(self, image=change(self.image), normals=change(self.normals), camera=camera)
+        sky = None if self.sky is None else change(self.sky)
+        image, normals = change(self.image), change(self.normals)
+        return replace(self, image=image, normals=normals, camera=camera, sky=sky)
 
 
 def resize_image(image: np.ndarray, size: Size) -> np.ndarray:

@@ -11,6 +11,7 @@ from theodolite.core.errors import TheodoliteWarning
 from theodolite.geometry.camera import Camera, describe_size
 from theodolite.inference.runtime import Runtime
 from theodolite.tasks.normals.dsine.config import DsineConfig
+from theodolite.tasks.normals.maps import NormalMaps
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,7 @@ class DsineRunner:
     def has_expected_error(self) -> bool:
         return self.config.has_kappa
 
-    def __call__(self, image: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return (H, W, 3) normals that point away from the camera, and any error in degrees."""
+    def __call__(self, image: np.ndarray, camera: Camera) -> NormalMaps:
         height, width = image.shape[:2]
         scale = sqrt(self.config.max_pixels / (height * width))
         if scale >= 1:
@@ -37,16 +37,16 @@ class DsineRunner:
             TheodoliteWarning,
             stacklevel=2,
         )
-        normals, error = self._run(
+        normals, error, _ = self._run(
             cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA),
             replace(camera, size=(height, width)).resized(size),
         )
         normals = cv2.resize(normals, (width, height))
         lengths = np.sqrt(np.einsum("...i,...i", normals, normals)).clip(1e-12)
         np.divide(normals, lengths[..., None], out=normals)
-        return normals, None if error is None else cv2.resize(error, (width, height))
+        return NormalMaps(normals, None if error is None else cv2.resize(error, (width, height)))
 
-    def _run(self, image: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray | None]:
+    def _run(self, image: np.ndarray, camera: Camera) -> NormalMaps:
         height, width = image.shape[:2]
         rows, columns = -height % self.multiple, -width % self.multiple
         top, left = rows // 2, columns // 2
@@ -54,4 +54,4 @@ class DsineRunner:
         shifted = replace(camera, cx=camera.cx + left, cy=camera.cy + top)
         outputs = self.runtime(padded[None], shifted.matrix[None].astype(np.float32))
         normals, *error = (maps[0, top : top + height, left : left + width] for maps in outputs)
-        return -normals, np.ascontiguousarray(error[0]) if error else None
+        return NormalMaps(-normals, np.ascontiguousarray(error[0]) if error else None)

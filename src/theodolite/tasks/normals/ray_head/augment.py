@@ -1,6 +1,7 @@
 """Resizing and augmentation of training samples for the default network."""
 
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -16,10 +17,12 @@ ASPECTS = (4 / 3, 4 / 3, 4 / 3, 3 / 2, 16 / 9, 1.0, 3 / 4, 5 / 2)
 
 def resize_whole(sample: NormalsSample, size: Size) -> NormalsSample:
     """Resize the whole sample, in the same way as prediction does."""
+    nearest = partial(cv2.resize, dsize=size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     return NormalsSample(
         image=resize_photo(sample.image, size),
-        normals=cv2.resize(sample.normals, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT),
+        normals=nearest(sample.normals),
         camera=replace(sample.camera, size=sample.size).resized(size),
+        sky=None if sample.sky is None else nearest(sample.sky),
     )
 
 

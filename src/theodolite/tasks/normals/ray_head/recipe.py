@@ -22,8 +22,7 @@ from theodolite.tasks.normals.data.frame import NormalsFrame
 from theodolite.tasks.normals.data.generated import GeneratedView
 from theodolite.tasks.normals.ray_head.augment import ASPECTS, random_crop, resize_whole
 from theodolite.tasks.normals.ray_head.loss import ray_head_loss
-from theodolite.tasks.normals.ray_head.network import RayNetwork
-from theodolite.tasks.normals.ray_head.runner import working_size
+from theodolite.tasks.normals.ray_head.network import RayNetwork, for_backbone
 from theodolite.tasks.normals.recipe import Batch, NormalsRecipe, Predicted
 from theodolite.training.generated import render_missing, repeat_real
 from theodolite.training.prepared import prepare_files, read_prepared
@@ -46,7 +45,12 @@ class RayHeadRecipe(NormalsRecipe):
         frames, held_out = ([], []) if data.root is None else training_frames(data)
         if data.root is None and data.validation is not None:
             held_out = find_frames(data.validation, convention=data.convention, depth=data.depth)
-        views = partial(GeneratedView.first, size=data.generated_size, people=data.people)
+        views = partial(
+            GeneratedView.first,
+            size=data.generated_size,
+            people=data.people,
+            close_ups=data.close_ups,
+        )
         real = repeat_real([frames], data.generated, data.real_share)
         self.training = [(view, 0) for view in views(data.generated)]
         self.training += [(frame, n // len(frames)) for n, frame in enumerate(real)]
@@ -79,7 +83,7 @@ class RayHeadRecipe(NormalsRecipe):
 
     def loss(self, model: nn.Module, batch: Batch, progress: Progress) -> Mapping[str, Tensor]:
         _, labels, [prediction] = self._predict(model, batch, every=False)
-        return ray_head_loss(prediction, labels, batch["measured"])
+        return ray_head_loss(prediction, labels, batch["measured"], batch["sky"])
 
     def parameter_groups(self, model: nn.Module) -> Mapping[str, Iterable[nn.Parameter]]:
         return backbone_and_head(model)
@@ -106,7 +110,7 @@ class RayHeadRecipe(NormalsRecipe):
             weights={name: values.numpy() for name, values in backbone.named_buffers()},
             out_layers=backbone.out_layers,
             bfloat16=config.precision == "bfloat16",
-            tokens=config.ray_head.training_tokens,
+            tokens=[config.ray_head.training_tokens, config.ray_head.cell],
             labels=[config.data.convention, asdict(config.data.depth)],
         )
         paths = [self._feature_cache / _cache_name(item) for item in self.training]
@@ -118,7 +122,7 @@ class RayHeadRecipe(NormalsRecipe):
             arrays = self._arrays(self.training[index], 4 / 3, rng)
             image = torch.from_numpy(arrays["image"]).to(device).permute(2, 0, 1) / 255
             with torch.autocast(device.type, torch.bfloat16, config.precision == "bfloat16"):
-                tokens = backbone(image[None])[0]
+                tokens = backbone(for_backbone(image[None], config.ray_head.cell))[0]
             return arrays | {"tokens": tokens.half().cpu().numpy()}
 
         prepare_files(paths, with_tokens, what="samples with their tokens")
@@ -130,13 +134,16 @@ class RayHeadRecipe(NormalsRecipe):
         source, _ = item
         view = source.load()
         aspect = aspect or view.size[1] / view.size[0]
-        size = working_size(aspect, self.config.ray_head.training_tokens)
+        size = self.config.ray_head.input_size(aspect, self.config.ray_head.training_tokens)
         view = resize_whole(view, size) if rng is None else random_crop(view, size, rng)
+        measured = isinstance(source, NormalsFrame) and source.from_depth
+        assert view.sky is not None
         return {
             "image": view.image,
+            "sky": view.sky,
             "normals": np.rint(view.normals * 127).astype(np.int8),  # Accurate to 0.25 degrees.
             "intrinsics": view.camera.matrix.astype(np.float32),
-            "measured": np.array(isinstance(source, NormalsFrame) and source.from_depth),
+            "measured": np.array(measured),
         }
 
 

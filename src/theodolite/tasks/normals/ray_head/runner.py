@@ -1,16 +1,19 @@
 """Run the default network on a photo: resize it, predict, and upsample the result."""
 
 from dataclasses import dataclass, replace
-from math import sqrt
 
 import cv2
 import numpy as np
 
 from theodolite.geometry.camera import Camera, Size
 from theodolite.inference.runtime import Runtime
-from theodolite.networks.config import STRIDE
-from theodolite.tasks.normals.ray_head.config import MULTIPLE, RayHeadConfig
+from theodolite.tasks.normals.maps import Detail, NormalMaps
+from theodolite.tasks.normals.ray_head.config import RayHeadConfig
 from theodolite.tasks.normals.ray_head.upsampling import guided_upsample
+
+_LOW, _HIGH = 0.55, 2.8
+"""The tokens of those levels of detail, as a multiple of the setting."""
+_MAX_TOKENS = 5000
 
 
 @dataclass(frozen=True)
@@ -19,23 +22,37 @@ class RayHeadRunner:
 
     runtime: Runtime
     config: RayHeadConfig
+    detail: Detail = "medium"
     has_expected_error = True
 
-    def __call__(self, image: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-        """Return (H, W, 3) normals that point away from the camera, and their error in degrees."""
+    def __call__(self, image: np.ndarray, camera: Camera) -> NormalMaps:
+        tokens = self.config.tokens * (_LOW if self.detail == "low" else 1)
+        small, (normals, error, *sky) = self._run(image, camera, tokens)
+        if self.detail == "high":
+            small, (fine, error, *_) = self._run(image, camera, min(_HIGH * tokens, _MAX_TOKENS))
+            normals = _with_layout_of(fine, normals, self.config.cell)
+        normals, error = guided_upsample(-normals, error, small, image, camera)
+        if not sky:
+            return NormalMaps(normals, error)
+        odds = cv2.resize(cv2.convertScaleAbs(sky[0], alpha=255), image.shape[1::-1])
+        return NormalMaps(normals, error, odds > 127)
+
+    def _run(
+        self, image: np.ndarray, camera: Camera, tokens: float
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
         height, width = image.shape[:2]
-        size = working_size(width / height, self.config.tokens)
+        size = self.config.input_size(width / height, tokens)
         small = resize_photo(image, size)
         intrinsics = replace(camera, size=(height, width)).resized(size).matrix
-        [normals], [error] = self.runtime(small[None], intrinsics[None].astype(np.float32))
-        return guided_upsample(-normals, error, small, image, camera)
+        return small, [maps[0] for maps in self.runtime(small[None], np.float32(intrinsics[None]))]
 
 
-def working_size(aspect: float, tokens: int) -> Size:
-    """The network's input size for a width-to-height ratio, with about `tokens` patches."""
-    cells = max(tokens * STRIDE**2 // MULTIPLE**2, 1)
-    rows = min(max(round(sqrt(cells / aspect)), 1), cells)
-    return rows * MULTIPLE, round(cells / rows) * MULTIPLE
+def _with_layout_of(fine: np.ndarray, coarse: np.ndarray, cell: int) -> np.ndarray:
+    """Take the low frequencies from `coarse`, whose size is nearer to that of training."""
+    cells = [max(2 * side // cell, 1) for side in coarse.shape[1::-1]]
+    wanted, found = (cv2.resize(x, cells, interpolation=cv2.INTER_AREA) for x in (coarse, fine))
+    correction = cv2.GaussianBlur(wanted - found, (0, 0), 1.5)
+    return fine + cv2.resize(correction, fine.shape[1::-1], interpolation=cv2.INTER_CUBIC)
 
 
 def resize_photo(image: np.ndarray, size: Size) -> np.ndarray:

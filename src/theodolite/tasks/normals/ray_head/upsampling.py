@@ -10,6 +10,8 @@ from theodolite.geometry.camera import Camera
 _MIN_CONTRAST = 18.0
 """The filter's regulariser, in grey levels. Weaker edges and noise hardly affect the normals."""
 _MIN_COSINE = 0.01
+_MIN_GROWTH = 2
+"""A photo with fewer times the pixels than this has no more detail to give."""
 
 
 def guided_upsample(
@@ -27,8 +29,10 @@ def guided_upsample(
         means = _box_mean(first)[..., None] * _box_mean(second)[..., None, :]
         return _box_mean(products).reshape(means.shape) - means
 
-    slopes = _solve(covariance(colours, colours), covariance(colours, normals))
-    table = np.dstack([normals, error, colours, _box_mean(slopes)]).astype(np.float32)
+    slopes = np.zeros((*error.shape, 9), np.float32)
+    if photo.size > _MIN_GROWTH * small.size:
+        slopes = _box_mean(_solve(covariance(colours, colours), covariance(colours, normals)))
+    table = np.dstack([normals, error, colours, slopes]).astype(np.float32, copy=False)
     fine, fine_error = np.empty(photo.shape, np.float32), np.empty(photo.shape[:2], np.float32)
     intrinsics = np.array([camera.fx, camera.fy, camera.cx, camera.cy])
     parts, photo = core_count(), np.ascontiguousarray(photo)
