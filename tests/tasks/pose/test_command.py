@@ -157,8 +157,8 @@ def test_a_folder_is_one_call_that_reports_failures(blocks, tmp_path):
 
     assert (report.done, [*report.failed]) == ({"a": tmp_path / "out/a.json"}, ["broken"])
     assert read(report.done["a"]) == Pose().predict(inputs / "a.png").to_dict()
-    with pytest.raises(TheodoliteError, match="'csv' is not a format"):
-        Pose().process(inputs, tmp_path / "out", format="csv")
+    with pytest.raises(TheodoliteError, match="'xlsx' is not a format"):
+        Pose().process(inputs, tmp_path / "out", format="xlsx")
 
 
 def test_resuming_skips_a_finished_video_and_keeps_the_ids_of_an_unfinished_one(blocks, tmp_path):

@@ -137,7 +137,7 @@ def default() -> NormalsConfig:
     first = frozen()
     return replace(
         first,
-        steps=3000,
+        steps=2100,
         data=NormalsDataConfig(generated=1800, people=0.15, close_ups=0.45, real_share=0.45),
         backbone=BackboneConfig(lora_rank=64, frozen_blocks=6),
         ray_head=RayHeadConfig(

@@ -117,7 +117,7 @@ def tiny() -> PoseConfig:
 def default() -> PoseConfig:
     """The recipe of the shipped weights. Give the model card's pictures as `data.root`."""
     return PoseConfig(
-        steps=6000,
+        steps=3300,
         data=PoseDataConfig(generated=4000, feet=True, real_share=0.68, augment_strength=0.6),
         backbone=BackboneConfig(depth=10, lora_rank=96, frozen_blocks=5),
         joint_head=JointHeadConfig(
@@ -134,7 +134,7 @@ def default() -> PoseConfig:
         ),
         schedule=ScheduleConfig(kind="cosine", warmup=50),
         best=("highest oks",),
-        validate_every=(1000,),
+        validate_every=(1100,),
         checkpoint_every=100,
         log_every=50,
     )

@@ -36,8 +36,10 @@ _ACCELERATION = 20.0
 """A brisk acceleration of a hand or a foot, in body heights per second squared."""
 _INDEPENDENT_S = 0.1
 """The network repeats its mistakes in frames that are closer than this, so they count for less."""
-_ABOUT_TURN_COST = 120.0
-"""The cost of going from a front view to a back view in one frame, with no side view between.
+_TURN_RATE = 18.0
+"""How fast a facing can change, per second. It goes from 1 in a front view to -1 in a back view."""
+_ABOUT_TURN_COST = 150.0
+"""The cost of each unit by which it changes faster.
 
 It is large because all of the heatmaps repeat the mistake when the network takes one for the other.
 """
@@ -172,8 +174,7 @@ class PathDecoder:
         weights = np.minimum(steps_s / _INDEPENDENT_S, 1)[:, None, None]
         costs, bones = np.stack([f.costs for f in frames]), np.stack([f.bones for f in frames])
         facings = np.stack([frame.facings for frame, _ in [timeline[0], *timeline]])[past:]
-        about_turns = (-facings[:-1, :, None] * facings[1:, None].conj()).real.clip(0)
-        about_turns *= _ABOUT_TURN_COST * (steps_s <= _INDEPENDENT_S)[:, None, None]
+        about_turns = _turn_costs(facings, steps_s)
         every, choices = np.arange(len(frames)), costs.shape[2]
 
         chosen = np.zeros((len(anatomy.pairs), 2, len(frames)), int)
@@ -215,6 +216,15 @@ def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The (..., A, B) distances between (..., A, 2 or 3) and (..., B, 2 or 3) points."""
     x, y = (first[..., :, None, axis] - second[..., None, :, axis] for axis in (0, 1))
     return np.hypot(x, y)
+
+
+def _turn_costs(facings: np.ndarray, steps_s: np.ndarray) -> np.ndarray:
+    """The (T, S, S) costs of going from each of (T + 1, S) facings to each in the next frame."""
+    widest = np.abs(facings).max(axis=1)
+    # Shoulders that are hidden have no facing, and so they cannot change it.
+    most = 2 * np.minimum(widest[:-1], widest[1:])[:, None, None]
+    changes = np.minimum(np.abs(facings[:-1, :, None] - facings[1:, None]), most)
+    return _ABOUT_TURN_COST * (changes - _TURN_RATE * steps_s[:, None, None]).clip(0)
 
 
 def _motion_costs(three: Sequence[tuple[Candidates, float]]) -> np.ndarray | None:

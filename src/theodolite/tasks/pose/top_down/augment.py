@@ -46,6 +46,8 @@ def training_sample(
     window = transform_points(window.reshape(2, 2), matrix).ravel()
 
     crop = _composite(person.image, matrix @ affine, size, data, rng)
+    if rng.random() < 0.5 * data.augment_strength:
+        _anonymise(crop, np.c_[transform_points(body[:, :2], matrix @ affine), body[:, 2]], rng)
     for _ in range(rng.poisson(0.9 * data.augment_strength)):
         _occlude(crop, rng.choice(points[known > 0]), _background(data, size, rng), rng)
     # A truncated person ends at the image's edge (grey), or behind an object such as a table.
@@ -171,6 +173,21 @@ def _occlude(
     mask = np.zeros(crop.shape[:2], np.uint8)
     cv2.fillConvexPoly(mask, cv2.convexHull(corners.astype(np.int32)), (1,))
     cv2.copyTo(cover, mask, crop)
+
+
+def _anonymise(crop: np.ndarray, joints: np.ndarray, rng: np.random.Generator) -> None:
+    """Pixelate or blur the head, so that the body must tell a front view from a back view."""
+    if not joints[_SHOULDERS + _HIPS, 2].all():
+        return
+    neck, face = joints[_SHOULDERS, :2].mean(0), joints[:5][joints[:5, 2] > 0, :2]
+    trunk = neck - joints[_HIPS, :2].mean(0)
+    centre = face.mean(0) if len(face) else neck + 0.35 * trunk
+    half = np.linalg.norm(trunk) * rng.uniform(0.17, 0.3)
+    left, top, right, bottom = np.r_[centre - half, centre + half].clip(0).astype(int)
+    if (head := crop[top:bottom, left:right]).size:
+        cells = cv2.resize(head, rng.integers(2, 6, 2), interpolation=cv2.INTER_AREA)
+        how = cv2.INTER_NEAREST if rng.random() < 0.5 else cv2.INTER_LINEAR
+        head[:] = cv2.resize(cells, head.shape[1::-1], interpolation=how)
 
 
 def _degrade(crop: np.ndarray, augment_strength: float, rng: np.random.Generator) -> np.ndarray:
