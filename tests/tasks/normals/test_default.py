@@ -75,4 +75,4 @@ def test_the_shipped_weights_reach_their_figure(reference, tmp_path):
     for photo in sorted(val.glob("*_img.jpg"))[::11]:
         for path in val.glob(photo.name.replace("img.jpg", "*")):
             shutil.copy(path, tmp_path)
-    assert evaluate(Normals(), tmp_path).pooled["mean"] < 21
+    assert evaluate(Normals(), tmp_path).pooled["mean"] < 20

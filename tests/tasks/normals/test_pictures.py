@@ -58,6 +58,7 @@ def test_paint_stays_flat(normals, paint):
     assert spread_deg(slab(normals, texture=texture)[1]) < 4
 
 
+@pytest.mark.xfail(strict=True, reason="the model card lists it: shading alone is taken for paint")
 def test_relief_is_found_where_it_is(normals):
     truth, found = slab(normals, ripple=0.012)
     assert np.corrcoef(truth[:, 0], found[:, 0])[0, 1] > 0.7

@@ -65,7 +65,7 @@ def figurine(rng: np.random.Generator) -> Shape:
             thin - 0.9, 0.9 - thin
         )
         joints.append((end, thin))
-        axis, offsets = np.float32(end - start), points - np.float32(start)
+        axis, offsets = (end - start).astype("f4"), points - start.astype("f4")
         along = (offsets @ axis / (axis @ axis + 1e-6)).clip(0, 1)
         gaps = lengths(offsets - along[..., None] * axis) - 0.8 * wide * (1 - along) - thin * along
         total += np.exp(-gaps.clip(max=40 * softness) / softness)

@@ -140,7 +140,7 @@ def _poster(builder: Builder, size: float) -> Material:
     if builder.chance(0.75):
         return material
     squares = np.indices((256, 256, 3))[:2] * builder.rng.integers(5, 14) // 256
-    return replace(material, texture=np.float32(0.08 + 0.85 * (squares.sum(axis=0) % 2)))
+    return replace(material, texture=(0.08 + 0.85 * (squares.sum(axis=0) % 2)).astype("f4"))
 
 
 def _wrinkled(piece: Piece, rng: np.random.Generator) -> Piece:

@@ -212,5 +212,6 @@ def make_recipe(config: FaceConfig) -> "Recipe[FaceConfig]":
     from theodolite.tasks.face.mica.recipe import MicaRecipe
     from theodolite.tasks.face.token_mapper.recipe import TokenMapperRecipe
 
-    recipes = {"token_mapper": TokenMapperRecipe, "landmarks": LandmarksRecipe, "mica": MicaRecipe}
-    return recipes[config.network](config)
+    if config.network == "landmarks":
+        return LandmarksRecipe(config)
+    return MicaRecipe(config) if config.network == "mica" else TokenMapperRecipe(config)

@@ -45,7 +45,8 @@ class TemporalFilter:
 
     def __init__(self) -> None:
         self._means: list[np.ndarray] = []
-        self._picture = self._weights = np.zeros(0, np.float32)
+        self._picture: np.ndarray = np.zeros(0, np.float32)
+        self._weights = self._picture
 
     def __call__(self, image: np.ndarray, maps: NormalMaps) -> NormalMaps:
         """Take the next frame and its maps."""

@@ -170,7 +170,7 @@ class Normals:
                 warnings.warn(message, TheodoliteWarning, stacklevel=2)
         mask = None
         if self._fill:
-            mask = normals.any(axis=2)
+            mask = np.asarray(normals.any(axis=2))
             normals[..., 2][~mask] = 1
         for axis, sign in enumerate(self._signs):
             if sign < 0:  # Subtract, since negating would turn unknown pixels into -0.0.

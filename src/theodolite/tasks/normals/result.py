@@ -55,7 +55,7 @@ class NormalsResult:
     @property
     def mask(self) -> np.ndarray:
         """(H, W) bool, true on surfaces. It is false in the sky, and where nothing is known."""
-        return self.normals.any(axis=2) if self._mask is None else self._mask
+        return np.asarray(self.normals.any(axis=2)) if self._mask is None else self._mask
 
     def in_convention(self, convention: Convention) -> "NormalsResult":
         """The same result in another convention."""

@@ -153,7 +153,7 @@ class PhotoFitter:
         points = 1000 * head.landmarks68(head.vertices(identity, weights))
         named = zip(head.expression_names, weights.round(3).tolist(), strict=True)
         return HeadView(
-            **vars(face) | {"camera": camera},
+            **vars(replace(face, camera=camera)),
             camera_from_head=pose,
             expression={name: weight for name, weight in named if weight},
             landmarks68=project(points, pose, camera)[:, :2],

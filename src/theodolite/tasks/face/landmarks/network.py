@@ -76,10 +76,10 @@ class LandmarkNetwork(nn.Module):
         summary, features, image = self.summarise(features), self.enlarge(features), _planes(crops)
         found = [self.start + 3 * self.guess(summary).float().unflatten(1, (-1, 2))]
         context, hidden = summary, summary.new_zeros(1)
-        for stage in self.stages:
+        for stage, spacing in zip(self.stages, _SPACINGS, strict=True):
             points = found[-1].detach()
             if self.training:  # Cached crops repeat, but their patches should not.
-                points = points + _jitter(points, stage.spacing)
+                points = points + _jitter(points, spacing)
             moves, log_errors, context, hidden = stage(image, features, points, context, hidden)
             found.append(points + moves)
         expression = self.expression(torch.cat([summary, context], dim=1)).float() / 4

@@ -107,7 +107,7 @@ class LandmarksRecipe(Recipe[FaceConfig]):
 
     def transform(self, item: LandmarkSample, draw: Draw | None) -> Sample:
         if self.config.landmarks.backbone.lora_rank:
-            return self._sample(item, draw and draw.rng)
+            return self._sample(item, draw.rng if draw else None)
         return read_prepared(self._cache_file(item))
 
     def loss(self, model: nn.Module, batch: Batch, progress: Progress) -> Mapping[str, Tensor]:

@@ -83,7 +83,7 @@ def vary_photo(head: LabelledHead, rng: np.random.Generator) -> LabelledHead:
         moves = (moves + moves[:, ::-1] * [-1, 1]) / np.sqrt(2)
     moves += (pixels - side / 2) * rng.normal(0, 0.025) * [1, -1]
     source = pixels + moves.astype(np.float32)
-    picture = cv2.remap(head.picture, *cv2.split(source), cv2.INTER_CUBIC)
+    picture = cv2.remap(head.picture, source[..., 0], source[..., 1], cv2.INTER_CUBIC)
     if rng.random() < 0.5:
         picture[..., 3] = 255
     landmarks = head.landmarks

@@ -63,7 +63,7 @@ class NormalsFrame:
         ):
             (top, bottom), (left, right) = np.ceil(np.multiply(_NYU_BOX, size[0] / 480)).astype(int)
             normals[:top] = normals[bottom:] = normals[:, :left] = normals[:, right:] = 0
-        surface = normals.any(axis=2) if depth is None else depth > 0
+        surface = np.asarray(normals.any(axis=2) if depth is None else depth > 0)
         return NormalsSample(image=image, normals=normals, camera=camera, sky=surface - np.int8(1))
 
     def _stored(self, size: Size) -> np.ndarray:

@@ -35,8 +35,8 @@ class DetailPath(nn.Module):
         )
         self.halved = _Gated(finest)
         self.full = nn.Conv2d(finest, 4 * _OUTPUTS, 3, padding=1)
-        nn.init.zeros_(self.full.weight)
-        nn.init.zeros_(self.full.bias)
+        for parameter in self.full.parameters():
+            nn.init.zeros_(parameter)
 
     def forward(self, images: Tensor, layout: Tensor) -> Tensor:
         """Map (N, 3, H, W) images and their (N, fine, h, w) layout to (N, 5, H, W)."""

@@ -44,7 +44,7 @@ class RayHeadRunner:
         size = self.config.input_size(width / height, tokens)
         small = resize_photo(image, size)
         intrinsics = replace(camera, size=(height, width)).resized(size).matrix
-        return small, [maps[0] for maps in self.runtime(small[None], np.float32(intrinsics[None]))]
+        return small, [maps[0] for maps in self.runtime(small[None], intrinsics[None].astype("f4"))]
 
 
 def _with_layout_of(fine: np.ndarray, coarse: np.ndarray, cell: int) -> np.ndarray:

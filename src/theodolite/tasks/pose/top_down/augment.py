@@ -185,7 +185,7 @@ def _anonymise(crop: np.ndarray, joints: np.ndarray, rng: np.random.Generator) -
     half = np.linalg.norm(trunk) * rng.uniform(0.17, 0.3)
     left, top, right, bottom = np.r_[centre - half, centre + half].clip(0).astype(int)
     if (head := crop[top:bottom, left:right]).size:
-        cells = cv2.resize(head, rng.integers(2, 6, 2), interpolation=cv2.INTER_AREA)
+        cells = cv2.resize(head, rng.integers(2, 6, 2).tolist(), interpolation=cv2.INTER_AREA)
         how = cv2.INTER_NEAREST if rng.random() < 0.5 else cv2.INTER_LINEAR
         head[:] = cv2.resize(cells, head.shape[1::-1], interpolation=how)
 
