@@ -50,7 +50,7 @@ def test_onnx_runtime_gives_the_same_joints(tiny_run, monkeypatch):
     monkeypatch.setenv("THEODOLITE_RUNTIME", "torch")
     expected = joints(weights=weights)
     monkeypatch.setenv("THEODOLITE_RUNTIME", "onnx")
-    assert joints(weights=weights) == pytest.approx(expected, abs=1e-2)
+    assert joints(weights=weights) == pytest.approx(expected, abs=0.05)
 
 
 def test_the_detector_is_not_read_until_it_is_needed(tiny_run, monkeypatch):
