@@ -1,10 +1,12 @@
 """Remake the shipped ONNX graph of a default network, or all those of a task.
 
-Pose's networks also get their int8 graphs, which are calibrated on photos of people.
+The networks of pose and stereo also get their int8 graphs, which are calibrated on real pictures.
 """
 
 import argparse
 import os
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from unittest import mock
@@ -12,14 +14,14 @@ from unittest import mock
 import onnx
 import safetensors.numpy
 
-from theodolite import Pose
+from theodolite import Pose, Stereo
 from theodolite.core.files import write_atomically
 from theodolite.inference.export import write_weightless
 from theodolite.inference.stored import StoredNetwork, int8_files
 from theodolite.io.filenames import list_files
+from theodolite.tasks.stereo.data.datasets import find_frames
 
 TASKS = "stereo", "normals", "pose", "face"
-INT8 = "joints", "people"
 PHOTOS = 20
 
 
@@ -29,28 +31,46 @@ def default_networks(task: str) -> dict[str, StoredNetwork]:
     return {network.file.stem: network for network in networks}
 
 
-def write_int8(network: StoredNetwork, photos: list[Path]) -> str:
-    """Calibrate a network on the inputs that `Pose` gives it, and write its int8 graph."""
+def show_people(folder: Path) -> None:
+    pose, photos = Pose(device="cpu"), list_files(folder)
+    for photo in photos[:: max(len(photos) // PHOTOS, 1)][:PHOTOS]:
+        pose.predict(photo)
+
+
+def show_pairs(folder: Path) -> None:
+    for frame in find_frames(folder):
+        Stereo(device="cpu").predict(frame.left, frame.right)
+
+
+INT8 = {
+    **dict.fromkeys(("joints", "people"), (show_people, "pose/coco/train")),
+    **dict.fromkeys(("encoder", "round2", "round3"), (show_pairs, "stereo/train")),
+}
+"""For each network that has an int8 graph: what runs it, and on which of the reference data."""
+
+
+def write_int8(network: StoredNetwork, show: Callable[[], None]) -> str:
+    """Calibrate a network on the inputs that `show` gives it, and write its int8 graph."""
     from quantise import MAX_ERROR, Observer, Quantiser
 
-    model, weights = onnx.load(network.file, load_external_data=False), network.weights()
-    observer, usual = Observer(model, weights), StoredNetwork.open
+    model, usual = onnx.load(network.file, load_external_data=False), StoredNetwork.open_shipped
+    weights = network.used_weights()
+    observer = Observer(model, weights)
 
     def observed(self: StoredNetwork, device: str) -> object:
         return observer if self.file == network.file else usual(self, device)
 
-    with mock.patch.object(StoredNetwork, "open", observed):
-        pose = Pose(device="cpu")
-        for photo in photos:
-            pose.predict(photo)
+    with mock.patch.object(StoredNetwork, "open_shipped", observed):
+        show()
     quantiser = Quantiser(model, weights, observer)
     quantiser.run()
     contents = model.SerializeToString(), safetensors.numpy.save(quantiser.calibration)
     write_atomically(dict(zip(int8_files(network.file), contents, strict=True)))
-    errors = quantiser.errors.values()
+    good = [error for error in quantiser.errors.values() if error <= MAX_ERROR]
+    convolutions = sum(node.op_type == "Conv" for node in quantiser.plan.chain.values())
     return (
-        f"{sum(error <= MAX_ERROR for error in errors)} of {len(errors)} linear layers are in "
-        f"int8; the worst has a relative error of {max(errors):.3f}"
+        f"{convolutions} convolutions and {len(good)} of {len(quantiser.errors)} linear layers are "
+        "in int8"
     )
 
 
@@ -58,10 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", help="a network, such as joints, or a task")
     parser.add_argument(
-        "--photos",
-        type=Path,
-        default=Path(os.environ.get("THEODOLITE_REFERENCE", "."), "data/pose/coco/train"),
-        help=f"a folder of photos of people, of which {PHOTOS} calibrate int8 (%(default)s)",
+        "--photos", type=Path, help="photos of people, or stereo pairs, in place of the reference's"
     )
     parser.add_argument(
         "--int8-only", action="store_true", help="only the weights' values have changed"
@@ -73,16 +90,18 @@ def main() -> None:
         networks = [known[name] for known in map(default_networks, TASKS) if name in known]
     if not networks:
         parser.error(f"{name} is neither a task nor one of their networks")
-    photos = list_files(arguments.photos) if arguments.photos.is_dir() else []
-    if len(photos) < PHOTOS and any(network.file.stem in INT8 for network in networks):
-        parser.error(f"{arguments.photos} has fewer than {PHOTOS} photos; give --photos")
+    has_pictures = arguments.photos or "THEODOLITE_REFERENCE" in os.environ
+    if not has_pictures and any(network.file.stem in INT8 for network in networks):
+        parser.error("int8 is calibrated on pictures; give --photos, or set THEODOLITE_REFERENCE")
 
     for network in networks:
         if not arguments.int8_only:
             difference = write_weightless(network)
             print(f"{network.file}: within {difference:.0e} of PyTorch", flush=True)
         if network.file.stem in INT8:
-            summary = write_int8(network, photos[:: len(photos) // PHOTOS][:PHOTOS])
+            show, name = INT8[network.file.stem]
+            folder = arguments.photos or Path(os.environ["THEODOLITE_REFERENCE"], "data", name)
+            summary = write_int8(network, partial(show, folder))
             print(f"{int8_files(network.file)[0]}: {summary}", flush=True)
 
 

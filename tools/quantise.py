@@ -30,7 +30,8 @@ class Plan:
 
     Attributes:
         linear: the name and the input of each linear layer, by its output after the bias.
-        chain: the convolutions that lead to a ReLU, and the nodes in between, by their outputs.
+        chain: the convolutions that lead to a ReLU or end a residual block, and the nodes in
+            between, by their outputs.
     """
 
     def __init__(self, model: onnx.ModelProto, weights: Arrays) -> None:
@@ -42,15 +43,24 @@ class Plan:
             node = producers.get(name)
             if node is None or node.op_type not in ("Conv", "Add", "MaxPool", "Relu"):
                 yield None
+            elif node.input[0] not in producers:
+                yield None  # Converting the graph's input would take longer than this layer.
             elif name not in self.chain:
                 for earlier in () if node.op_type == "Conv" else node.input:
                     yield from leading_to(earlier)
                 yield node
 
+        def ends_residual_block(total: onnx.NodeProto) -> bool:
+            last = producers.get(total.input[0])
+            relu = last and last.op_type == "Conv" and self.chain.get(last.input[0])
+            return bool(relu) and self.chain[relu.input[0]].input[0] == total.input[1]
+
         for node in model.graph.node:
             [output, *_], first = node.output, producers.get(node.input[0]) if node.input else None
             if node.op_type == "Relu" and all(nodes := [*leading_to(output)]):
                 self.chain |= {each.output[0]: each for each in nodes}
+            elif node.op_type == "Add" and ends_residual_block(node):
+                self.chain |= {node.input[0]: first, output: node}
             elif node.op_type == "Add" and first and first.op_type == "FusedMatMul":
                 source, weight = first.input
                 layer = weight.removesuffix(".weight")
@@ -164,7 +174,7 @@ class Quantiser:
             lows, _, highs = np.stack(self.seen.ranges[name], axis=1) / gain
             # The extremes of a typical picture. Clipping rarer ones costs less than coarser steps.
             low, high = min(np.median(lows.min(1)), 0), max(np.median(highs.max(1)), 0)
-            scale = np.float32((high - low) / 255)
+            scale = np.float32(max(high - low, 1e-3) / 255)  # A layer may be dead.
             grids[name] = gain, scale, np.uint8(round(-low / scale))
         return {name: grids[target] for name, target in stored.items()}
 

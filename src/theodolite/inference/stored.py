@@ -52,10 +52,7 @@ class StoredNetwork:
         """Load the weights into the shipped graph. None if they, or the device, need PyTorch."""
         if chosen_runtime(device) == "torch" or self.file is None:
             return None
-        made_for = json.loads(self.file.with_suffix(".json").read_bytes())
-        if made_for["settings"] != json.loads(json.dumps(self.settings)):
-            return None
-        read: Callable[[], Arrays] = partial(_checked, self.weights, made_for)
+        read: Callable[[], Arrays] = self.used_weights
         try:
             file, weights = self.file, read()
         except GraphMismatch:
@@ -67,6 +64,16 @@ class StoredNetwork:
                 file, weights = graph_file, quantise_weights(weights, calibration)
                 read = partial(_quantised, read, calibration)
         return OnnxRuntime(file.read_bytes(), weights, reread=read, threads=self.threads)
+
+    def used_weights(self) -> Arrays:
+        """The weights that the shipped graph reads. Raises `GraphMismatch` if they do not fit."""
+        assert self.file is not None
+        made_for = json.loads(self.file.with_suffix(".json").read_bytes())
+        if made_for["settings"] != json.loads(json.dumps(self.settings)):
+            raise GraphMismatch
+        if (weights := self.weights()) is None or shapes_of(weights) != made_for["shapes"]:
+            raise GraphMismatch
+        return {name: x for name, x in weights.items() if name not in made_for.get("unused", ())}
 
 
 def int8_files(file: Path) -> tuple[Path, Path]:
@@ -81,9 +88,3 @@ def shapes_of(weights: Arrays) -> dict[str, str]:
 
 def _quantised(read: Callable[[], Arrays], calibration: Arrays) -> Arrays:
     return quantise_weights(read(), calibration)
-
-
-def _checked(read: Callable[[], Arrays | None], made_for: Mapping[str, Any]) -> Arrays:
-    if (weights := read()) is None or shapes_of(weights) != made_for["shapes"]:
-        raise GraphMismatch
-    return {name: x for name, x in weights.items() if name not in made_for.get("unused", ())}

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.scenes import bad, box_on_wall, save_pair, texture, wall
 from theodolite import Rig, Stereo, TheodoliteError, TheodoliteWarning
-from theodolite.tasks.stereo.matcher import even_rows, inspection, sgm
+from theodolite.tasks.stereo.matcher import even_rows, inspection, sgm, stream
 from theodolite.tasks.stereo.matcher.matching import Matches, census_image
 from theodolite.tasks.stereo.selector import runner
 
@@ -59,6 +59,48 @@ def test_only_a_steady_drift_skips_its_trial(monkeypatch):
     assert bad(steady.disparity, fresh.disparity, 0.1) < 1
     stereo.predict(left, lowered(right, -1))
     assert trials
+
+
+def full_inspections(monkeypatch, stereo, pairs):
+    """Which of the pairs get the full inspection, and the last one's result."""
+    calls, inspect, full = [], stream.inspect_pair, []
+    monkeypatch.setattr(stream, "inspect_pair", lambda *a: calls.append(1) or inspect(*a))
+    for pair in pairs:
+        calls.clear()
+        result = stereo.predict(*pair)
+        full.append(bool(calls))
+    return full, result
+
+
+def panning(motorcycle, frame, drift=0):
+    left, right = (v[100:400, 2 * frame :][:, :600] for v in (motorcycle.left, motorcycle.right))
+    return left.copy(), lowered(right, drift)
+
+
+def test_a_steady_camera_seldom_gets_the_full_inspection(motorcycle, monkeypatch):
+    monkeypatch.setattr(stream, "MAX_AGE", 2)
+    pairs = [panning(motorcycle, frame, drift=1) for frame in range(5)]
+    full, result = full_inspections(monkeypatch, Stereo(method="matcher"), pairs)
+    assert full == [True, False, False, True, False]
+    fresh = Stereo(method="matcher").predict(*pairs[-1])
+    assert result.drift == pytest.approx(fresh.drift, abs=0.1)
+    assert bad(result.disparity, fresh.disparity) < 2
+
+
+@pytest.mark.parametrize("change", ["a knock", "a shift", "a hand"])
+def test_a_change_in_a_steady_scene_is_right_in_its_first_frame(motorcycle, change):
+    stereo = Stereo(method="matcher")
+    stereo.predict(*panning(motorcycle, 0))
+    left, right = panning(motorcycle, 1, drift=0.7 if change == "a knock" else 0)
+    if change == "a shift":
+        right = np.roll(right, 80, axis=1)
+    if change == "a hand":
+        left[200:, 400:500] = right[200:, 200:300] = texture(100, 100)
+    found, fresh = stereo.predict(left, right), Stereo(method="matcher").predict(left, right)
+    assert found.drift == fresh.drift
+    assert bad(found.disparity, fresh.disparity) < 2
+    if change == "a hand":
+        assert bad(found.disparity[210:, 410:490], 200) < 5
 
 
 def test_odd_rows_follow_a_slope_and_keep_to_their_side_of_an_edge():

@@ -35,6 +35,8 @@ def crop(motorcycle, height, width):
 def test_tiles_and_lists_give_the_numbers_of_pytorch(motorcycle, monkeypatch, edges_only, size):
     monkeypatch.setattr(tiled, "TILE", (10, 14))
     monkeypatch.setattr(tiled, "BAND_CELLS", 1)
+    monkeypatch.setattr(tiled, "PIECE_CELLS", 401)
+    monkeypatch.setenv("THEODOLITE_PRECISION", "float32")
     inputs = network_inputs(*crop(motorcycle, *size), min_disparity=-3, max_disparity=60)
     inputs["of_right"][..., 40:50, 30:45] = np.nan
     settings = {"edges_only": edges_only}
@@ -43,6 +45,16 @@ def test_tiles_and_lists_give_the_numbers_of_pytorch(motorcycle, monkeypatch, ed
     reference = open_runner(load_network(None, settings), "cpu").runtime
     for found, expected in zip(ours(*inputs.values()), reference(*inputs.values()), strict=True):
         assert np.isclose(found, expected, atol=2e-3).mean() > 0.998
+
+
+def test_int8_is_close_to_float32(motorcycle, monkeypatch):
+    views, maps = crop(motorcycle, 200, 400), []
+    for precision in "float32", "auto":
+        monkeypatch.setenv("THEODOLITE_PRECISION", precision)
+        maps.append(Stereo(device="cpu").predict(*views).disparity)
+    assert not np.array_equal(*maps), "run: make graph NETWORK=stereo"
+    assert np.median(np.abs(maps[0] - maps[1])) < 0.03
+    assert bad(*maps, 1) < 2
 
 
 def test_the_result_does_not_depend_on_the_cores(motorcycle, monkeypatch):
@@ -87,7 +99,8 @@ def test_consensus_and_older_weights_refine_every_pixel(tmp_path):
     assert_array_equal(predict(consensus=True), predict(consensus=True, settings=EVERYWHERE))
 
 
-def test_adapted_weights_keep_the_fast_runtime():
+def test_adapted_weights_keep_the_fast_runtime(monkeypatch):
+    monkeypatch.setenv("THEODOLITE_PRECISION", "float32")
     views, stereo = box_on_wall()[:2], Stereo(device="cpu", consensus=False)
     before = Stereo(settings=EVERYWHERE).predict(*views).disparity
     stereo.adapt([views], steps=1)

@@ -20,11 +20,11 @@ from theodolite.inference.batch import BatchReport
 from theodolite.inference.inputs import Inputs
 from theodolite.io.images import ImageLike, time_of
 from theodolite.tasks.stereo.batch import Format, StereoJob
-from theodolite.tasks.stereo.matcher.alignment import Drift
 from theodolite.tasks.stereo.matcher.even_rows import all_rows, match_even_rows
-from theodolite.tasks.stereo.matcher.inspection import NOTABLE_DRIFT, Inspection, inspect_pair
+from theodolite.tasks.stereo.matcher.inspection import NOTABLE_DRIFT, Inspection
 from theodolite.tasks.stereo.matcher.matching import Matches, match
 from theodolite.tasks.stereo.matcher.sgm import Workspace
+from theodolite.tasks.stereo.matcher.stream import StreamInspector
 from theodolite.tasks.stereo.pair import Pair
 from theodolite.tasks.stereo.preprocess import Calibration, DepthLike, PairReader
 from theodolite.tasks.stereo.result import Quantity, StereoResult
@@ -109,7 +109,7 @@ class Stereo:
         self._max_depth, self._scale = max_depth, scale
         self._workspace = Workspace()
         self._kept_range: tuple[int, int] | None = None
-        self._last_drift: Drift | None = None
+        self._inspect = StreamInspector(self._workspace)
 
         self._device, self._consensus = device, consensus
         self._network: Network | None = None
@@ -163,7 +163,7 @@ class Stereo:
         pair = self._reader.read(left, right, raw_depth)
         small = shrink_pair(pair, self._scale)
         scale = small.left.shape[1] / pair.left.shape[1]
-        inspection = inspect_pair(small.left, small.right, self._workspace, self._last_drift)
+        inspection = self._inspect(small.left, small.right)
         searches = pair.raw is None and isinstance(self._runner, SelectorRunner | None)
         search = self._search_range(inspection, scale) if searches else None
         disparity, confidence, matches = self._estimate(small, inspection, search)
@@ -173,7 +173,6 @@ class Stereo:
             problems[-1] += " The picture was split in half, as two views side by side."
         for problem in problems:
             warnings.warn(problem, TheodoliteWarning, stacklevel=2)
-        self._last_drift = inspection.drift
         if not problems:
             self._kept_range = search
         confidence[inspection.left.unseen if inspection.search else ...] = 0
@@ -273,7 +272,7 @@ class Stereo:
 
     def reset(self) -> None:
         """Forget the range and the drift of earlier frames. Call this before an unrelated pair."""
-        self._kept_range = self._last_drift = None
+        self._kept_range, self._inspect = None, StreamInspector(self._workspace)
 
     def _estimate(
         self, pair: Pair, inspection: Inspection, search: tuple[int, int] | None

@@ -47,21 +47,26 @@ def pixel_scale(width: int) -> float:
     return max(1, width / 1250)
 
 
-def measure_drift(left: np.ndarray, right: np.ndarray, rough: Correspondences) -> Drift | None:
-    """Fit the drift between two (H, W) uint8 images. None if too few points match."""
-    if len(rough[0]) < MIN_MATCHES:
-        return None
+def refine_matches(left: np.ndarray, right: np.ndarray, rough: Correspondences) -> Correspondences:
+    """Make matches between two (H, W) uint8 images exact, and drop those that cannot be."""
+    if not len(rough[0]):
+        return rough
     ends, tracked, _ = cv2.calcOpticalFlowPyrLK(
         left,
         right,
-        rough[0],
+        rough[0].copy(),
         rough[1].copy(),
         winSize=(15, 15),
         maxLevel=0 if left.shape[1] < 1600 else 2,
         criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02),
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
-    starts, ends = rough[0][tracked[:, 0] == 1], ends[tracked[:, 0] == 1]
+    return rough[0][tracked[:, 0] == 1], ends[tracked[:, 0] == 1]
+
+
+def measure_drift(left: np.ndarray, right: np.ndarray, rough: Correspondences) -> Drift | None:
+    """Fit the drift between two (H, W) uint8 images. None if too few points match."""
+    starts, ends = refine_matches(left, right, rough)
     if len(starts) < MIN_MATCHES:
         return None
 

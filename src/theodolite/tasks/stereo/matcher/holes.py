@@ -5,6 +5,9 @@ import numpy as np
 
 from theodolite.core.kernels import njit
 
+SAME_SURFACE = 2
+"""Pixels. Two rows whose disparities are closer than this are averaged."""
+
 
 @njit(cache=True, nogil=True)
 def cross_check(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -67,3 +70,25 @@ def warp_to_right(disparity: np.ndarray) -> np.ndarray:
             if 0 <= column < width and not result[y, int(column)] > disparity[y, x]:
                 result[y, int(column)] = disparity[y, x]
     return result
+
+
+@njit(cache=True, nogil=True)
+def with_odd_rows(even: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """Interpolate (M, H, W) maps of the view `grey` from their even rows. The first is disparity.
+
+    An odd row is the mean of its neighbours. At a depth edge it takes the one with the closer grey.
+    """
+    height, width = grey.shape
+    maps, shares = np.empty((len(even), height, width), np.float32), np.empty(width, np.float32)
+    for y in range(height):
+        above, below = y // 2, min((y + 1) // 2, even.shape[1] - 1)
+        for x in range(width):
+            own = np.int32(grey[y, x])
+            closer = abs(own - grey[2 * above, x]) <= abs(own - grey[2 * below, x])
+            edge = abs(even[0, above, x] - even[0, below, x]) >= SAME_SURFACE
+            shares[x] = np.float32(closer) if edge else np.float32(0.5)
+        for n in range(len(even)):
+            for x in range(width):
+                rest = np.float32(1) - shares[x]
+                maps[n, y, x] = shares[x] * even[n, above, x] + rest * even[n, below, x]
+    return maps

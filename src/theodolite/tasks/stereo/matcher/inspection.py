@@ -120,7 +120,7 @@ def inspect_pair(
         drift = by_features if by_features and (not drift or by_features.size > 2) else drift
 
     if drift and drift.size >= MIN_DRIFT:
-        aligned = _without_drift(right.grey, drift)
+        aligned = without_drift(right.grey, drift)
         # The range is estimated at low resolution, where a drift of a pixel has no effect.
         again = found if drift.size < 1.5 else estimate_range(left, aligned, workspace)
         if again and proven and drift.resembles(proven, left.grey.shape):
@@ -134,14 +134,14 @@ def inspect_pair(
     if (found is None or found.consistency < POOR_CONSISTENCY) and (
         drift := _search_rows(left, right)
     ):
-        aligned = _without_drift(right.grey, drift)
+        aligned = without_drift(right.grey, drift)
         again = estimate_range(left, aligned, workspace)
         if again and again.consistency > 1.25 * (found.consistency if found else 0.15):
             return Inspection(left, aligned, again, drift)
     return Inspection(left, right, found, None)
 
 
-def _without_drift(grey: np.ndarray, drift: Drift) -> CensusImage:
+def without_drift(grey: np.ndarray, drift: Drift) -> CensusImage:
     grey = drift.undo(grey)
     return CensusImage.of(grey, black_border(grey))
 

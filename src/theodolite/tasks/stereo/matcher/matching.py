@@ -12,6 +12,7 @@ from theodolite.tasks.stereo.matcher.holes import (
     fill_holes,
     remove_speckles,
     warp_to_right,
+    with_odd_rows,
 )
 from theodolite.tasks.stereo.matcher.repeats import bridge_pits
 from theodolite.tasks.stereo.matcher.sgm import (
@@ -93,15 +94,18 @@ def match(
     high: int,
     workspace: Workspace | None = None,
     *,
-    median: int = 5,
-    speckle: int = SPECKLE_PIXELS,
+    even_rows: bool = False,
 ) -> Matches:
     """Match two views over the disparities from `low` to `high`, both included.
 
-    `median` is the side of the median filter, and `speckle` the largest region that is removed.
+    The right view's map only checks the left's, so every second row of it is interpolated. That is
+    not done if the views are `even_rows` already, and then the filters are smaller too.
     """
-    both = match_views(left, right, low, high, workspace)
-    of_left, of_right = thread_map(lambda side: cv2.medianBlur(side, median), both)
+    step, median, speckle = (1, 3, SPECKLE_PIXELS // 2) if even_rows else (2, 5, SPECKLE_PIXELS)
+    of_left, of_right = match_views(left, right, low, high, workspace, right_step=step)
+    if step > 1:
+        [of_right] = with_odd_rows(of_right[None], right.grey)
+    of_left, of_right = thread_map(lambda side: cv2.medianBlur(side, median), (of_left, of_right))
     of_right[right.unseen] = np.nan
     checked = cross_check(of_left, of_right)
     checked[left.unseen] = np.nan

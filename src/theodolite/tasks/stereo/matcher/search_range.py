@@ -1,7 +1,7 @@
 """Estimate a pair's disparity range, and detect swapped views, by a match at low resolution."""
 
 from dataclasses import dataclass
-from math import ceil, floor
+from math import ceil, floor, inf
 
 import cv2
 import numpy as np
@@ -31,14 +31,20 @@ class RangeEstimate:
 
 
 def estimate_range(
-    left: CensusImage, right: CensusImage, workspace: Workspace | None = None
+    left: CensusImage,
+    right: CensusImage,
+    workspace: Workspace | None = None,
+    lowest: float = -inf,
 ) -> RangeEstimate | None:
-    """Search up to half the width in each direction. None if the views have nothing in common."""
+    """Search up to half the width in each direction, but not below the disparity `lowest`.
+
+    Returns None if the views have nothing in common.
+    """
     height, width = left.grey.shape
     factor = max(width / MAX_WIDTH, float(np.clip(min(width / 80, height / 24), 1, 4)))
     size = max(1, round(height / factor)), round(width / factor)
     views, reach = together(lambda: left.resized(size), lambda: right.resized(size)), size[1] // 2
-    both = match_views(*views, -reach, reach, workspace)
+    both = match_views(*views, int(max(-reach, min(lowest / factor, 0))), reach, workspace)
     of_left, of_right = (cv2.medianBlur(side, 3) for side in both)
     checked = cross_check(of_left, of_right)
     checked[views[0].unseen] = np.nan

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import ceil
 
 import cv2
 import numpy as np
@@ -111,25 +112,36 @@ class Workspace:
 
 
 def match_views(
-    left: CensusImage, right: CensusImage, low: int, high: int, workspace: Workspace | None = None
+    left: CensusImage,
+    right: CensusImage,
+    low: int,
+    high: int,
+    workspace: Workspace | None = None,
+    *,
+    right_step: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best disparity in `low..high` for each pixel of each view: two (H, W) float32 maps."""
-    height, width = left.grey.shape
-    count = high - low + 1
+    """The best disparity in `low..high` for each pixel of each view: two (H, W) float32 maps.
+
+    The right view's map has only every `right_step`-th row.
+    """
+    width, count = left.grey.shape[1], high - low + 1
     row_bytes = 2 * width * (count + -count % LANES)
-    bands = -(-height // int(np.clip(BAND_BYTES // row_bytes, 4, BAND_ROWS)))
-    rows = -(-height // bands)
-    shifts = np.empty((2, height, width), np.float32)
+    most = int(np.clip(BAND_BYTES // row_bytes, 4, BAND_ROWS))
+    sparse = [view.rows(np.s_[::right_step]) for view in (right, left)]
+    sides = (left, right, -high), (sparse[0], sparse[1], low)
+    shifts = [np.empty(own.grey.shape, np.float32) for own, *_ in sides]
+    band_rows = [ceil(len(shift) / ceil(len(shift) / most)) for shift in shifts]
+    rows = max(band_rows)
     volumes = workspace if workspace and rows * row_bytes <= KEPT_BYTES else Workspace()
 
     def match_band(job: tuple[int, int]) -> None:
         side, top = job
-        own, other, first = (right, left, low) if side else (left, right, -high)
+        (own, other, first), shift = sides[side], shifts[side]
         with volumes.borrow(rows * row_bytes) as memory:
-            volume = memory.reshape(rows, 2, -1)[: height - top]
-            _match_band(own.grey, own.census, other.census, first, count, top, volume, shifts[side])
+            volume = memory.reshape(rows, 2, -1)[: min(band_rows[side], len(shift) - top)]
+            _match_band(own.grey, own.census, other.census, first, count, top, volume, shift)
 
-    jobs = [(side, top) for top in range(0, height, rows) for side in (0, 1)]
+    jobs = [(side, top) for side in (0, 1) for top in range(0, len(shifts[side]), band_rows[side])]
     at_once = min(threads.core_count(), len(jobs), max(1, ALL_BANDS_BYTES // (rows * row_bytes)))
     volumes.reserve(at_once, rows * row_bytes)
     threads.thread_map(match_band, jobs, at_most=at_once)

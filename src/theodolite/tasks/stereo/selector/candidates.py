@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from theodolite.tasks.stereo.selector.layout import EDGE_STEPS, SURE_MATCH, CandidateLayout
+from theodolite.tasks.stereo.selector.layout import EDGE_STEP, SURE_MATCH, CandidateLayout
 
 _BITS_SET = torch.from_numpy(np.bitwise_count(np.arange(1 << 12))).float()
 
@@ -39,16 +39,15 @@ def near_edges(candidates: Tensor, trust: Tensor, layout: CandidateLayout) -> Te
     """A (B, 1, h, w) mask of the cells whose nearest neighbours include another surface.
 
     At stride 2 it also has those where the matcher is sure of another one, by its full-size
-    `trust`; that may be a thin object. The mask is then grown by a cell, because the next round
-    needs features around each edge.
+    `trust`; that may be a thin object.
     """
     first = layout.count - 4 * len(layout.distances)
     steps = (candidates - candidates[:, :1]).abs()
     step = steps[:, first : first + 4].amax(dim=1, keepdim=True)
     if layout.stride == 2:
         missed = steps[:, 1:2] * (trust[:, :1, ::2, ::2] > SURE_MATCH)
-        step = F.max_pool2d(torch.maximum(step, missed), 3, stride=1, padding=1)
-    return step > EDGE_STEPS[layout.stride]
+        step = torch.maximum(step, missed)
+    return step > EDGE_STEP
 
 
 def fit_planes(disparity: Tensor, weight: Tensor, radius: int) -> Tensor:

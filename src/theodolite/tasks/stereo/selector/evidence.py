@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from theodolite.core.threads import together
+from theodolite.core.threads import thread_map, together
 from theodolite.tasks.stereo.selector import kernels
 from theodolite.tasks.stereo.selector.kernels import (
     COLOUR_GAP,
@@ -16,7 +16,7 @@ from theodolite.tasks.stereo.selector.kernels import (
     TRUST,
 )
 from theodolite.tasks.stereo.selector.layout import (
-    EDGE_STEPS,
+    EDGE_STEP,
     EVIDENCE,
     PIXEL_FEATURES,
     SURE_MATCH,
@@ -49,7 +49,7 @@ class CandidateMaps:
         """The (2, h, w) disparity and confidence at the round's stride. The round updates it."""
         estimate, trust = belief
         far = inputs["far_proposals"][:, :: stride // 4, :: stride // 4] if layout.coarse else ()
-        planes = [fit_planes(estimate, trust**4 + 1e-4, radius) for radius in layout.planes]
+        planes = thread_map(lambda r: fit_planes(estimate, trust**4 + 1e-4, r), layout.planes)
         self._maps = np.stack([estimate, *[*proposals, *far][: layout.proposals], *planes])
         self._trusts, self._colour = np.stack([trust, *checked]), np.ascontiguousarray(colour)
         # The half-size map's trust goes with its two proposals, and the dense map's with the rest.
@@ -97,8 +97,8 @@ class CandidateMaps:
         step = np.maximum(nearest - estimate, estimate - farthest)
         if stride == 2:
             missed = np.abs(self._maps[1] - estimate) * (self._trusts[1] > SURE_MATCH)
-            step = cv2.dilate(np.maximum(step, missed), np.ones((3, 3), np.uint8))
-        return step > EDGE_STEPS[stride]
+            step = np.maximum(step, missed)
+        return step > EDGE_STEP
 
     def _match(
         self, candidates: np.ndarray, pixels: tuple[np.ndarray, np.ndarray], measures: np.ndarray

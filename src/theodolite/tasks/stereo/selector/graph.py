@@ -4,22 +4,16 @@ The matcher is part of neither.
 """
 
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from theodolite.inference.graph import Graph, random_images
 from theodolite.tasks.stereo.selector.inputs import INPUTS, network_inputs
-from theodolite.tasks.stereo.selector.layout import (
-    EVIDENCE,
-    LAYOUTS,
-    PIXEL_FEATURES,
-    receptive_radius,
-)
+from theodolite.tasks.stereo.selector.layout import PIXEL_FEATURES
 from theodolite.tasks.stereo.selector.network import Selector
 
 STRIDE = 32
@@ -70,46 +64,30 @@ def _example(height: int, width: int) -> tuple[Tensor, ...]:
 
 
 def layer_graph(network: Selector, level: int | None) -> Graph:
-    """The layers of one round without the steps around them, or with None those of the encoder.
-
-    Each passes its features through the next round's `up`, which leaves fewer of them. The fine
-    rounds must have the default number of blocks.
-    """
+    """The residual blocks of a coarse round, or with None the encoder."""
     if level is None:
         return Graph(
             name="encoder",
             network=network,
             forward=_encode,
-            examples=lambda: [_noise((1, PIXEL_FEATURES, *hw)) for hw in ((97, 161), (130, 227))],
+            examples=lambda: [_noise(1, PIXEL_FEATURES, *hw) for hw in ((97, 161), (130, 227))],
             inputs={"pixels": "(1, PIXEL_FEATURES, H, W)"},
-            outputs={"features": "at stride 16", "certainty": "of the matcher's map, at stride 8"}
-            | {f"skip{n}": f"features at stride {2**n}" for n in (1, 2, 3)},
+            outputs={
+                "features": "(1, h, w, C) at stride 16",
+                "certainty": "(1, 1, h, w) of the matcher's map, at stride 8",
+                "skip1": "(1, C, h, w) at stride 2",
+                "skip2": "(1, h, w, C) at stride 4",
+                "skip3": "(1, h, w, C) at stride 8",
+            },
         )
-    layout, width = LAYOUTS[level], network.config.widths[level]
-    channels = EVIDENCE * layout.count, width, width if level else PIXEL_FEATURES
-    layers = 0 if layout.coarse else receptive_radius(network.config.blocks[level])
-
-    def tile(h: int, w: int) -> tuple[Tensor, ...]:
-        sizes = (h, w), ((h + 1) // 2, (w + 1) // 2), (h, w)
-        return _noise(*((1, count, *size) for count, size in zip(channels, sizes, strict=True)))
-
-    def cells(*counts: int) -> tuple[Tensor, ...]:
-        windows = [torch.arange(9 * m).view(m, 9) % (n + 1) for n, m in pairwise(counts)]
-        return *_noise(*((count, counts[0]) for count in channels)), *windows[:layers]
-
-    shape = "(1, C, h, w)" if layout.coarse else "(C, cells)"
+    width = network.config.widths[level]
     return Graph(
         name=f"round{level}",
         network=network,
-        forward=partial(_tile_round if layout.coarse else _list_round, level),
-        examples=lambda: (
-            [tile(21, 34), tile(26, 45)]
-            if layout.coarse
-            else [cells(23, 17, 11), cells(40, 31, 27)]
-        ),
-        inputs=dict.fromkeys(("evidence", "coarser", "skip"), shape)
-        | {f"windows{n}": "(cells, 9) positions of neighbours" for n in range(layers)},
-        outputs=dict.fromkeys(("decided", "features") if level else ("decided",), shape),
+        forward=partial(_think, level),
+        examples=lambda: [_noise(1, 21, 34, width), _noise(1, 26, 45, width)],
+        inputs={"summed": "(1, h, w, C)"},
+        outputs={"features": "(1, h, w, C)"},
     )
 
 
@@ -119,43 +97,12 @@ def _encode(network: Any, pixels: Tensor) -> tuple[Tensor, ...]:
         skips.append(down(skips[-1]))
     features = network.context(_add_repeated(network.up(skips[5]), skips[4]))
     certainty = network.judge(_add_repeated(network.spread(features), skips[3]))
-    return network.rounds[3].up(features), certainty, *skips[1:4]
+    features, *deeper = (maps.permute(0, 2, 3, 1) for maps in (features, *skips[2:4]))
+    return features, certainty, skips[1], *deeper
 
 
-def _tile_round(
-    level: int, network: Any, evidence: Tensor, coarser: Tensor, skip: Tensor
-) -> tuple[Tensor, ...]:
-    layers = network.rounds[level]
-    read = F.conv2d(evidence, layers.read.weight[..., None, None])
-    # Pooling one cell changes nothing, but puts the sum into ONNX Runtime's blocked layout. There
-    # it can fuse each later addition with a convolution.
-    features = layers.think(F.max_pool2d(read + _add_repeated(coarser, skip), 1))
-    decided = F.conv2d(features, layers.decide.weight[..., None, None], layers.decide.bias)
-    return decided, network.rounds[level - 1].up(features)
-
-
-def _list_round(
-    level: int, network: Any, evidence: Tensor, coarser: Tensor, skip: Tensor, *windows: Tensor
-) -> tuple[Tensor, ...]:
-    layers = network.rounds[level]
-
-    def convolve(layer: nn.Conv2d, features: Tensor, positions: Tensor) -> Tensor:
-        patches = F.embedding(positions, F.pad(features, (0, 0, 1, 0))).flatten(1)
-        return F.linear(patches, layer.weight.permute(0, 2, 3, 1).flatten(1), layer.bias)
-
-    features = layers.read.weight @ evidence + coarser
-    if level:
-        (block,), features = layers.think, (features + skip).T
-        hidden = convolve(block.first, features, windows[0]).relu()
-        own = F.embedding(windows[1][:, 4] - 1, features)
-        features = convolve(block.second, hidden, windows[1]) + own
-        # The next round adds this layer's bias, which the skipped cells need too.
-        passed_on = [network.rounds[0].up.weight.flatten(1) @ features.T]
-    else:
-        features = (features + layers.skip.weight.flatten(1) @ skip).T
-        features = features + (layers.skip.bias + layers.up.bias)
-        features, passed_on = convolve(layers.think[0], features, windows[0]).relu(), []
-    return torch.addmm(layers.decide.bias[:, None], layers.decide.weight, features.T), *passed_on
+def _think(level: int, network: Any, summed: Tensor) -> tuple[Tensor]:
+    return (network.rounds[level].think(summed.permute(0, 3, 1, 2)).permute(0, 2, 3, 1),)
 
 
 def _add_repeated(coarse: Tensor, fine: Tensor) -> Tensor:
@@ -163,6 +110,5 @@ def _add_repeated(coarse: Tensor, fine: Tensor) -> Tensor:
     return F.interpolate(coarse, fine.shape[2:]) + fine
 
 
-def _noise(*shapes: tuple[int, ...]) -> tuple[Tensor, ...]:
-    rng = torch.Generator().manual_seed(0)
-    return tuple(torch.randn(shape, generator=rng) for shape in shapes)
+def _noise(*shape: int) -> tuple[Tensor]:
+    return (torch.randn(shape, generator=torch.Generator().manual_seed(0)),)

@@ -98,6 +98,5 @@ def _code(view: CensusImage) -> np.ndarray:
 
 
 def _detail(view: CensusImage) -> np.ndarray:
-    grey = view.grey.astype(np.float32)
-    detail = grey - cv2.blur(grey, (15, 15))
+    detail = view.grey - cv2.boxFilter(view.grey, cv2.CV_32F, (15, 15))
     return (detail / (cv2.blur(np.abs(detail), (15, 15)) + 4))[None]

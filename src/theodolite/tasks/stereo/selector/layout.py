@@ -9,8 +9,8 @@ HEAD_GAIN = 3
 """Scales the output layer. Scores need larger weights than features, at one learning rate."""
 SAME_SURFACE = 1.5
 """Candidates within this many pixels of the winner are averaged with it."""
-EDGE_STEPS = {1: 1.5, 2: 2.5}
-"""At each fine stride, the difference in disparity that counts as a depth edge, in pixels."""
+EDGE_STEP = 3.0
+"""The difference in disparity that counts as a depth edge, in pixels."""
 SURE_MATCH = 0.5
 """Above this trust, a match that the network disagrees with also counts as an edge."""
 

@@ -11,12 +11,14 @@ from theodolite.inference.stored import StoredNetwork
 from theodolite.tasks.stereo.config import SelectorConfig
 from theodolite.tasks.stereo.selector.layout import LAYOUTS
 from theodolite.tasks.stereo.selector.runner import SelectorRunner
+from theodolite.tasks.stereo.selector.sparse import RoundLayers
 from theodolite.tasks.stereo.selector.tiled import TiledSelector
 
 if TYPE_CHECKING:
     from theodolite.inference.graph import Graph
 
 GRAPHS = Path(__file__).with_name("graphs")
+COARSE = [level for level, layout in enumerate(LAYOUTS) if layout.coarse]
 Weights = Callable[[], Arrays | None]
 
 
@@ -27,13 +29,15 @@ def shipped_runner(config: SelectorConfig, weights: Weights, device: str) -> Sel
         if (runtime := layers.open_shipped(device)) is None:
             return None
         runtimes.append(runtime)
-    network = TiledSelector(config, runtimes[0], runtimes[1:])
+    (encoder, *blocks), arrays = runtimes, weights() or {}
+    rounds = [RoundLayers(arrays, level) for level in range(len(LAYOUTS))]
+    network = TiledSelector(config, encoder, rounds, dict(zip(COARSE, blocks, strict=True)))
     everywhere = replace(network, config=replace(config, edges_only=False))
     return SelectorRunner(network, everywhere if config.edges_only else None)
 
 
 def stored_layers(config: SelectorConfig, weights: Weights) -> list[StoredNetwork]:
-    """The encoder's layers, and then each round's, finest first."""
+    """The encoder's layers, and then the residual blocks of each coarse round."""
     return [
         StoredNetwork(
             file=GRAPHS / ("encoder.onnx" if level is None else f"round{level}.onnx"),
@@ -42,7 +46,7 @@ def stored_layers(config: SelectorConfig, weights: Weights) -> list[StoredNetwor
             graph=partial(_graph, config, weights, level),
             threads=None if level is None else 1,  # The cores share a round by its tiles.
         )
-        for level in (None, *range(len(LAYOUTS)))
+        for level in (None, *COARSE)
     ]
 
 
