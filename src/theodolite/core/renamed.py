@@ -26,7 +26,7 @@ RENAMED: dict[str, dict[str, str]] = {
 """For each class, by its name: the old names of its fields and methods, and the new ones."""
 
 ADDED: dict[str, dict[str, Any]] = {
-    "normals": {"ray_head.detail": False, "data.close_ups": 0.0},
+    "normals": {"ray_head.detail": False, "data.close_ups": 0.0, "data.galleries": 0},
     "pose": {"data.feet": False, "joint_head.small_scale": None, "validate_first": False},
 }
 """For each task, the settings that version 1 of `config.yaml` lacks and a preset now changes,

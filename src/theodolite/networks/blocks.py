@@ -26,9 +26,9 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 
     There the backward pass of PyTorch's fused kernel takes four times as long as plain products.
     """
-    if queries.device.type != "cpu" or not torch.is_autocast_enabled("cpu"):
-        return functional.scaled_dot_product_attention(queries, keys, values)
-    return (queries * queries.shape[-1] ** -0.5 @ keys.mT).softmax(-1) @ values
+    if queries.device.type == "cpu" and torch.is_autocast_enabled("cpu") and queries.requires_grad:
+        return (queries * queries.shape[-1] ** -0.5 @ keys.mT).softmax(-1) @ values
+    return functional.scaled_dot_product_attention(queries, keys, values)
 
 
 class Residual(nn.Module):

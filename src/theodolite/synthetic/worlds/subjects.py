@@ -9,7 +9,7 @@ import numpy as np
 from theodolite.synthetic.people import random_person
 from theodolite.synthetic.tracing import Lamp, Lighting, MeshScene, Piece, daylight
 from theodolite.synthetic.worlds import sculptures, shapes
-from theodolite.synthetic.worlds.builder import Builder, Material
+from theodolite.synthetic.worlds.builder import Builder, Finish, Material
 from theodolite.synthetic.worlds.outdoors import fixture, outdoors, tree
 from theodolite.synthetic.worlds.props import plant, prop
 from theodolite.synthetic.worlds.rooms import room
@@ -28,6 +28,36 @@ def product_world(rng: np.random.Generator) -> World:
         with builder.at(x, 0, z, yaw=rng.normal(0, 0.6)):
             _product(builder, rng.uniform(0.3, 0.45) / (1 + number / 2))
     shot = partial(close_up, np.array([0, 0.17, 0]), 0.62, (0.0, 0.8), 0.0)
+    return World(scene=MeshScene(builder.pieces), lighting=lighting, shots=[shot], fov=_TELEPHOTO)
+
+
+def gallery_world(rng: np.random.Generator) -> World:
+    """Sculptures and carved panels in plain colours, which fill the picture with shaded relief."""
+    builder = Builder(rng, faces=True)
+    lighting = _studio(builder, floor=0.0)
+    if builder.chance(0.7):  # One lamp at the side shows relief best.
+        position = rng.uniform([-3, 0.7, 0.8], [3, 2.5, 2.2])
+        lighting = replace(lighting, lamps=(replace(lighting.lamps[0], position=position),))
+
+    def finish(*others: Finish) -> Material:
+        material = builder.material(*["paint"] * 6, *others)
+        return replace(material, colour=material.colour.clip(0.3, 0.8))
+
+    if backdrop := builder.chance(0.55):
+        with builder.at(0, 0, -0.25, yaw=rng.normal(0, 0.3), pitch=-rng.uniform(0, 0.5)):
+            for x in -0.3, 0.3:
+                if builder.chance(0.75):
+                    builder.stand(sculptures.panel(rng), finish(), (x, 0, 0), (0.58, 0.58, 0.58))
+                else:
+                    builder.block(_poster(builder, 0.5), (x, 0, 0), (0.58, 0.58, 0.02))
+    count = rng.integers(0, 3) if backdrop else rng.integers(1, 5)
+    for x in 0.24 * (np.arange(count) - (count - 1) / 2):
+        shape, sides = sculptures.random_sculpture(rng), 0.42 * np.exp(rng.normal(0, 0.1, 3))
+        with builder.at(x, 0, rng.normal(0, 0.08), yaw=rng.normal(0, 0.8)):
+            centre = 0, -shape.vertices[:, 1].min() * sides[1] / 2, 0
+            builder.add(shape, finish("wood", "cloth", "print"), centre, sides)
+    width = 0.62 if backdrop else 0.4 + 0.08 * count
+    shot = partial(close_up, np.array([0, 0.2, 0]), width, (-0.05, 0.5), 0.0, spread=0.4)
     return World(scene=MeshScene(builder.pieces), lighting=lighting, shots=[shot], fov=_TELEPHOTO)
 
 

@@ -78,6 +78,8 @@ class NormalsDataConfig(BaseConfig):
     """The fraction of rendered scenes that contain people. They need the `face` extra."""
     close_ups: Share[float] = 0.0
     """The fraction of scenes that are a product, a house front or, with `people`, a portrait."""
+    galleries: NonNegative[int] = 0
+    """How many more views to render, of sculptures and carved panels. They teach fine relief."""
     real_share: Share[float] = 0.25
     """Real frames are repeated to fill this fraction of an epoch. For all, set `generated=0`."""
 

@@ -12,6 +12,7 @@ from theodolite.synthetic.weather import with_weather
 from theodolite.synthetic.worlds import (
     World,
     facade_world,
+    gallery_world,
     portrait_world,
     product_world,
     random_world,
@@ -50,7 +51,7 @@ class GeneratedView(Generated):
     def render(self) -> dict[str, np.ndarray]:
         """Render the view. The sky is labelled as a wall that faces the camera."""
         rng = keyed_generator("view", self.series, self.index)
-        world = _world(self.series, self.index // VIEWS, self.people, self.close_ups)
+        world = self._world()
         view, camera = world.view(rng, self.size)
         light = with_weather(view, rng) if world.has_sky else view.light
         light = light.clip(0) ** np.float32(rng.uniform(0.9, 1.4))
@@ -63,6 +64,26 @@ class GeneratedView(Generated):
             "sky": np.packbits((view.piece < 0) & world.has_sky, axis=1),
             "camera": np.array([camera.fx, camera.fy, camera.cx, camera.cy]),
         }
+
+    def _world(self) -> World:
+        return _world(self.series, self.index // VIEWS, self.people, self.close_ups)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GalleryView(GeneratedView):
+    """One view of sculptures and carved panels."""
+
+    KIND, VERSION = "normals-galleries", 1
+
+    people: float = 0.0
+
+    def _world(self) -> World:
+        return _gallery(self.series, self.index // VIEWS)
+
+
+@lru_cache(maxsize=4)
+def _gallery(series: int, index: int) -> World:
+    return gallery_world(keyed_generator("gallery", series, index))
 
 
 @lru_cache(maxsize=4)

@@ -19,7 +19,7 @@ from theodolite.networks.dinov2 import Dinov2
 from theodolite.tasks.normals.config import NormalsConfig
 from theodolite.tasks.normals.data.datasets import find_frames, training_frames
 from theodolite.tasks.normals.data.frame import NormalsFrame
-from theodolite.tasks.normals.data.generated import GeneratedView
+from theodolite.tasks.normals.data.generated import GalleryView, GeneratedView
 from theodolite.tasks.normals.ray_head.augment import ASPECTS, random_crop, resize_whole
 from theodolite.tasks.normals.ray_head.loss import ray_head_loss
 from theodolite.tasks.normals.ray_head.network import RayNetwork, for_backbone
@@ -51,8 +51,9 @@ class RayHeadRecipe(NormalsRecipe):
             people=data.people,
             close_ups=data.close_ups,
         )
-        real = repeat_real([frames], data.generated, data.real_share)
-        self.training = [(view, 0) for view in views(data.generated)]
+        galleries = GalleryView.first(data.galleries, size=data.generated_size)
+        self.training = [(view, 0) for view in (*views(data.generated), *galleries)]
+        real = repeat_real([frames], len(self.training), data.real_share)
         self.training += [(frame, n // len(frames)) for n, frame in enumerate(real)]
         self.validation = [
             (x, 0) for x in held_out or views(min(data.generated // 8, 60), series=1)
