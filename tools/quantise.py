@@ -4,7 +4,7 @@ Linear layers take bytes and give floats. A network of convolutions and ReLUs st
 end to end. Attention, normalisation and all else stay in float32.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,8 +14,9 @@ from onnx import helper, numpy_helper
 from theodolite.inference.fusion import DOMAIN, set_nodes, with_outputs
 from theodolite.inference.int8 import norms_of, quantise, quantise_weights
 from theodolite.inference.runtime import Arrays, OnnxRuntime
+from theodolite.networks import imagenet
 
-MIN_WEIGHTS = 100_000
+MIN_WEIGHTS = 60_000
 """A smaller linear layer gains too little."""
 MAX_ERROR = 0.06
 """A linear layer stays in float32 if int8 changes its output by more, relative to its spread."""
@@ -23,6 +24,7 @@ SMOOTHINGS = 0.35, 0.5, 0.65, 0.8
 """The exponents to try. At 0 all channels share a step, and at 1 each fills its byte."""
 TOKENS = 12
 """How many tokens of each run are kept to choose among those."""
+PARTS = "weight", "scale", "bias"
 
 
 class Plan:
@@ -113,11 +115,19 @@ class Quantiser:
         self.bytes: dict[str, str] = {}
         """The quantised form of each tensor of the chain."""
         self.grids = self._chain_grids()
+        self.producers = {name: node for node in self.graph.node for name in node.output}
+        self.uses = Counter(name for node in self.graph.node for name in node.input)
+        self.products: dict[str, tuple[str, str]] = {}
+        """The quantised input and the name of each linear layer in int8, by its output."""
 
     def run(self) -> None:
         for node in self.graph.node:
             if node.output[0] in self.plan.chain:
                 self._chain(node)
+            elif node.op_type == "Split" and node.input[0] in self.products:
+                self._split(node)
+            elif node.op_type == "Mul" and node.input[1] in self.products:
+                self._scaled(node)
             elif not (node.output[0] in self.plan.linear and self._linear(node.output[0])):
                 self.nodes.append(node)
         for name, array in quantise_weights(self.weights, self.calibration).items():
@@ -134,27 +144,71 @@ class Quantiser:
         weight, bias = self.weights[f"{layer}.weight"], self.weights[f"{layer}.bias"]
         lows, means, highs = np.stack(self.seen.ranges[source], axis=1)
         low, mean, high = lows.min(0), means.mean(0), highs.max(0)
+        if np.max(high - low) == 0:  # The input is a constant.
+            return False
         centre, span = (low + high) / 2, np.maximum(high - low, 1e-3 * np.max(high - low))
         tokens, influence = np.concatenate(self.seen.tokens[source]), np.abs(weight).max(0) + 1e-9
         expected, trials = tokens @ weight.T + bias, []
+        before = self.producers[source]
         for exponent in SMOOTHINGS:
-            step = span**exponent / influence ** (1 - exponent)
-            step *= np.max(span / step) / 255
+            step, zero = span**exponent / influence ** (1 - exponent), 128
+            if before.op_type in ("Gelu", "Relu"):  # One zero point suits all channels.
+                below, above = max(np.max(-low / step), 0), np.max(high / step)
+                step *= (below + above) / 255
+                zero = round(255 * below / (below + above))
+                centre = (128 - zero) * step
+            else:
+                step *= np.max(span / step) / 255
             whole, scale, shift = quantise(weight, bias, step, mean, centre)
             found = np.rint((tokens - centre) / step) @ whole.T.astype(np.float32) * scale + shift
-            trials.append((np.std(found - expected) / np.sqrt(expected.var(0).mean()), step))
-        self.errors[layer], step = min(trials, key=lambda trial: trial[0])
+            error = np.std(found - expected) / np.sqrt(expected.var(0).mean())
+            trials.append((error, step, centre, zero))
+        self.errors[layer], step, centre, zero = min(trials, key=lambda trial: trial[0])
         if self.errors[layer] > MAX_ERROR:
             return False
 
         self._record(layer, step=step, mean=mean, centre=centre)
-        one, zero = self._constant(np.float32(1)), self._constant(np.uint8(128))
-        counts = self._add("Mul", source, self._constant(1 / step))
-        counts = self._add("Sub", counts, self._constant(centre / step))
-        counts = self._add("QuantizeLinear", counts, one, zero)
-        inputs = counts, f"{layer}/weight", one, f"{layer}/scale", zero, "", f"{layer}/bias"
-        self._add("MatMulIntegerToFloat", *inputs, output=output, domain=DOMAIN)
+        per_step, offset = self._constant(1 / step), self._constant(centre / step)
+        if before.op_type == "LayerNormalization" and self.uses[source] == 1:
+            # ONNX Runtime computes whatever depends on weights alone once, when it starts.
+            gain, shift = (self._add("Mul", name, per_step) for name in before.input[1:])
+            counts = self._add(
+                before.op_type, before.input[0], gain, self._add("Sub", shift, offset)
+            )
+            self.nodes[-1].attribute.extend(before.attribute)
+        else:
+            counts = self._add("Mul", source, per_step)
+            if before.op_type not in ("Gelu", "Relu"):
+                counts = self._add("Sub", counts, offset)
+        grid = self._constant(np.float32(1)), self._constant(np.uint8(zero))
+        self.products[output] = self._add("QuantizeLinear", counts, *grid), layer
+        self._product(self.products[output][0], *(f"{layer}/{x}" for x in PARTS), output)
         return True
+
+    def _split(self, node: onnx.NodeProto) -> None:
+        """Split a layer's weights in place of its output."""
+        counts, layer = self.products[node.input[0]]
+        for part in PARTS:
+            names = [f"{output}/{part}" for output in node.output]
+            self.nodes.append(
+                helper.make_node(
+                    "Split", [f"{layer}/{part}"], names, axis=-1, num_outputs=len(names)
+                )
+            )
+        for output in node.output:
+            self._product(counts, *(f"{output}/{part}" for part in PARTS), output)
+
+    def _scaled(self, node: onnx.NodeProto) -> None:
+        """Multiply LayerScale into the layer before it."""
+        assert node.input[0] in self.weights
+        counts, layer = self.products[node.input[1]]
+        scale, bias = (self._add("Mul", f"{layer}/{part}", node.input[0]) for part in PARTS[1:])
+        self._product(counts, f"{layer}/weight", scale, bias, node.output[0])
+
+    def _product(self, counts: str, weight: str, scale: str, bias: str, output: str) -> None:
+        one, zero = self._constant(np.float32(1)), self._constant(np.uint8(128))
+        inputs = counts, weight, one, scale, zero, "", bias
+        self._add("MatMulIntegerToFloat", *inputs, output=output, domain=DOMAIN)
 
     def _chain_grids(self) -> dict[str, tuple[np.ndarray, np.float32, np.uint8]]:
         """For each tensor of the chain: a gain for each channel, a scale, and the zero point.
@@ -184,7 +238,7 @@ class Quantiser:
         if node.op_type == "Conv":
             input_gain, input_scale, input_zero = self.grids[source]
             if source not in self.bytes:
-                even = self._add("Div", source, self._constant(input_gain[:, None, None]))
+                even = self._divided(source, input_gain)
                 self.bytes[source] = self._add("QuantizeLinear", even, *self._grid(source))
             layer = node.input[1].removesuffix(".weight")
             mean = np.mean(self.seen.ranges[self.plan.stored[source]], axis=0)[1]
@@ -209,6 +263,19 @@ class Quantiser:
         # The float32 form is dropped again unless a node outside the chain reads it.
         even = self._add("DequantizeLinear", result, *self._grid(output))
         self._add("Mul", even, self._constant(gain[:, None, None]), output=output)
+
+    def _divided(self, source: str, gain: np.ndarray) -> str:
+        """Divide by a gain for each channel. A picture's normalisation joins in, as one step.
+
+        ONNX Runtime would move the three channels last for those, where its arithmetic is slow.
+        """
+        if len(gain) > 3:
+            return self._add("Div", source, self._constant(gain[:, None, None]))
+        pixels = self.producers[self.producers[source].input[0]].input[0]
+        terms = 1 / gain, 0 * gain, np.float32(imagenet.MEAN), np.float32(imagenet.STD) ** 2
+        normalised = self._add("BatchNormalization", pixels, *map(self._constant, terms))
+        self.nodes[-1].attribute.append(helper.make_attribute("epsilon", 0.0))
+        return normalised
 
     def _grid(self, name: str) -> list[str]:
         return [self._constant(value) for value in self.grids[name][1:]]

@@ -134,7 +134,11 @@ class OnnxRuntime:
         if values:
             options.add_external_initializers([*arrays], values)
         return onnxruntime.InferenceSession(
-            self._model, options, ["CPUExecutionProvider"], enable_fallback=False
+            self._model,
+            options,
+            ["CPUExecutionProvider"],
+            enable_fallback=False,
+            disabled_optimizers=["SkipLayerNormFusion"],  # Its kernel is slower than the two steps.
         )
 
     def _abandon_session(self) -> None:

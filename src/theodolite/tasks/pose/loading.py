@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -86,7 +87,8 @@ def load_runner(
     config, _ = _joint_configs(part, settings, source)
     joints, skeleton = _stored_joints(part, backbone, source), stored_skeleton(part.settings)
     estimator = JointEstimator(joints.open(device), skeleton, config.crop, config.small_crop)
-    return TopDownRunner(estimator, load_detector(detector, device))
+    quick = config.small_crop and replace(estimator, crop=config.small_crop)
+    return TopDownRunner(estimator, load_detector(detector, device), quick)
 
 
 def load_detector(source: PathLike | Detector | None, device: str) -> Detector:

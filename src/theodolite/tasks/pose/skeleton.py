@@ -7,6 +7,7 @@ confidence in a prediction, and COCO's flag (1 hidden, 2 visible) in a label.
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -49,9 +50,7 @@ class Skeleton:
     @property
     def mirror(self) -> np.ndarray:
         """(K,) the keypoint that each becomes in a horizontal flip, going by their names."""
-        words = [words_of(name) for name in self.names]
-        swapped = [[_SIDES.get(word, word) for word in name] for name in words]
-        return np.array([words.index(w) if w in words else i for i, w in enumerate(swapped)])
+        return np.array(_mirror_of(tuple(self.names)))
 
     def select(self, points: np.ndarray, names: Sequence[str], *, fill: float = 0) -> np.ndarray:
         """Pick from (..., K, C) points by name. A name that this skeleton lacks gives `fill`."""
@@ -107,6 +106,13 @@ def words_of(name: str) -> list[str]:
     """Split a keypoint's name, such as "left_eye" or "LEye", into words in lower case."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
     return re.findall(r"[^\W_]+", spaced.lower())
+
+
+@lru_cache(maxsize=16)
+def _mirror_of(names: tuple[str, ...]) -> tuple[int, ...]:
+    words = [words_of(name) for name in names]
+    swapped = [[_SIDES.get(word, word) for word in name] for name in words]
+    return tuple(words.index(w) if w in words else i for i, w in enumerate(swapped))
 
 
 def transform_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:

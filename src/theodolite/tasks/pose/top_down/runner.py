@@ -27,6 +27,8 @@ class TopDownRunner:
 
     estimator: Estimator
     detector: Detector
+    quick: Estimator | None = None
+    """A cheaper form of `estimator`, for a first look at someone or for following them."""
 
     @property
     def skeleton(self) -> Skeleton:
@@ -43,7 +45,7 @@ class TopDownRunner:
 
         If the estimator gives peaks, large people get a second look.
         """
-        people = self.estimator(image, boxes)
+        people = (self.quick or self.estimator)(image, boxes)
         if not isinstance(people, PeopleWithPeaks):
             return people
         peaks, scores = people.peaks.copy(), people.scores.copy()
@@ -55,13 +57,13 @@ class TopDownRunner:
     def _look_again(self, image: np.ndarray, first: PeopleWithPeaks) -> tuple[np.ndarray, float]:
         """Look at one person upright, mirrored and in a box that fits. Merge peaks and scores."""
 
-        def look(view: View) -> PeopleWithPeaks:
-            return cast(PeopleWithPeaks, estimate_view(self.estimator, image, view))
+        def look(view: View, estimator: Estimator = self.estimator) -> PeopleWithPeaks:
+            return cast(PeopleWithPeaks, estimate_view(estimator, image, view))
 
         [box], angle = first.boxes, 0.0
         if (score := first.scores[0]) < LOST_SCORE:
             for turn in (np.pi / 2, -np.pi / 2) if box[2] - box[0] > box[3] - box[1] else (np.pi,):
-                turned = look(View.of_box(box, turn))
+                turned = look(View.of_box(box, turn), self.quick or self.estimator)
                 if (
                     turned.scores[0] > max(1.25 * score, first.scores[0])
                     and turned.keypoints[..., 2].any()
