@@ -1,6 +1,6 @@
 """Remake the shipped ONNX graph of a default network, or all those of a task.
 
-The networks of pose and stereo also get their int8 graphs, which are calibrated on real pictures.
+The networks of stereo, normals and pose also get their int8 graphs, calibrated on real pictures.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from unittest import mock
 import onnx
 import safetensors.numpy
 
-from theodolite import Pose, Stereo
+from theodolite import Normals, Pose, Stereo
 from theodolite.core.files import write_atomically
 from theodolite.inference.export import write_weightless
 from theodolite.inference.stored import StoredNetwork, int8_files
@@ -31,10 +31,10 @@ def default_networks(task: str) -> dict[str, StoredNetwork]:
     return {network.file.stem: network for network in networks}
 
 
-def show_people(folder: Path) -> None:
-    pose, photos = Pose(device="cpu"), list_files(folder)
+def show_photos(task: type[Pose | Normals], folder: Path) -> None:
+    predictor, photos = task(device="cpu"), list_files(folder)
     for photo in photos[:: max(len(photos) // PHOTOS, 1)][:PHOTOS]:
-        pose.predict(photo)
+        predictor.predict(photo)
 
 
 def show_pairs(folder: Path) -> None:
@@ -43,7 +43,8 @@ def show_pairs(folder: Path) -> None:
 
 
 INT8 = {
-    **dict.fromkeys(("joints", "people"), (show_people, "pose/coco/train")),
+    **dict.fromkeys(("joints", "people"), (partial(show_photos, Pose), "pose/coco/train")),
+    "normals": (partial(show_photos, Normals), "pose/coco/train"),
     **dict.fromkeys(("encoder", "round2", "round3"), (show_pairs, "stereo/train")),
 }
 """For each network that has an int8 graph: what runs it, and on which of the reference data."""

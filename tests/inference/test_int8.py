@@ -1,12 +1,13 @@
-"""Pose's networks in int8, beside the same in float32."""
+"""The networks of pose and normals in int8, beside the same in float32."""
 
 import cv2
 import numpy as np
 import pytest
 from skimage import data
 
-from theodolite import TheodoliteError
+from theodolite import Normals, TheodoliteError
 from theodolite.inference.int8 import is_calibrated_for, norms_of, quantise
+from theodolite.tasks.normals import angular_errors
 from theodolite.tasks.pose.loading import default_networks
 
 REMEDY = "run: make graph NETWORK=pose"
@@ -34,6 +35,15 @@ def test_the_best_box_is_close_to_that_of_float32(monkeypatch):
         for boxes, scores in both_precisions("people", image, monkeypatch)
     )
     assert 1e-5 < np.abs(found - exact).max() < 0.02, REMEDY
+
+
+def test_normals_are_close_to_those_of_float32(monkeypatch):
+    monkeypatch.delenv("THEODOLITE_RUNTIME", raising=False)
+    maps = []
+    for precision in "float32", "auto":
+        monkeypatch.setenv("THEODOLITE_PRECISION", precision)
+        maps.append(Normals(device="cpu", detail="low").predict(data.coffee()).normals)
+    assert 0.05 < angular_errors(*maps).mean() < 2, "run: make graph NETWORK=normals"
 
 
 def test_a_layer_is_accurate_and_cannot_overflow_without_vnni():

@@ -39,14 +39,15 @@ def near_edges(candidates: Tensor, trust: Tensor, layout: CandidateLayout) -> Te
     """A (B, 1, h, w) mask of the cells whose nearest neighbours include another surface.
 
     At stride 2 it also has those where the matcher is sure of another one, by its full-size
-    `trust`; that may be a thin object.
+    `trust`; that may be a thin object. The mask is then grown by a cell, because the next round
+    needs features around each edge.
     """
     first = layout.count - 4 * len(layout.distances)
     steps = (candidates - candidates[:, :1]).abs()
     step = steps[:, first : first + 4].amax(dim=1, keepdim=True)
     if layout.stride == 2:
         missed = steps[:, 1:2] * (trust[:, :1, ::2, ::2] > SURE_MATCH)
-        step = torch.maximum(step, missed)
+        step = F.max_pool2d(torch.maximum(step, missed), 3, stride=1, padding=1)
     return step > EDGE_STEP
 
 

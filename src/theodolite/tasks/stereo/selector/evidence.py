@@ -50,8 +50,10 @@ class CandidateMaps:
         estimate, trust = belief
         far = inputs["far_proposals"][:, :: stride // 4, :: stride // 4] if layout.coarse else ()
         planes = thread_map(lambda r: fit_planes(estimate, trust**4 + 1e-4, r), layout.planes)
-        self._maps = np.stack([estimate, *[*proposals, *far][: layout.proposals], *planes])
-        self._trusts, self._colour = np.stack([trust, *checked]), np.ascontiguousarray(colour)
+        self._maps, (self._trusts, self._colour) = together(
+            lambda: np.stack([estimate, *[*proposals, *far][: layout.proposals], *planes]),
+            lambda: (np.stack([trust, *checked]), np.ascontiguousarray(colour)),
+        )
         # The half-size map's trust goes with its two proposals, and the dense map's with the rest.
         local = [(n, 2 if n in (3, 4) else min(n, 1), 0, 0) for n in range(len(self._maps))]
         around = [(0, 0, y * gap, x * gap) for gap in layout.distances for y, x in DIRECTIONS]
@@ -90,14 +92,15 @@ class CandidateMaps:
         estimate, reach, stride = self._maps[0], self._layout.distances[0], self._layout.stride
         cross = np.zeros((2 * reach + 1,) * 2, np.uint8)
         cross[reach, ::reach] = cross[::reach, reach] = 1
-        nearest, farthest = (
-            extreme(estimate, cross, borderType=cv2.BORDER_REPLICATE)
-            for extreme in (cv2.dilate, cv2.erode)
+        step = np.maximum(
+            *together(
+                lambda: cv2.dilate(estimate, cross, borderType=cv2.BORDER_REPLICATE) - estimate,
+                lambda: estimate - cv2.erode(estimate, cross, borderType=cv2.BORDER_REPLICATE),
+            )
         )
-        step = np.maximum(nearest - estimate, estimate - farthest)
         if stride == 2:
             missed = np.abs(self._maps[1] - estimate) * (self._trusts[1] > SURE_MATCH)
-            step = np.maximum(step, missed)
+            step = cv2.dilate(np.maximum(step, missed), np.ones((3, 3), np.uint8))
         return step > EDGE_STEP
 
     def _match(
