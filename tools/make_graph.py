@@ -17,7 +17,7 @@ import safetensors.numpy
 from theodolite import Normals, Pose, Stereo
 from theodolite.core.files import write_atomically
 from theodolite.inference.export import write_weightless
-from theodolite.inference.stored import StoredNetwork, int8_files
+from theodolite.inference.stored import StoredNetwork, int8_files, used_weights
 from theodolite.io.filenames import list_files
 from theodolite.tasks.stereo.data.datasets import find_frames
 
@@ -55,7 +55,7 @@ def write_int8(network: StoredNetwork, show: Callable[[], None]) -> str:
     from quantise import MAX_ERROR, Observer, Quantiser
 
     model, usual = onnx.load(network.file, load_external_data=False), StoredNetwork.open_shipped
-    weights = network.used_weights()
+    weights = used_weights(network.file, network.settings, network.weights)
     observer = Observer(model, weights)
 
     def observed(self: StoredNetwork, device: str) -> object:

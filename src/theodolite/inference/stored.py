@@ -52,7 +52,7 @@ class StoredNetwork:
         """Load the weights into the shipped graph. None if they, or the device, need PyTorch."""
         if chosen_runtime(device) == "torch" or self.file is None:
             return None
-        read: Callable[[], Arrays] = self.used_weights
+        read: Callable[[], Arrays] = partial(used_weights, self.file, self.settings, self.weights)
         try:
             file, weights = self.file, read()
         except GraphMismatch:
@@ -65,20 +65,22 @@ class StoredNetwork:
                 read = partial(_quantised, read, calibration)
         return OnnxRuntime(file.read_bytes(), weights, reread=read, threads=self.threads)
 
-    def used_weights(self) -> Arrays:
-        """The weights that the shipped graph reads. Raises `GraphMismatch` if they do not fit."""
-        assert self.file is not None
-        made_for = json.loads(self.file.with_suffix(".json").read_bytes())
-        if made_for["settings"] != json.loads(json.dumps(self.settings)):
-            raise GraphMismatch
-        if (weights := self.weights()) is None or shapes_of(weights) != made_for["shapes"]:
-            raise GraphMismatch
-        return {name: x for name, x in weights.items() if name not in made_for.get("unused", ())}
-
 
 def int8_files(file: Path) -> tuple[Path, Path]:
     """The paths of the int8 version of a shipped graph, and of its calibration."""
     return file.with_suffix(".int8.onnx"), file.with_suffix(".int8.safetensors")
+
+
+def used_weights(
+    file: Path, settings: Mapping[str, Any], read: Callable[[], Arrays | None]
+) -> Arrays:
+    """The weights that a shipped graph reads. Raises `GraphMismatch` if they do not fit it."""
+    made_for = json.loads(file.with_suffix(".json").read_bytes())
+    if made_for["settings"] != json.loads(json.dumps(settings)):
+        raise GraphMismatch
+    if (weights := read()) is None or shapes_of(weights) != made_for["shapes"]:
+        raise GraphMismatch
+    return {name: x for name, x in weights.items() if name not in made_for.get("unused", ())}
 
 
 def shapes_of(weights: Arrays) -> dict[str, str]:

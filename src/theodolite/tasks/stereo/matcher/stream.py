@@ -48,8 +48,13 @@ class StreamInspector:
     def __call__(self, left: np.ndarray, right: np.ndarray) -> Inspection:
         """Inspect two (H, W, 3) uint8 RGB images."""
         last, thumbnail = self._last, _thumbnail(left)
-        follows = last and last.age < MAX_AGE and last.thumbnail @ thumbnail >= MIN_LIKENESS
-        if last and follows and (found := self._as_before(left, right, last)):
+        if (
+            last is not None
+            and last.age < MAX_AGE
+            and last.shape == left.shape
+            and last.thumbnail @ thumbnail >= MIN_LIKENESS
+            and (found := self._as_before(left, right, last))
+        ):
             self._last = replace(last, thumbnail=thumbnail, search=found.search, age=last.age + 1)
             return found
         found = inspect_pair(left, right, self._workspace, last.drift if last else None)
@@ -59,9 +64,8 @@ class StreamInspector:
     def _as_before(
         self, left_image: np.ndarray, right_image: np.ndarray, last: _Frame
     ) -> Inspection | None:
+        """The short inspection. None if something has changed."""
         if last.search is None or last.search.consistency < POOR_CONSISTENCY:
-            return None
-        if last.shape != left_image.shape:
             return None
         left, right = together(
             lambda: census_image(left_image),
@@ -71,9 +75,11 @@ class StreamInspector:
                 else census_image(right_image)
             ),
         )
-        lowest = last.search.low - left.grey.shape[1] / 32
-        found = estimate_range(left, right, self._workspace, lowest)
+        margin = left.grey.shape[1] / 32
+        found = estimate_range(left, right, self._workspace, last.search.low - margin)
         if found is None or found.consistency < 0.9 * last.search.consistency:
+            return None
+        if found.low < last.search.low - margin / 2:  # There may be more beyond the margin.
             return None
         starts, ends = found.correspondences
         starts, ends = refine_matches(left.grey, right.grey, (starts[::3], ends[::3]))
