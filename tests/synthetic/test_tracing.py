@@ -4,7 +4,7 @@ import pytest
 from theodolite.geometry.camera import Camera
 from theodolite.geometry.normals import cross_normals
 from theodolite.synthetic.tracing import Lamp, Lighting, MeshScene, Piece
-from theodolite.synthetic.worlds import random_world, shapes
+from theodolite.synthetic.worlds import gallery_world, random_world, shapes
 
 CAMERA = Camera(fx=60, fy=60, cx=32, cy=24, size=(49, 65))
 
@@ -26,9 +26,10 @@ def test_a_ball_has_its_depth_and_its_normals_and_casts_a_shadow():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_worlds_normals_are_those_of_its_depth(seed):
+@pytest.mark.parametrize("world", [random_world, gallery_world])
+def test_a_worlds_normals_are_those_of_its_depth(world, seed):
     rng = np.random.default_rng(seed)
-    view, camera = random_world(rng).view(rng, (60, 80))
+    view, camera = world(rng).view(rng, (60, 80))
     fitted = cross_normals(np.where(view.piece < 0, 0, view.depth), camera, window=3)
     known = fitted.any(axis=2)
     assert np.median((fitted * -view.normals).sum(axis=2)[known]) > 0.99

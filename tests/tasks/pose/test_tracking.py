@@ -27,7 +27,7 @@ SHAPE = np.column_stack(
 class Blocks:
     """Counts its work. The person in a box is the colour that fills most of it."""
 
-    skeleton, searches, crops = COCO, 0, 0
+    skeleton, score, searches, crops = COCO, 0.9, 0, 0
 
     def detect(self, image):
         self.searches += 1
@@ -48,7 +48,7 @@ class Blocks:
             if counts.max() > 0.2 * (right - left) * (bottom - top):
                 left, top, right, bottom = self.bounds(image, counts.argmax())
                 person[:, :2] = SHAPE * (bottom - top) + [(left + right) / 2, top]
-                person[:, 2] = 0.9
+                person[:, 2] = self.score
         return People(joints=joints, scores=joints[:, 0, 2], boxes=np.float32(boxes))
 
 
@@ -103,6 +103,16 @@ def test_in_a_file_a_newcomer_is_traced_back_to_their_first_frame(blocks):
     frames = [scene((RED, 100, 60))] * 4 + [scene((RED, 100, 60), (GREEN, 300, 60))] * 20
     assert [len(result) for result in Pose().track(iter(frames))].index(2) == 15
     assert [len(result) for result in Pose().track(frames)] == [1] * 4 + [2] * 20
+
+
+@pytest.mark.parametrize(("score", "crops"), [(0.9, (0, 10)), (0.6, (9, 1))])
+def test_only_a_clear_person_is_followed_with_the_cheaper_estimator(monkeypatch, score, crops):
+    full, quick = Blocks(), Blocks()
+    monkeypatch.setattr(Blocks, "score", score)
+    monkeypatch.setattr(loading, "load_runner", lambda *_: TopDownRunner(full, full.detect, quick))
+    results = Pose().track(scene((RED, x, 60)) for x in range(100, 120, 2))
+    assert [noses(result) for result in results] == [{0: x} for x in range(100, 120, 2)]
+    assert (full.crops, quick.crops) == crops
 
 
 def test_nobody_is_traced_back_across_a_cut(monkeypatch):
