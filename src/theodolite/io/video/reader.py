@@ -125,7 +125,7 @@ class Video:
             frame,
             width,
             height,
-            "rgb24",
+            "gbrp",  # FFmpeg fills planes twice as fast as packed RGB. The array is RGB.
             interpolation=ACCURATE,
             src_color_range=frame.color_range,
             threads=1,
