@@ -200,6 +200,20 @@ def test_a_camera_that_was_bumped_is_named_and_left_out(capture, count, number, 
     assert errors_mm(result.people[0], WALKER).mean() < 20
 
 
+def test_cameras_that_are_slightly_off_are_turned_back(capture):
+    views, turns = views_of(WALKER, noise_px=1), [(0.4, 0, 0), (-0.4, 0, 0)] * 2
+
+    result = capture(views, [*map(bumped, cameras(), turns)])
+
+    assert [camera.turned_deg for camera in result.cameras] == pytest.approx([0.4] * 4, abs=0.05)
+    assert errors_mm(result.people[0], WALKER).mean() < 8
+    assert result.summary().count("turned by 0.") == 4
+
+
+def test_a_true_calibration_is_left_as_it_is(capture):
+    assert not any(camera.turned_deg for camera in capture(views_of(WALKER, noise_px=6)).cameras)
+
+
 def test_two_videos_that_changed_places_are_named(capture):
     first, second, *rest = views_of(WALKER, noise_px=2)
 

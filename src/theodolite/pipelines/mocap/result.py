@@ -140,6 +140,7 @@ class MotionCaptureResult:
             camera.name: f"offset {camera.offset_frames:+.1f} frames, reprojection error "
             f"{camera.error_px:.1f} px, {camera.used:.0%} of its keypoints used, left and right "
             f"mended in {camera.swapped:.0%}"
+            + (f", turned by {camera.turned_deg:.2f} degrees" if camera.turned_deg else "")
             for camera in self.cameras
         }
         axes = f"with {self.up} up" if self.up else "levelled by the cameras and the people"

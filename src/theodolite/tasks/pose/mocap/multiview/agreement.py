@@ -17,7 +17,7 @@ from theodolite.tasks.pose.mocap.multiview.triangulation import (
 )
 from theodolite.tasks.pose.mocap.signals import nan_median
 
-MAX_SHIFT = 0.03
+MAX_SHIFT = 0.04
 """A camera disagrees if its keypoints are shifted by more than this, and more than they scatter."""
 _MAX_ERROR = 0.09
 """It also disagrees if half of them are farther off than this."""

@@ -12,13 +12,18 @@ from theodolite.geometry.multiview import reprojection_errors
 from theodolite.io.calibration.anipose import METRES_PER_UNIT, CameraGroup
 from theodolite.tasks.pose.mocap.detections import Detections
 from theodolite.tasks.pose.mocap.motion import Motion
-from theodolite.tasks.pose.mocap.multiview.agreement import MAX_SHIFT, odd_one_out
+from theodolite.tasks.pose.mocap.multiview.agreement import odd_one_out
 from theodolite.tasks.pose.mocap.multiview.association import Matches, link_people, match_people
 from theodolite.tasks.pose.mocap.multiview.observations import (
     Observations,
     core_keypoints,
     sample_all,
     shared_times,
+)
+from theodolite.tasks.pose.mocap.multiview.orientation import (
+    angle_between,
+    refine_orientations,
+    with_poses,
 )
 from theodolite.tasks.pose.mocap.multiview.sides import mend_sides
 from theodolite.tasks.pose.mocap.multiview.synchronisation import (
@@ -36,6 +41,8 @@ Tally = dict[str, np.ndarray]
 
 _MIN_SEEN_S = 0.3
 """A person who is matched for less time than this is taken for a chance match."""
+_POOR_PAIR = 0.015
+"""Two cameras agree poorly if their reprojection error is this fraction of a person's size."""
 _MIN_EXTENSION_S = 0.5
 """The results go beyond the first camera's video only if the others add more than this."""
 
@@ -55,6 +62,8 @@ class CameraFit:
     """The fraction of its keypoints that were used, of those that it saw on matched people."""
     swapped: float
     """The fraction of its matched detections in which left and right were mended."""
+    turned_deg: float = 0.0
+    """How far its direction was corrected from the calibration's."""
 
     @property
     def offset_frames(self) -> float:
@@ -133,10 +142,10 @@ def reconstruct(
     people, tallies = zip(*found[:max_people], strict=True)
     totals = {name: np.sum([tally[name] for tally in tallies], axis=0) for name in tallies[0]}
     relative_error = totals["error"].sum() / totals["prominence"].sum()
-    if len(cameras) == 2 and relative_error > MAX_SHIFT / 2:
+    if len(cameras) == 2 and relative_error > _POOR_PAIR:
         message = f"the cameras {names} agree poorly. Has one moved since the calibration?"
         warnings.warn(message, TheodoliteWarning, stacklevel=2)
-    return _in_metres_upright(cameras, people, totals, group.unit, left_out)
+    return _in_metres_upright(cameras, people, totals, group, left_out)
 
 
 def _align(
@@ -156,6 +165,9 @@ def _align(
         if find_offsets and (odd := odd_one_out(light, max_shift=np.inf)) is None:
             light = refine_offsets(light)
         if odd is None and (odd := odd_one_out(light)) is None:
+            if (poses := refine_orientations(light)) is not None:
+                cameras, light = with_poses(cameras, poses), with_poses(light, poses)
+                light = refine_offsets(light) if find_offsets else light
             starts = [camera.start_s - light[0].start_s for camera in light]
             return [replace(c, start_s=start) for c, start in zip(cameras, starts, strict=True)]
         left_out[cameras[odd].camera.name] = (
@@ -212,16 +224,17 @@ def _in_metres_upright(
     cameras: list[Observations],
     people: Sequence[Motion],
     totals: Tally,
-    unit: str | None,
+    group: CameraGroup,
     left_out: dict[str, str],
 ) -> Reconstruction:
     def share(part: str, whole: str) -> np.ndarray:
         return totals[part] / np.maximum(totals[whole], 1)
 
     calibrated = [camera.camera for camera in cameras]
-    unit = find_unit(calibrated, people[0], unit)
+    unit = find_unit(calibrated, people[0], group.unit)
     transform, up = upright_frame(calibrated, people[0])
     transform[:3] *= METRES_PER_UNIT[unit]
+    given = {camera.name: camera for camera in group.cameras}
     fits = [
         CameraFit(
             name=camera.camera.name,
@@ -230,6 +243,7 @@ def _in_metres_upright(
             error_px=float(camera.camera.intrinsics.fx * share("error", "used")[number]),
             used=float(share("used", "seen")[number]),
             swapped=float(share("mended", "detections")[number]),
+            turned_deg=angle_between(camera.camera, given[camera.camera.name]),
         )
         for number, camera in enumerate(cameras)
     ]
