@@ -75,7 +75,7 @@ def rendered_walk(people):
 
 @cache
 def network():
-    return Pose(weights=os.environ.get("POSE_WEIGHTS"), device="cpu")
+    return Pose(weights=os.environ.get("POSE_WEIGHTS"), precise=True, device="cpu")
 
 
 def without_pixels(result):

@@ -20,6 +20,7 @@ def pose(
     max_gap: Annotated[float | None, options.shown_as("SECONDS")] = None,
     joints: Literal[18, 25] = 18,
     smooth: bool = False,
+    precise: bool = False,
     min_score: Annotated[float | None, options.shown_as("S")] = None,
     max_people: options.Count = None,
     detect_every: options.Count = None,
@@ -44,6 +45,7 @@ def pose(
         max_gap: In csv, fill and mark gaps that are at most this long. Default: 0.2.
         joints: The number of joints in OpenPose's JSON. 25 adds the mid-hip and the feet.
         smooth: Smooth the joints over time in a video.
+        precise: Also run on each person's mirror image, which is slower. It is always on in 3D.
         min_score: Leave out people with a lower score, from 0 to 1. Default: 0.1, or 0.001 for
             photos in the coco format, which is for scoring.
         max_people: Keep only the N largest and clearest people. In 2D video this saves time.
@@ -66,6 +68,7 @@ def pose(
             detector=detector,
             min_score=default_score if min_score is None else min_score,
             max_people=max_people,
+            precise=precise or bool(calibration),
             device=device,
             settings=parse_assignments(assignments),
         )

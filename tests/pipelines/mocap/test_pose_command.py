@@ -12,7 +12,7 @@ from PIL import Image
 
 from tests.files import save_video
 from tests.motions import cameras, figure, save_toml, seen_by, tracked, walker
-from theodolite import Pose, TheodoliteError, TheodoliteWarning
+from theodolite import MotionCapture, Pose, TheodoliteError, TheodoliteWarning
 from theodolite.cli import main
 from theodolite.geometry import se3
 from theodolite.io.calibration.common import StereoCalibration, lens_of
@@ -205,3 +205,14 @@ def test_resized_and_padded_videos_are_named_and_cropped_ones_refused(tmp_path):
     assert (double.intrinsics.fy, padded.intrinsics.fy) == (455, 227.5)
     with pytest.raises(TheodoliteError, match=r"b\.mp4 is 240 x 180.*cropped"):
         matched(tmp_path, "ab", "ab", [SIZE, (180, 240)])
+
+
+def test_3d_is_precise_and_2d_on_request(views, monkeypatch):
+    asked = []
+    monkeypatch.setattr(Pose, "__init__", lambda _, precise, **__: asked.append(precise))
+    for level in range(4):
+        grey_video(f"cam{level + 1}.mp4", 50 * level)
+    for line in "cam1.mp4", "cam1.mp4 --precise", ". --calibration cameras.toml":
+        assert run(f"{line} --format csv -o a.csv") == 0
+    MotionCapture(calibration="cameras.toml").predict(".")
+    assert asked == [False, True, True, True]

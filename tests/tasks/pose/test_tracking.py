@@ -9,6 +9,7 @@ from tests.files import save_video
 from theodolite import Pose, TheodoliteError
 from theodolite.io.video import Video
 from theodolite.tasks.pose import loading
+from theodolite.tasks.pose.body.decoder import decode_people
 from theodolite.tasks.pose.result import People
 from theodolite.tasks.pose.skeleton import COCO
 from theodolite.tasks.pose.top_down.runner import TopDownRunner
@@ -27,7 +28,7 @@ SHAPE = np.column_stack(
 class Blocks:
     """Counts its work. The person in a box is the colour that fills most of it."""
 
-    skeleton, score, searches, crops = COCO, 0.9, 0, 0
+    skeleton, searches, crops = COCO, 0, 0
 
     def detect(self, image):
         self.searches += 1
@@ -48,7 +49,7 @@ class Blocks:
             if counts.max() > 0.2 * (right - left) * (bottom - top):
                 left, top, right, bottom = self.bounds(image, counts.argmax())
                 person[:, :2] = SHAPE * (bottom - top) + [(left + right) / 2, top]
-                person[:, 2] = self.score
+                person[:, 2] = 0.9
         return People(joints=joints, scores=joints[:, 0, 2], boxes=np.float32(boxes))
 
 
@@ -103,16 +104,6 @@ def test_in_a_file_a_newcomer_is_traced_back_to_their_first_frame(blocks):
     frames = [scene((RED, 100, 60))] * 4 + [scene((RED, 100, 60), (GREEN, 300, 60))] * 20
     assert [len(result) for result in Pose().track(iter(frames))].index(2) == 15
     assert [len(result) for result in Pose().track(frames)] == [1] * 4 + [2] * 20
-
-
-@pytest.mark.parametrize(("score", "crops"), [(0.9, (0, 10)), (0.6, (9, 1))])
-def test_only_a_clear_person_is_followed_with_the_cheaper_estimator(monkeypatch, score, crops):
-    full, quick = Blocks(), Blocks()
-    monkeypatch.setattr(Blocks, "score", score)
-    monkeypatch.setattr(loading, "load_runner", lambda *_: TopDownRunner(full, full.detect, quick))
-    results = Pose().track(scene((RED, x, 60)) for x in range(100, 120, 2))
-    assert [noses(result) for result in results] == [{0: x} for x in range(100, 120, 2)]
-    assert (full.crops, quick.crops) == crops
 
 
 def test_nobody_is_traced_back_across_a_cut(monkeypatch):
@@ -193,3 +184,26 @@ def test_the_shipped_weights_read_a_person_who_lies_or_is_upside_down(turns):
     assert sure.sum() >= 5
     errors = np.linalg.norm(found[:, :2] - turned(upright[:, :2]), axis=1)
     assert np.mean(errors[sure] < 30) >= 0.8
+
+
+class Biased(Blocks):
+    """Gives peaks, all of which are 2 pixels too far to the right."""
+
+    def __call__(self, image, boxes):
+        people = super().__call__(image, boxes)
+        peaks = np.zeros((len(boxes), 17, 3, 3), np.float32)
+        peaks[:, :, 0] = people.joints + np.float32([2, 0, 0])
+        return decode_people(peaks, COCO, scores=people.scores, boxes=people.boxes)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "precise", "error"), [(Biased, False, 2), (Biased, True, 0), (Blocks, True, 0)]
+)
+def test_the_mirror_image_cancels_a_bias_to_one_side(monkeypatch, estimator, precise, error):
+    runner = TopDownRunner(estimator(), Blocks().detect)
+    monkeypatch.setattr(loading, "load_runner", lambda *_: runner)
+    frames = (scene((RED, x, 60)) for x in range(100, 112, 2))
+    *_, last = Pose(precise=precise).track(frames)
+    left, right = last.joints[0, [11, 12], 0]
+    assert (left + right) / 2 == pytest.approx(110 + error, abs=0.6)
+    assert left > right

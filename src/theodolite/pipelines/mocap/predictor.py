@@ -34,7 +34,7 @@ class MotionCapture:
     Args:
         calibration: the TOML file of Anipose, FreeMoCap or Pose2Sim, or a stereo `Rig`, or the
             one or two files of such a rig. Without it, the results are in 2D.
-        pose: what finds the people in each video. By default, `Pose()`.
+        pose: what finds the people in each video. By default `Pose()`, with `precise` in 3D.
         max_gap_s: fill the gaps that last up to so many seconds.
         cutoff_hz: filter the points with this cutoff frequency, such as 6 for walking.
         max_people: keep at most so many people, the most prominent ones.
@@ -119,7 +119,7 @@ class MotionCapture:
 
     @cached_property
     def _pose(self) -> Pose:
-        return self._given_pose or Pose()
+        return self._given_pose or Pose(precise=self._calibration is not None)
 
     def _cameras(
         self, sizes: Sequence[Size], paths: Sequence[Path], offsets: Sequence[float] | None

@@ -40,6 +40,8 @@ class Pose(metaclass=KeepsOldNames):
             needs three visible joints.
         max_people: keep only this many people: those with the largest score times size. In a
             video, the others are not followed, which saves their time.
+        precise: also run the joint network on each person's mirror image, and average the two.
+            It is more accurate and up to twice as slow. Other people's models ignore it.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         settings: changes to OpenPose's settings, such as `{"decoder": "torch"}`.
         backbone: a new instance of the custom backbone that `weights` were trained with.
@@ -53,6 +55,7 @@ class Pose(metaclass=KeepsOldNames):
         detector: PathLike | Detector | None = None,
         min_score: float = MIN_SCORE,
         max_people: int | None = None,
+        precise: bool = False,
         device: str = "auto",
         settings: Mapping[str, Any] | None = None,
         backbone: "nn.Module | None" = None,
@@ -61,6 +64,8 @@ class Pose(metaclass=KeepsOldNames):
 
         self._selection = Selection(min_score=min_score, max_people=max_people)
         self._runner = load_runner(weights, device, settings or {}, backbone, detector)
+        if precise and isinstance(self._runner, TopDownRunner):
+            self._runner = self._runner.precise()
 
     @property
     def skeleton(self) -> Skeleton:

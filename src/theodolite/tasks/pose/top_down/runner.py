@@ -10,6 +10,7 @@ from theodolite.tasks.pose.body.decoder import decode_people
 from theodolite.tasks.pose.interfaces import Detector, Estimator, PeopleWithPeaks, SomePeople, take
 from theodolite.tasks.pose.result import People
 from theodolite.tasks.pose.skeleton import Skeleton, oks
+from theodolite.tasks.pose.top_down.mirroring import MirrorAverage, has_sides, merge_widths
 from theodolite.tasks.pose.top_down.peaks import merge_peaks
 from theodolite.tasks.pose.top_down.views import View, estimate_view
 
@@ -28,11 +29,15 @@ class TopDownRunner:
     estimator: Estimator
     detector: Detector
     quick: Estimator | None = None
-    """A cheaper form of `estimator`, for a first look at someone or for following them."""
+    """A cheaper form of `estimator`, for a first look at someone."""
 
     @property
     def skeleton(self) -> Skeleton:
         return self.estimator.skeleton
+
+    def precise(self) -> "TopDownRunner":
+        """Return a slower runner, which skips `quick` and also mirrors every crop."""
+        return TopDownRunner(MirrorAverage(self.estimator), self.detector)
 
     def __call__(self, image: np.ndarray) -> People:
         """Find everyone in an image, sorted by decreasing score."""
@@ -71,16 +76,13 @@ class TopDownRunner:
                     first, angle = turned, turn
         size = body_size(first.keypoints[0], self.skeleton, box)
         view = View.of_person(first.keypoints[0], self.skeleton, size).within(image)
-        # If no names tell left from right, it is unknown which keypoints a mirror would exchange.
-        second = look(
-            replace(view, mirrored=bool(min(np.diff(self.skeleton.mirror), default=0) < 0))
-        )
+        second = look(replace(view, mirrored=has_sides(self.skeleton)))
 
         peaks, scores = np.vstack([first.peaks, second.peaks]), np.r_[first.scores, second.scores]
         # The better look counts for much more, and so does the one in which the person is upright.
         weights = scores**4 * [0.6 + 0.4 * np.cos(view.angle - angle), 1]
         weights /= weights.sum()
-        merged = merge_peaks(peaks, weights, 0.6 * size * np.array(self.skeleton.sigmas))
+        merged = merge_peaks(peaks, weights, merge_widths(self.skeleton, size))
         agreement = merged[:, 0, 2].sum() / (weights @ peaks[:, :, 0, 2].sum(1))
         return merged, agreement * (weights @ scores)
 

@@ -27,8 +27,6 @@ _SURE_SCORE = 0.55
 """Someone with a lower score is dropped once the detector has missed them for `MAX_AGE_S`."""
 _URGENT_SCORE = 0.35
 """The detector runs at once if someone with this score is lost."""
-_EASY_SCORE = 0.7
-"""Someone with this score is followed with the cheaper estimator, if there is one."""
 _TAKEOVER = 1.5
 """When `max_people` are followed, a newcomer replaces someone who is this much less prominent."""
 
@@ -195,8 +193,7 @@ class Tracker:
         view = view.within(image)
         if (view.box[2:] - view.box[:2] < 0.05 * track.size).any():
             return None, None
-        easy = min(track.score, track.last.score) >= _EASY_SCORE and self._runner.quick
-        person = estimate_view(easy or self._runner.estimator, image, view)
+        person = estimate_view(self._runner.estimator, image, view)
         if not person.keypoints[..., 2].any():
             return None, None
         body = track.completed(person.keypoints[0], time_s)
