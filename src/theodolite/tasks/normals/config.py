@@ -143,7 +143,7 @@ def default() -> NormalsConfig:
         data=NormalsDataConfig(generated=1800, people=0.15, close_ups=0.45, real_share=0.45),
         backbone=BackboneConfig(lora_rank=64, frozen_blocks=6),
         ray_head=RayHeadConfig(
-            training_tokens=252, tokens=432, widths=(128, 48, 32, 16), detail=True
+            training_tokens=252, tokens=600, widths=(128, 48, 32, 16), detail=True
         ),
         optimizer=OptimizerConfig(
             name="muon",

@@ -11,7 +11,7 @@ from theodolite.tasks.normals.maps import Detail, NormalMaps
 from theodolite.tasks.normals.ray_head.config import RayHeadConfig
 from theodolite.tasks.normals.ray_head.upsampling import guided_upsample
 
-_LOW, _HIGH = 0.55, 2.8
+_LOW, _HIGH = 0.4, 2.1
 """The tokens of those levels of detail, as a multiple of the setting."""
 _MAX_TOKENS = 5000
 
