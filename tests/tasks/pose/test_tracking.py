@@ -207,3 +207,22 @@ def test_the_mirror_image_cancels_a_bias_to_one_side(monkeypatch, estimator, pre
     left, right = last.joints[0, [11, 12], 0]
     assert (left + right) / 2 == pytest.approx(110 + error, abs=0.6)
     assert left > right
+
+
+class Imaginative(Blocks):
+    """Fills any box with a faint person."""
+
+    def __call__(self, image, boxes):
+        joints = np.full((len(boxes), 17, 3), 0.4, np.float32)
+        for person, (left, top, right, bottom) in zip(joints, boxes, strict=True):
+            person[:, :2] = SHAPE * (bottom - top) + [(left + right) / 2, top]
+        return People(joints=joints, scores=joints[:, 0, 2], boxes=np.float32(boxes))
+
+
+def test_a_faint_person_does_not_grow_with_their_crop(monkeypatch):
+    runner = TopDownRunner(Imaginative(), Blocks().detect)
+    monkeypatch.setattr(loading, "load_runner", lambda *_: runner)
+    results = [*Pose().track(scene((RED, 100, 60)) for _ in range(12))]
+    heights = [np.ptp(result.joints[0, :, 1]) for result in results]
+    assert max(heights) < 1.3 * heights[0]
+    assert [result.ids.tolist() for result in results] == [[0]] * 12

@@ -13,8 +13,12 @@ from theodolite.tasks.pose.tracking.smoothing import OneEuroFilter
 
 FAINT, CLEAR = 0.3, 0.7
 """As fractions of a person's usual evidence: less is not that person, and more is fully trusted."""
+SURE_SCORE = 0.55
+"""A person with a lower score may be imagined, so only the detector can confirm them."""
 MAX_COST = 4.0
 """A sighting that costs a track more than this is someone else."""
+_MAX_GROWTH = 1.25
+"""A doubtful sighting is imagined if its box is this many times as long as the last sure one."""
 _LOOK_SPREAD = 12.0
 """A `look_difference` that is still usual for one person."""
 _MEMORY_S = 0.3
@@ -47,8 +51,18 @@ class Sighting:
         return self.person.boxes[0]
 
     @property
+    def length(self) -> float:
+        """The longer side of the box."""
+        return float((self.box[2:] - self.box[:2]).max())
+
+    @property
     def score(self) -> float:
         return float(self.person.scores[0])
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether the score is low, and the detector has not confirmed the person."""
+        return self.probability is None and self.score < SURE_SCORE
 
     @property
     def evidence(self) -> float:
@@ -70,7 +84,7 @@ class Track:
         self.size, self.look, self.score = sighting.size, sighting.look, sighting.score
         self.probability, self.doubted_s = sighting.probability or 1.0, np.inf
         self.evidence = sighting.evidence
-        self._body = sighting.keypoints
+        self._body, self._sure_length = sighting.keypoints, sighting.length
         self.velocity: np.ndarray | None = None
         self.decoder, self.filter = PathDecoder(sighting.person.skeleton), OneEuroFilter()
 
@@ -99,6 +113,13 @@ class Track:
         body[:, 2] *= np.exp(-abs(time_s - self.seen_s) / _MEMORY_S)
         body[body[:, 2] < 0.1, 2] = 0
         return np.where(keypoints[:, 2:] > 0, keypoints, body)
+
+    def is_outgrown_by(self, sighting: Sighting) -> bool:
+        """Tell whether the network has filled a wide crop with a body that is not there.
+
+        Following that would widen the next crop, and so on without end.
+        """
+        return sighting.doubtful and sighting.length > _MAX_GROWTH * self._sure_length
 
     def cost(self, sighting: Sighting, time_s: float, *, unbroken: bool) -> float:
         """How unlike this person a sighting is, in place, size and look.
@@ -139,6 +160,8 @@ class Track:
             self.velocity = old + max(share, 0.6 if alone else 0.15) * (velocity - old)
         if alone:
             self.look = blend_looks(self.look, sighting.look, share)
+        if not sighting.doubtful:
+            self._sure_length = sighting.length
         self.size += share * (sighting.size - self.size)
         self.score += share * (sighting.score - self.score)
         gain = sighting.evidence - self.evidence

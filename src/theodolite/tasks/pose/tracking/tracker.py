@@ -16,15 +16,13 @@ from theodolite.tasks.pose.top_down.detector import ZOOM_PIXELS, box_iou
 from theodolite.tasks.pose.top_down.runner import TopDownRunner, are_same
 from theodolite.tasks.pose.top_down.views import View, estimate_view
 from theodolite.tasks.pose.tracking.schedule import IDLE_S, URGENT_S, SearchSchedule
-from theodolite.tasks.pose.tracking.track import CLEAR, FAINT, MAX_COST, Sighting, Track
+from theodolite.tasks.pose.tracking.track import CLEAR, FAINT, MAX_COST, SURE_SCORE, Sighting, Track
 
 Sightings = dict[Track, Sighting]
 """The people in one frame."""
 
 MAX_AGE_S = 1.0
 """A person who is hidden for at most this many seconds keeps their ID."""
-_SURE_SCORE = 0.55
-"""Someone with a lower score is dropped once the detector has missed them for `MAX_AGE_S`."""
 _URGENT_SCORE = 0.35
 """The detector runs at once if someone with this score is lost."""
 _TAKEOVER = 1.5
@@ -130,7 +128,7 @@ class Tracker:
             if sighting in found:
                 overlaps = box_iou(sighting.box, boxes)
                 track.doubted_s = np.inf if (overlaps > 0.3).any() else min(track.doubted_s, time_s)
-                if time_s - track.doubted_s >= MAX_AGE_S and track.score < _SURE_SCORE:
+                if time_s - track.doubted_s >= MAX_AGE_S and track.score < SURE_SCORE:
                     found.remove(sighting)
                     self._tracks.remove(track)
                 elif (overlaps > 0.6).any() and sighting.evidence > CLEAR * track.evidence:
@@ -198,7 +196,8 @@ class Tracker:
             return None, None
         body = track.completed(person.keypoints[0], time_s)
         fitted = View.of_person(body, person.skeleton, track.size).within(image)
-        return Sighting.of(image, replace(person, boxes=fitted.box[None].astype("f4"))), fitted
+        sighting = Sighting.of(image, replace(person, boxes=fitted.box[None].astype("f4")))
+        return (None, None) if track.is_outgrown_by(sighting) else (sighting, fitted)
 
     def _match(self, found: Sequence[Sighting], time_s: float, *, cut: bool) -> Sightings:
         """Assign sightings to tracks by Hungarian matching."""
