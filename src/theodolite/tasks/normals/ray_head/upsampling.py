@@ -22,17 +22,18 @@ def guided_upsample(
     As in the guided filter (He et al., 2010), normals are modelled as locally linear in colour.
     The model only adds the detail that `small` lacks, so nothing is blurred.
     """
-    colours = small.astype(np.float32)
 
     def covariance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         products = (first[..., None] * second[..., None, :]).reshape(*first.shape[:2], 9)
         means = _box_mean(first)[..., None] * _box_mean(second)[..., None, :]
         return _box_mean(products).reshape(means.shape) - means
 
-    slopes = np.zeros((*error.shape, 9), np.float32)
+    columns = [normals, error]
     if photo.size > _MIN_GROWTH * small.size:
+        colours = small.astype(np.float32)
         slopes = _box_mean(_solve(covariance(colours, colours), covariance(colours, normals)))
-    table = np.dstack([normals, error, colours, slopes]).astype(np.float32, copy=False)
+        columns += [colours, slopes]
+    table = np.dstack(columns).astype(np.float32, copy=False)
     fine, fine_error = np.empty(photo.shape, np.float32), np.empty(photo.shape[:2], np.float32)
     intrinsics = np.array([camera.fx, camera.fy, camera.cx, camera.cy])
     parts, photo = core_count(), np.ascontiguousarray(photo)
@@ -76,7 +77,7 @@ def _fill_band(
     part: int,
     parts: int,
 ) -> None:
-    """Fill one band of rows. Each cell of `table` has a normal, an error, a colour and 9 slopes."""
+    """Fill one band of rows. A cell of `table` is a normal, an error, and any colour and slopes."""
     (height, width), (rows, columns) = error.shape, table.shape[:2]
     fx, fy, cx, cy = intrinsics
     here = np.empty(16, np.float32)
@@ -86,9 +87,9 @@ def _fill_band(
         for x in range(width):
             u = min(max((x + 0.5) * columns / width - 0.5, 0), columns - 1.001)
             left = int(u)
-            for k in range(16):
+            for k in range(table.shape[2]):
                 here[k] = line[left, k] + np.float32(u - left) * (line[left + 1, k] - line[left, k])
-            for channel in range(3):
+            for channel in range(3 if table.shape[2] > 4 else 0):
                 detail = np.float32(photo[y, x, channel]) - here[4 + channel]
                 for axis in range(3):
                     here[axis] += detail * here[7 + 3 * channel + axis]
