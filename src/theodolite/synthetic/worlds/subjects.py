@@ -40,7 +40,8 @@ def gallery_world(rng: np.random.Generator) -> World:
         lighting = replace(lighting, lamps=(replace(lighting.lamps[0], position=position),))
 
     def finish(*others: Finish) -> Material:
-        material = builder.material(*["paint"] * 6, *others)
+        paints: list[Finish] = ["paint"] * 6
+        material = builder.material(*paints, *others)
         return replace(material, colour=material.colour.clip(0.3, 0.8))
 
     if backdrop := builder.chance(0.55):

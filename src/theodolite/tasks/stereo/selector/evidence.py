@@ -50,10 +50,11 @@ class CandidateMaps:
         estimate, trust = belief
         far = inputs["far_proposals"][:, :: stride // 4, :: stride // 4] if layout.coarse else ()
         planes = thread_map(lambda r: fit_planes(estimate, trust**4 + 1e-4, r), layout.planes)
-        self._maps, (self._trusts, self._colour) = together(
+        self._maps, others = together(
             lambda: np.stack([estimate, *[*proposals, *far][: layout.proposals], *planes]),
             lambda: (np.stack([trust, *checked]), np.ascontiguousarray(colour)),
         )
+        self._trusts, self._colour = others
         # The half-size map's trust goes with its two proposals, and the dense map's with the rest.
         local = [(n, 2 if n in (3, 4) else min(n, 1), 0, 0) for n in range(len(self._maps))]
         around = [(0, 0, y * gap, x * gap) for gap in layout.distances for y, x in DIRECTIONS]
